@@ -1,0 +1,72 @@
+"""Measure the filter on labelled examples."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from rag_filters.checks import check_count
+from rag_filters.cli import options
+from rag_filters.cli.display import print_figures, print_json, progress_bar
+from rag_filters.evaluation.report import figures, mean_figures, score_set
+from rag_filters.examples import read_examples
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.add_argument(
+        "files",
+        metavar="FILE",
+        nargs="+",
+        type=Path,
+        help='JSONL, gzipped or not: one {"query", "docs": [{"text", "title", "relevant"}]} a line',
+    )
+    parser.add_argument(
+        "--baseline", action="store_true", help="add the MiniLM cross-encoder, embeddings, BM25, length"
+    )
+    parser.add_argument("--limit", type=int, metavar="N", help="use the first N queries of each file")
+    parser.add_argument("--json", action="store_true", help="print JSON, with figures as shares of 1")
+    options.add_selection_options(parser)
+    options.add_model_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
+    selection = options.selection_options(arguments)
+    if arguments.limit is not None:
+        check_count("--limit", arguments.limit, 1)
+    sets = {name: read_examples(path)[: arguments.limit] for name, path in _named(arguments.files).items()}
+    document_filter = options.load_filter(arguments)
+    peers = None
+    if arguments.baseline:
+        from rag_filters.evaluation.baselines import Baselines
+
+        peers = Baselines(options.hub(arguments), arguments.device)
+    report: dict[str, Any] = {}
+    with progress_bar() as progress:
+        tasks = {name: progress.add_task(name, total=len(examples)) for name, examples in sets.items()}
+        for name, examples in sets.items():
+            baselines = peers.for_set(examples) if peers else {}
+            scored = score_set(examples, document_filter, baselines, selection, partial(progress.advance, tasks[name]))
+            report[name] = {"queries": len(examples), "scorers": {n: figures(examples, s) for n, s in scored.items()}}
+    mean = _mean(list(report.values()))
+    if arguments.json:
+        print_json(
+            {"model": arguments.model, "relative": selection.get("relative", True), "sets": report, "mean": mean}
+        )
+    else:
+        shown = [*report.items(), *([("mean", mean)] if len(report) > 1 else [])]
+        rows = [((name, str(one["queries"]), k), found) for name, one in shown for k, found in one["scorers"].items()]
+        print_figures(("set", "queries", "scorer"), rows)
+
+
+def _named(paths: Sequence[Path]) -> dict[str, Path]:
+    """Name each set after its file, or by its whole path if two would share a name."""
+    short = {path.name.removesuffix(".gz").removesuffix(".jsonl"): path for path in paths}
+    return short if len(short) == len(paths) else {str(path): path for path in paths}
+
+
+def _mean(sets: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    scorers = {name: mean_figures([one["scorers"][name] for one in sets]) for name in sets[0]["scorers"]}
+    return {"queries": sum(one["queries"] for one in sets), "scorers": scorers}

@@ -1,0 +1,79 @@
+"""Flags that several commands share."""
+
+import argparse
+import sys
+from dataclasses import fields
+from typing import Any
+
+from rag_filters.filtering.filter import CrossAttentionFilter
+from rag_filters.filtering.results import Selection
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters.models.hub import Hub
+
+_LOAD_OPTIONS = (
+    "method",
+    "alpha",
+    "beta",
+    "delta",
+    "layer",
+    "ngram",
+    "device",
+    "dtype",
+    "cache_dir",
+    "local_files_only",
+)
+
+
+def add_source_options(parser: argparse.ArgumentParser, default: str = "base") -> None:
+    """Which model, and where it may come from."""
+    group = parser.add_argument_group("model")
+    group.add_argument("--model", default=default, help="a name, a folder or a hub id (default: %(default)s)")
+    group.add_argument("--cache-dir", metavar="DIR", help="the Hugging Face cache to use")
+    group.add_argument("--local-files-only", action="store_true", help="never use the network")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    """The arguments of `from_pretrained`."""
+    add_source_options(parser)
+    group = parser.add_argument_group("scorer")
+    group.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
+    group.add_argument("--dtype", help="float32 or bfloat16 (default: by the hardware)")
+    group.add_argument("--method", choices=("query", "summary"), help="summary is query-free CODE")
+    group.add_argument("--alpha", type=float, help="query-free: the power of each attention weight")
+    group.add_argument("--beta", type=float, help="query-free: how much more a rare summary token counts")
+    group.add_argument("--delta", type=float, help="query-free: drop documents with r at or below this")
+    group.add_argument("--layer", type=int, help="query-free: the decoder layer to read (-1 is the last)")
+    group.add_argument("--ngram", type=int, choices=(1, 2), help="query-free: unigram or bigram p(y)")
+
+
+def add_selection_options(parser: argparse.ArgumentParser) -> None:
+    """The options of `filter`."""
+    group = parser.add_argument_group("selection")
+    group.add_argument("--recall", type=float, help="the share of relevant documents to keep, such as 0.9")
+    group.add_argument("--threshold", type=float, help="keep scores at or above this, in place of --recall")
+    group.add_argument("--top-n", type=int, metavar="N", help="keep at most N")
+    group.add_argument("--min-keep", type=int, metavar="N", help="keep the best N, whatever they score")
+    group.add_argument("--relative", action=argparse.BooleanOptionalAction, help="judge against the list's best")
+    group.add_argument("--on-unscored", choices=("keep", "drop", "raise"), help="for text the model cannot read")
+
+
+def hub(arguments: argparse.Namespace) -> Hub:
+    """Where to fetch models, with a progress bar for a person who is watching."""
+    return Hub(arguments.cache_dir, arguments.local_files_only, progress=sys.stderr.isatty())
+
+
+def load_filter(arguments: argparse.Namespace) -> CrossAttentionFilter:
+    """Load the filter that the flags describe."""
+    if sys.stderr.isatty():
+        StoredFilter.open(arguments.model, hub(arguments))  # The library itself downloads in silence.
+    return CrossAttentionFilter.from_pretrained(
+        arguments.model, **{name: getattr(arguments, name) for name in _LOAD_OPTIONS}
+    )
+
+
+def selection_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The selection flags that were given, checked before any model is loaded."""
+    given = {option.name: getattr(arguments, option.name, None) for option in fields(Selection)}
+    options = {name: value for name, value in given.items() if value is not None}
+    Selection(**options)
+    return options

@@ -1,0 +1,1 @@
+"""Measuring a filter on labelled examples, beside the scorers that people use today."""

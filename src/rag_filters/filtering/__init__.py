@@ -1,0 +1,1 @@
+"""The filter: windows, attention, scores, calibration and selection."""

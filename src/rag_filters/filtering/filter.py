@@ -1,0 +1,252 @@
+"""The filter that users call."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rag_filters.checks import check_choice
+from rag_filters.examples import Example
+from rag_filters.filtering.calibration import Calibration, check_enough
+from rag_filters.filtering.cleaning import clean
+from rag_filters.filtering.results import FilterResult, OnUnscored, Order, ScoredPassage, Selection
+from rag_filters.filtering.scoring import PreparedList
+from rag_filters.filtering.settings import SummarySettings
+from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
+from rag_filters.models.hub import Hub
+from rag_filters.passages import Passage, as_passages
+
+if TYPE_CHECKING:
+    import torch
+
+    from rag_filters.filtering.runtime import Runtime
+
+MOST_DOCUMENTS = 10_000
+MOST_CHARACTERS = 50 * 2**20
+
+Texts = Iterable[str | Passage]
+
+
+class CrossAttentionFilter:
+    """Scores retrieved documents by a summarizer's cross-attention, and drops the irrelevant ones.
+
+    Make one with `from_pretrained`. It never changes, and threads may share it.
+    """
+
+    def __init__(self, stored: StoredFilter, runtime: "Runtime") -> None:
+        """Join stored settings with their scorers. Not part of the public API."""
+        self._stored = stored
+        self._runtime = runtime
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        model: str | os.PathLike[str] = "base",
+        *,
+        method: Method | None = None,
+        alpha: float | None = None,
+        beta: float | None = None,
+        delta: float | None = None,
+        layer: int | None = None,
+        ngram: int | None = None,
+        device: "str | torch.device | None" = None,
+        dtype: "str | torch.dtype | None" = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        local_files_only: bool = False,
+    ) -> "CrossAttentionFilter":
+        """Load a filter, downloading its base model the first time. No forward pass is run.
+
+        Args:
+            model: "base", "small", a folder, or the hub id of a saved filter or of any BART or T5.
+            method: "query" for query-focused CODE, "summary" for the paper's query-free CODE, which ignores
+                the query. By default, what the model was saved with.
+            alpha: Query-free: the power of each attention weight.
+            beta: Query-free: how much more a rare summary token counts.
+            delta: Query-free: a document whose r is at or below it is dropped.
+            layer: Query-free: the cross-attention layer to read, as a Python index.
+            ngram: Query-free: 1 for unigram p(y), 2 for bigram.
+            device: By default CUDA, then MPS, then the CPU.
+            dtype: By default bfloat16 where the hardware has it, and float32 elsewhere.
+            cache_dir: The Hugging Face cache to use.
+            local_files_only: Never use the network.
+        """
+        given = {"alpha": alpha, "beta": beta, "delta": delta, "layer": layer, "ngram": ngram}
+        overrides: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        SummarySettings(**overrides)
+        check_choice("method", method, "query", "summary", None)
+        stored = StoredFilter.open(model, Hub(cache_dir, local_files_only))
+        stored = _override(replace(stored, method=method or stored.method), overrides)
+
+        from rag_filters.filtering.runtime import Runtime
+
+        loaded = cls(stored, Runtime(stored, device, dtype))
+        loaded._runtime.scorer(stored.method)
+        if stored.method == "summary":
+            loaded._warn_if_uncalibrated()
+        return loaded
+
+    @property
+    def method(self) -> Method:
+        """The scorer that runs when there is a query."""
+        return self._stored.method
+
+    def filter(
+        self,
+        query: str | None,
+        texts: Texts,
+        *,
+        recall: float | None = None,
+        threshold: float | None = None,
+        top_n: int | None = None,
+        min_keep: int = 0,
+        relative: bool = True,
+        order: Order = "score",
+        on_unscored: OnUnscored = "keep",
+    ) -> FilterResult:
+        """Score a list of documents and choose which to keep.
+
+        Args:
+            query: What the documents were retrieved for. None finds the odd ones out with no query.
+            texts: Strings or Passages: at most 10,000, and 50 MB of text.
+            recall: The share of relevant documents to keep. The calibration turns it into a threshold.
+            threshold: Keep scores at or above this. With neither option, the model's own recall target applies.
+            top_n: Keep at most this many, whatever they score.
+            min_keep: Keep this many of the best, whatever they score.
+            relative: Judge each document against the list's best. If False, a score depends on the query and
+                that document alone. The query-free scorer always depends on the list.
+            order: Whether `kept` and `dropped` are sorted by "score" or stay in "input" order.
+            on_unscored: "keep" or "drop" what the model cannot read, with a warning, or "raise" a ValueError.
+        """
+        selection = Selection(recall, threshold, top_n, min_keep, relative, order, on_unscored)
+        return self._filter([(query, texts)], selection)[0]
+
+    def filter_many(self, requests: Iterable[tuple[str | None, Texts]], **options: Any) -> list[FilterResult]:
+        """Filter several (query, texts) pairs in shared batches, with the options and size limits of one `filter`."""
+        return self._filter(requests, Selection(**options))
+
+    def calibrate(
+        self, examples: Iterable[Mapping[str, Any] | Example], recall: float = 0.95
+    ) -> "CrossAttentionFilter":
+        """Make a filter whose threshold keeps, on average, `recall` of the relevant documents of such queries.
+
+        Args:
+            examples: `{"query": str, "docs": [{"text": str, "title": str (optional), "relevant": bool}]}`, with
+                lists as the retriever returns them. A recall of 0.95 needs 19 with a relevant document.
+            recall: The new filter's default target.
+        """
+        Selection(recall=recall)
+        parsed = [Example.parse(row, f"Example {number}") for number, row in enumerate(examples, 1)]
+        useful = [example for example in parsed if any(example.relevant)]
+        check_enough(len(useful), recall)
+        scorer = self._runtime.scorer(self.method)
+        lists: dict[bool, list[tuple[list[float], list[bool]]]] = {True: [], False: []}
+        unscored = 0
+        for example in useful:
+            prepared = PreparedList(example.query if self.method == "query" else "", example.passages, scorer)
+            (raw,) = scorer.raw_scores([prepared.request])
+            unscored += len(prepared.unscored)
+            for relative, found in lists.items():
+                scored = [passage for passage in prepared.finish(raw, relative) if passage.scored]
+                found.append(([p.score for p in scored], [example.relevant[p.index] for p in scored]))
+        if unscored:
+            warnings.warn(f"The model cannot read {unscored} of the documents, so they were left out.", stacklevel=2)
+        new = {calibration_name(self.method, key): Calibration.from_lists(lists[key], recall) for key in lists}
+        return type(self)(replace(self._stored, calibrations={**self._stored.calibrations, **new}), self._runtime)
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Write a folder that `from_pretrained` opens. A base model from the hub is named there, not copied."""
+        self._stored.save(Path(folder).expanduser())
+
+    def _filter(self, requests: Iterable[tuple[str | None, Texts]], selection: Selection) -> list[FilterResult]:
+        lists = [(query, as_passages(texts)) for query, texts in requests]
+        _check_size(lists)
+        methods = [self._method_for(query, passages) for query, passages in lists]
+        thresholds = {method: self._threshold(method, selection) for method in methods}
+        scored: dict[int, tuple[ScoredPassage, ...]] = {}
+        for method in thresholds:
+            chosen = {i: pair for i, pair in enumerate(lists) if methods[i] == method and pair[1]}
+            if chosen:
+                scored.update(zip(chosen, self._score(method, list(chosen.values()), selection), strict=True))
+        return [FilterResult(scored.get(i, ()), thresholds[method], selection) for i, method in enumerate(methods)]
+
+    def _method_for(self, query: str | None, passages: Sequence[Passage]) -> Method:
+        if query is None or self.method == "summary":
+            return "summary"
+        if passages and not clean(query):
+            raise ValueError("The query is blank. Pass the user's question, or None to filter with no query.")
+        return "query"
+
+    def _score(
+        self, method: Method, lists: Sequence[tuple[str | None, list[Passage]]], selection: Selection
+    ) -> list[tuple[ScoredPassage, ...]]:
+        scorer = self._runtime.scorer(method)
+        if method != self.method:
+            self._warn_if_uncalibrated()
+        prepared = [PreparedList((method == "query" and query) or "", passages, scorer) for query, passages in lists]
+        for one in prepared:
+            _report_unscored(one, selection.on_unscored)
+        raw = scorer.raw_scores([one.request for one in prepared])
+        return [one.finish(scores, selection.relative) for one, scores in zip(prepared, raw, strict=True)]
+
+    def _threshold(self, method: Method, selection: Selection) -> float:
+        if selection.threshold is not None:
+            return float(selection.threshold)
+        if calibration := self._stored.calibrations.get(calibration_name(method, selection.relative)):
+            return calibration.threshold(selection.recall)
+        if selection.recall is not None:
+            raise ValueError(
+                f"recall= needs a calibration, and this model has none for method={method!r}. "
+                "Pass threshold=, or call calibrate() first."
+            )
+        return math.nextafter(0.5, 1)  # Strictly above one half, because r = delta is dropped.
+
+    def _warn_if_uncalibrated(self) -> None:
+        if self._stored.summary.delta is None and "summary" not in self._stored.calibrations:
+            warnings.warn(
+                "This model has no calibration for query-free CODE, which ignores the query. A stock summarizer's "
+                "attention separates documents poorly, and the cut-off is a guess (half of the list's median r). "
+                "Use a summarizer trained among distractors with its delta, or a query with 'base' or 'small'.",
+                stacklevel=3,
+            )
+
+
+def _override(stored: StoredFilter, overrides: Mapping[str, Any]) -> StoredFilter:
+    """Change query-free settings. The stored delta and calibration hold only for the settings they came from."""
+    changed = [name for name, value in overrides.items() if value != getattr(stored.summary, name)]
+    if not changed:
+        return stored
+    tuned = "summary" in stored.calibrations or (stored.summary.delta is not None and "delta" not in overrides)
+    if tuned:
+        warnings.warn(f"Overriding {' and '.join(changed)} sets this model's calibration aside.", stacklevel=3)
+    calibrations = {name: value for name, value in stored.calibrations.items() if name != "summary"}
+    return replace(stored, summary=replace(stored.summary, **{"delta": None, **overrides}), calibrations=calibrations)
+
+
+def _check_size(lists: Sequence[tuple[str | None, list[Passage]]]) -> None:
+    for query, _ in lists:
+        if not isinstance(query, str | None):
+            raise TypeError(f"query must be a string or None, got {type(query).__name__}.")
+    documents = sum(len(passages) for _, passages in lists)
+    if documents > MOST_DOCUMENTS:
+        raise ValueError(f"Got {documents:,} documents, and the limit is {MOST_DOCUMENTS:,} a call. Split the list.")
+    size = sum(len(query or "") + sum(len(p.text) + len(p.heading) for p in passages) for query, passages in lists)
+    if size > MOST_CHARACTERS:
+        raise ValueError(
+            f"Got {size:,} characters, and the limit is 50 MB ({MOST_CHARACTERS:,} characters) a call. Split the list."
+        )
+
+
+def _report_unscored(prepared: PreparedList, action: OnUnscored) -> None:
+    if not prepared.unscored:
+        return
+    if prepared.query_is_readable:
+        what = f"{len(prepared.unscored)} of the documents (the first is at index {min(prepared.unscored)})"
+    else:
+        what = "the query"
+    problem = f"The model cannot read {what}: it reads English text only."
+    if action == "raise":
+        raise ValueError(f"{problem} Pass on_unscored='keep' or 'drop' to carry on with unscored documents.")
+    warnings.warn(f"{problem} Unscored documents are {'kept' if action == 'keep' else 'dropped'}.", stacklevel=5)

@@ -1,0 +1,57 @@
+"""A stored filter's scorers, on a device, with their weights from the process-wide cache."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+
+from rag_filters.filtering.query_scorer import QueryScorer
+from rag_filters.filtering.readability import language_identifier
+from rag_filters.filtering.scoring import Scorer
+from rag_filters.filtering.step import CrossAttentionStep
+from rag_filters.filtering.stored import Method, StoredFilter
+from rag_filters.filtering.summary_scorer import SummaryScorer
+from rag_filters.models.devices import choose_device, choose_dtype
+from rag_filters.models.encoders import load_encoder
+from rag_filters.models.hub import read_model_type
+from rag_filters.models.process import loading, shared
+from rag_filters.models.summarizer import load_summarizer
+from rag_filters.models.vocabulary import Vocabulary
+
+T = TypeVar("T")
+
+
+class Runtime:
+    """Builds each scorer when it is first needed, so that a query-focused filter never loads a decoder."""
+
+    def __init__(
+        self, stored: StoredFilter, device: str | torch.device | None, dtype: str | torch.dtype | None
+    ) -> None:
+        """Settle the device and the number format."""
+        self._stored = stored
+        self.device = choose_device(device)
+        self.dtype = choose_dtype(dtype, self.device, read_model_type(stored.base_folder, str(stored.base_folder)))
+        self._scorers: dict[Method, Scorer] = {}
+
+    def scorer(self, method: Method) -> Scorer:
+        """One of the two scorers, loaded and ready."""
+        if method not in self._scorers:
+            with loading():
+                if method not in self._scorers:
+                    self._scorers[method] = self._build(method)
+        return self._scorers[method]
+
+    def _build(self, method: Method) -> Scorer:
+        stored = self._stored
+        language_identifier()
+        vocabulary = Vocabulary.load(stored.base_folder)
+        if method == "summary" or stored.query is None:
+            return SummaryScorer(self._weights(load_summarizer), vocabulary, stored.summary)
+        step = CrossAttentionStep.from_bytes(stored.step).to(self.device)
+        return QueryScorer(self._weights(load_encoder), step, vocabulary, stored.query)
+
+    def _weights(self, load: Callable[[Path, torch.device, torch.dtype], T]) -> T:
+        folder = self._stored.base_folder
+        written = max(path.stat().st_mtime_ns for path in folder.glob("model*.safetensors"))
+        return shared((load, folder, written, self.device, self.dtype), lambda: load(folder, self.device, self.dtype))

@@ -1,0 +1,75 @@
+"""What the two scorers have in common: cleaning a list, and setting aside what cannot be scored."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from rag_filters.filtering.cleaning import clean
+from rag_filters.filtering.readability import is_readable
+from rag_filters.filtering.results import ScoredPassage
+from rag_filters.filtering.settings import QuerySettings, SummarySettings
+from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.passages import OpaquePassage, Passage
+
+
+class Document(NamedTuple):
+    """A passage as a scorer reads it."""
+
+    heading: str
+    text: str
+
+
+class Request(NamedTuple):
+    """A cleaned query, and documents that are distinct, readable and not empty."""
+
+    query: str
+    documents: Sequence[Document]
+
+
+class Scorer(Protocol):
+    """Gives documents their raw scores."""
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The model's tokenizer."""
+
+    @property
+    def settings(self) -> QuerySettings | SummarySettings:
+        """The stored settings, which also map raw scores to [0, 1]."""
+
+    def raw_scores(self, requests: Sequence[Request]) -> list[list[float]]:
+        """One score for each document of each request."""
+
+
+class PreparedList:
+    """One list on its way through a scorer."""
+
+    def __init__(self, query: str, passages: Sequence[Passage], scorer: Scorer) -> None:
+        """Clean the list and find what the model can read. `query` is empty for the query-free scorer."""
+        self._passages = passages
+        self._settings = scorer.settings
+        self._documents = [Document(clean(passage.heading), clean(passage.text)) for passage in passages]
+        query, knows = clean(query), scorer.vocabulary.knows
+        self.query_is_readable = is_readable(query, knows)
+        texts = {document.text for document in self._documents}
+        readable = {text for text in texts if is_readable(text, knows)} if self.query_is_readable else set()
+        self.unscored = {
+            index
+            for index, (passage, document) in enumerate(zip(passages, self._documents, strict=True))
+            if isinstance(passage, OpaquePassage) or document.text not in readable
+        }
+        wanted = (d for index, d in enumerate(self._documents) if d.text and index not in self.unscored)
+        self.request = Request(query, list(dict.fromkeys(wanted)))
+
+    def finish(self, raw: Sequence[float], relative: bool) -> tuple[ScoredPassage, ...]:
+        """Hand the raw scores of `request` back to the passages."""
+        if not all(map(math.isfinite, raw)):
+            raise FloatingPointError("The model gave a score that is not finite. Check its weights, or use float32.")
+        scores = zip(self._settings.scores(raw, relative), raw, strict=True)
+        found = dict(zip(self.request.documents, scores, strict=True))
+        return tuple(
+            ScoredPassage(index, passage, scored=False)
+            if index in self.unscored
+            else ScoredPassage(index, passage, *found.get(document, ()))
+            for index, (passage, document) in enumerate(zip(self._passages, self._documents, strict=True))
+        )

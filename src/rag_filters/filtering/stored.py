@@ -1,0 +1,162 @@
+"""The saved form of a filter: `rag_filters.json`, the step's weights and, if bundled, the base model."""
+
+import hashlib
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from rag_filters.checks import check_choice
+from rag_filters.filtering.calibration import Calibration
+from rag_filters.filtering.settings import QuerySettings, SummarySettings, Windowing
+from rag_filters.models.hub import BASE_FILES, CARD_FILE, SETTINGS_FILE, STEP_FILES, Hub, check_base, read_json
+
+FORMAT_VERSION = 1
+
+Method = Literal["query", "summary"]
+
+
+def calibration_name(method: Method, relative: bool) -> str:
+    """Each way of scoring has a calibration of its own."""
+    return "summary" if method == "summary" else "relative" if relative else "absolute"
+
+
+@dataclass(frozen=True)
+class StoredFilter:
+    """Everything that decides a filter's verdicts.
+
+    Attributes:
+        base_folder: Where the Hugging Face model is on this machine. Not saved.
+        base_model: Its hub id, if it came from the hub.
+        base_revision: Its commit there.
+        bundled: Whether a saved folder holds its own copy of the base model.
+        method: The scorer that runs when there is a query.
+        summary: The query-free scorer's settings.
+        query: The query-focused scorer's settings, if there is a trained step.
+        step: That step's weights, as the bytes of a safetensors file.
+        calibrations: By `calibration_name`.
+        card: The model card, which carries the weights' licence.
+    """
+
+    base_folder: Path
+    base_model: str | None = None
+    base_revision: str | None = None
+    bundled: bool = True
+    method: Method = "summary"
+    summary: SummarySettings = field(default_factory=SummarySettings)
+    query: QuerySettings | None = None
+    step: bytes = field(default=b"", repr=False)
+    calibrations: Mapping[str, Calibration] = field(default_factory=dict, repr=False)
+    card: bytes = field(default=b"", repr=False)
+
+    def __post_init__(self) -> None:
+        """Require the parts that the method needs."""
+        check_choice("method", self.method, "query", "summary")
+        if self.method == "query" and self.query is None:
+            raise ValueError(
+                "method='query' needs a trained cross-attention step, and this model has none. "
+                "Use 'base' or 'small', train a step with `rag-filters-train step`, or pass method='summary'."
+            )
+
+    @classmethod
+    def open(cls, model: str | os.PathLike[str], hub: Hub) -> "StoredFilter":
+        """Find a saved filter or a stock Hugging Face model, and fetch what it needs. No weights are loaded."""
+        folder = hub.locate(model)
+        if (folder / SETTINGS_FILE).exists():
+            stored = _read(folder)
+            if not stored.bundled:
+                stored = replace(stored, base_folder=hub.fetch(str(stored.base_model), stored.base_revision))
+        elif Path(model).expanduser().is_dir():
+            stored = cls(folder)
+        else:
+            stored = cls(folder, str(model), base_revision=folder.name, bundled=False)
+        check_base(stored.base_folder, str(model))
+        return stored
+
+    def save(self, folder: Path) -> None:
+        """Write a folder. Files are staged first, and the settings, which name the rest, are moved in last."""
+        copies_base = self.bundled and folder.resolve() != self.base_folder
+        if copies_base and (folder / "config.json").exists() and not (folder / SETTINGS_FILE).exists():
+            raise FileExistsError(f"{folder} holds another model, which saving would overwrite. Choose a new folder.")
+        contents = {self._step_file: self.step, CARD_FILE: self.card, SETTINGS_FILE: self._settings_json()}
+        folder.mkdir(parents=True, exist_ok=True)
+        replaced = _matching(folder, STEP_FILES, *(BASE_FILES if copies_base else ()))
+        with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as staging:
+            sources = _matching(self.base_folder, *BASE_FILES) if copies_base else []
+            staged = [shutil.copyfile(source, Path(staging, source.name)) for source in sources]
+            for name, content in contents.items():
+                if content:
+                    staged.append(Path(staging, name))
+                    staged[-1].write_bytes(content)
+            written = [path.replace(folder / path.name) for path in staged]
+        for path in set(replaced).difference(written):
+            path.unlink()
+
+    @property
+    def _step_file(self) -> str:
+        return STEP_FILES.replace("*", hashlib.sha256(self.step).hexdigest()[:12])
+
+    def _settings_json(self) -> bytes:
+        table: dict[str, Any] = {
+            "format_version": FORMAT_VERSION,
+            "base_model": self.base_model,
+            "base_revision": self.base_revision,
+            "bundled": self.bundled,
+            "method": self.method,
+            "summary": asdict(self.summary),
+            "query": self.query and asdict(self.query),
+            "step_file": self._step_file if self.step else None,
+        }
+        table["calibrations"] = {
+            name: {"fingerprint": _fingerprint(table, name, self.step), **asdict(calibration)}
+            for name, calibration in self.calibrations.items()
+        }
+        lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in table.items())
+        return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+
+
+def _read(folder: Path) -> StoredFilter:
+    path = folder / SETTINGS_FILE
+    table = read_json(path)
+    version = table.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} has format version {version}, newer than this release's {FORMAT_VERSION}. Upgrade rag-filters."
+        )
+    try:
+        check_choice("format_version", version, FORMAT_VERSION)
+        step = (folder / table["step_file"]).read_bytes() if table["step_file"] else b""
+        query = table["query"]
+        stored = StoredFilter(
+            folder,
+            **{key: table[key] for key in ("base_model", "base_revision", "bundled", "method")},
+            summary=SummarySettings(**table["summary"]),
+            query=query and QuerySettings(**query | {"windowing": Windowing(**query["windowing"])}),
+            step=step,
+            calibrations={name: Calibration(c["scores"], c["recall"]) for name, c in table["calibrations"].items()},
+            card=(folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).exists() else b"",
+        )
+        stale = [n for n, c in table["calibrations"].items() if c["fingerprint"] != _fingerprint(table, n, step)]
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{path} is not a valid settings file ({type(error).__name__}: {error}).") from error
+    if stale:
+        raise ValueError(
+            f"The {stale[0]!r} calibration in {path} does not match the fingerprint of the folder's settings and "
+            "weights: one of them was changed. Restore it, or calibrate the original model again."
+        )
+    return stored
+
+
+def _fingerprint(table: Mapping[str, Any], calibration: str, step: bytes) -> str:
+    """A digest of what a calibration's scores depend on. It reads the stored JSON, so upgrades cannot change it."""
+    method, weights = ("summary", b"") if calibration == "summary" else ("query", step)
+    settings = json.dumps([table["base_model"], table["base_revision"], table[method]], sort_keys=True)
+    return hashlib.sha256(settings.encode() + weights).hexdigest()
+
+
+def _matching(folder: Path, *patterns: str) -> list[Path]:
+    return [path for pattern in patterns for path in folder.glob(pattern)]

@@ -1,0 +1,78 @@
+"""The filter as a LlamaIndex node postprocessor."""
+
+from typing import Any
+
+try:
+    from llama_index.core.callbacks import CBEventType, EventPayload
+    from llama_index.core.instrumentation import get_dispatcher
+    from llama_index.core.instrumentation.events.rerank import ReRankEndEvent, ReRankStartEvent
+    from llama_index.core.postprocessor.types import BaseNodePostprocessor
+    from llama_index.core.schema import BaseNode, ImageNode, MetadataMode, Node, NodeWithScore, QueryBundle
+    from pydantic import ConfigDict
+except ModuleNotFoundError as error:
+    raise ImportError("rag_filters.llama_index needs the 'llama-index' extra: rag-filters[llama-index].") from error
+
+from rag_filters.components import FilterComponent, dropped_records
+from rag_filters.passages import OpaquePassage, Passage
+
+__all__ = ["CrossAttentionPostprocessor"]
+
+_dispatcher = get_dispatcher(__name__)
+
+
+class CrossAttentionPostprocessor(FilterComponent, BaseNodePostprocessor):
+    """Drops irrelevant nodes, and returns copies of the rest with our score.
+
+    The retriever's score moves to `metadata["retrieval_score"]`. Nothing that we add reaches an LLM or an
+    embedding model. The `RERANKING` callback's end payload lists what was dropped under "dropped".
+    """
+
+    model_config = ConfigDict(extra="forbid")
+
+    @classmethod
+    def class_name(cls) -> str:
+        """The name under which LlamaIndex serializes this component."""
+        return "CrossAttentionPostprocessor"
+
+    def _postprocess_nodes(
+        self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
+    ) -> list[NodeWithScore]:
+        if not nodes:
+            return []
+        query = query_bundle.query_str if query_bundle else None
+        top_n = self.top_n or len(nodes)
+        _dispatcher.event(ReRankStartEvent(query=query_bundle, nodes=nodes, top_n=top_n, model_name=self.model))
+        payload: dict[str, Any] = {
+            EventPayload.NODES: nodes,
+            EventPayload.MODEL_NAME: self.model,
+            EventPayload.QUERY_STR: query,
+            EventPayload.TOP_K: top_n,
+        }
+        with self.callback_manager.event(CBEventType.RERANKING, payload=payload) as event:
+            result = self._judge(query, [self._passage(item.node) for item in nodes])
+            kept = [self._copy(nodes[p.index], p.score, verdict) for p, verdict in self._returned(result)]
+            event.on_end({EventPayload.NODES: kept, "threshold": result.threshold, "dropped": dropped_records(result)})
+        _dispatcher.event(ReRankEndEvent(nodes=kept))
+        return kept
+
+    def _passage(self, node: BaseNode) -> Passage:
+        kind = OpaquePassage if _holds_media(node) else Passage
+        return kind(node.get_content(metadata_mode=MetadataMode.NONE), self._heading(node.metadata), node.node_id)
+
+    def _copy(self, item: NodeWithScore, score: float, verdict: dict[str, Any]) -> NodeWithScore:
+        node = item.node.model_copy(deep=True)
+        # After another of our filters, the node's score is ours and the retriever's is already in the metadata.
+        refiltered = "retrieval_score" in node.metadata and item.score == node.metadata.get("relevance_score")
+        retrieved = node.metadata["retrieval_score"] if refiltered else item.score
+        added = verdict | {"retrieval_score": None if retrieved is None else float(retrieved)}
+        node.metadata.update(added)
+        for excluded in (node.excluded_llm_metadata_keys, node.excluded_embed_metadata_keys):
+            excluded.extend([key for key in added if key not in excluded])
+        return NodeWithScore(node=node, score=item.score if self.annotate_only else score)
+
+
+def _holds_media(node: BaseNode) -> bool:
+    """A caption does not tell us what a picture shows, so such a node is not judged by it."""
+    if isinstance(node, Node):
+        return any(resource is not None for resource in (node.image_resource, node.audio_resource, node.video_resource))
+    return isinstance(node, ImageNode)

@@ -1,0 +1,1 @@
+"""Loading models: files, devices, encoders, the shared cache and the saved-folder format."""

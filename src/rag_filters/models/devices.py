@@ -1,0 +1,44 @@
+"""Choosing a device and a number format by what the hardware can do."""
+
+import torch
+
+from rag_filters.models.process import check_not_forked
+
+_DTYPES = {
+    **dict.fromkeys(("float32", "fp32"), torch.float32),
+    **dict.fromkeys(("bfloat16", "bf16"), torch.bfloat16),
+    **dict.fromkeys(("float16", "fp16"), torch.float16),
+}
+
+
+def choose_device(wanted: str | torch.device | None) -> torch.device:
+    """The device asked for, if it exists; by default CUDA, then MPS, then the CPU."""
+    counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if wanted in (None, "auto"):
+        wanted = next(kind for kind, count in counts.items() if count)
+    kind, _, index = str(wanted).partition(":")
+    if kind not in counts or (index and not index.isdecimal()):
+        raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'mps', got {wanted!r}.")
+    if int(index or 0) >= counts[kind]:
+        raise ValueError(f"device={wanted!r} is not available: torch finds {counts[kind]} {kind} device(s).")
+    check_not_forked(kind)
+    return torch.device(str(wanted))
+
+
+def choose_dtype(wanted: str | torch.dtype | None, device: torch.device, model_type: str) -> torch.dtype:
+    """The format asked for, if it is safe; by default bf16 where the hardware has it, and fp32 elsewhere."""
+    if wanted in (None, "auto"):
+        return torch.bfloat16 if _has_bf16(device) else torch.float32
+    dtype = _DTYPES.get(str(wanted).removeprefix("torch."))
+    if dtype is None:
+        raise ValueError(f"dtype must be 'float32', 'bfloat16' or 'float16', got {wanted!r}.")
+    if dtype == torch.float16 and model_type == "t5":
+        raise ValueError("T5 overflows to NaN in float16 (fp16). Use dtype='bfloat16' or dtype='float32'.")
+    return dtype
+
+
+def _has_bf16(device: torch.device) -> bool:
+    """Whether bf16 runs natively. Emulated, it is far slower than fp32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())

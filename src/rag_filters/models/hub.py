@@ -1,0 +1,133 @@
+"""Finding a model's files. Downloads, weights and tokenizers all go through here, so they agree on a revision."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+SETTINGS_FILE = "rag_filters.json"
+STEP_FILES = "step-*.safetensors"
+BASE_FILES = (
+    "config.json",
+    "generation_config.json",
+    "model*.safetensors",
+    "model.safetensors.index.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+)
+CARD_FILE = "MODEL_CARD.md"
+
+_SHIPPED = Path(__file__).parent.parent / "weights"
+_SHIPPED_NAMES = ("small", "base")
+
+
+@dataclass(frozen=True)
+class Hub:
+    """Where downloads go, whether they are allowed, and whether they show a progress bar."""
+
+    cache_dir: str | os.PathLike[str] | None = None
+    local_files_only: bool = False
+    progress: bool = False
+
+    def locate(self, model: str | os.PathLike[str]) -> Path:
+        """The folder of a shipped model, a local one or a hub id, tried in that order."""
+        if not isinstance(model, str | os.PathLike) or not str(model).strip():
+            raise ValueError(f"model must be 'base', 'small', a folder or a Hugging Face id, got {model!r}.")
+        if model in _SHIPPED_NAMES:
+            return _SHIPPED / model
+        path = Path(model).expanduser()
+        if path.is_dir():
+            return path.resolve()
+        if not isinstance(model, str) or path.exists() or path.is_absolute() or model.startswith("."):
+            raise FileNotFoundError(f"There is no model folder at {str(model)!r}.")
+        return self.fetch(model)
+
+    def fetch(self, name: str, revision: str | None = None, *, any_type: bool = False) -> Path:
+        """The folder of a hub model, downloaded if need be. Unless `any_type`, it must be a BART or T5."""
+        from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
+
+        try:
+            # A pinned revision cannot change, so a whole copy in the cache needs no request.
+            if revision and (folder := self._cached(name, revision)):
+                return folder
+            folder = self._snapshot(name, revision, ("config.json", SETTINGS_FILE))
+            if not any_type and (folder / "config.json").exists():
+                read_model_type(folder, name)  # Before gigabytes of the wrong model are fetched.
+            files = (*BASE_FILES, SETTINGS_FILE, STEP_FILES, CARD_FILE)
+            return self._snapshot(name, revision, files)
+        except LocalEntryNotFoundError as error:
+            cause = "local_files_only is set" if self.local_files_only else "the Hugging Face Hub cannot be reached"
+            raise OSError(
+                f"The model {name!r} is not in the local cache, and {cause}. Check the name and the network, "
+                "or run `rag-filters download --to DIR` where there is one and load DIR."
+            ) from error
+        except (HFValidationError, OSError) as error:
+            raise OSError(
+                f"The model {name!r} was not found: it is not 'base', 'small' or a folder, and downloading it "
+                f"from the Hugging Face Hub failed ({str(error).strip().splitlines()[0]})."
+            ) from error
+
+    def _cached(self, name: str, revision: str) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        cache_dir = None if self.cache_dir is None else Path(self.cache_dir)
+        needed = ("config.json", "tokenizer.json", "model.safetensors")
+        paths = [try_to_load_from_cache(name, file, cache_dir, revision) for file in needed]
+        return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
+
+    def _snapshot(self, name: str, revision: str | None, files: tuple[str, ...]) -> Path:
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import tqdm
+
+        class Silent(tqdm):
+            def __init__(self, *args: object, **options: object) -> None:
+                super().__init__(*args, **options | {"disable": True})
+
+        return Path(
+            snapshot_download(
+                name,
+                revision=revision,
+                cache_dir=None if self.cache_dir is None else Path(self.cache_dir),
+                local_files_only=self.local_files_only,
+                allow_patterns=list(files),
+                tqdm_class=None if self.progress else Silent,
+            )
+        )
+
+
+def read_model_type(folder: Path, name: str) -> str:
+    """Whether a Hugging Face folder holds a "t5" or a "bart"."""
+    model_type = read_json(folder / "config.json").get("model_type")
+    if model_type not in ("t5", "bart"):
+        raise ValueError(f"{name!r} is a {model_type!r} model. The filter needs a BART or T5 encoder-decoder.")
+    return str(model_type)
+
+
+def check_base(folder: Path, name: str) -> str:
+    """Require a whole BART or T5 folder, and return its type."""
+    _require(folder, name, "config.json")
+    model_type = read_model_type(folder, name)
+    _require(folder, name, "model*.safetensors")
+    _require(folder, name, "tokenizer.json")
+    return model_type
+
+
+def _require(folder: Path, name: str, pattern: str) -> None:
+    if not any(folder.glob(pattern)):
+        raise FileNotFoundError(
+            f"The model {name!r} has no {pattern.replace('*', '')}. A model needs config.json, tokenizer.json "
+            "and weights as safetensors, which Hugging Face's `save_pretrained` writes."
+        )
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Read a settings file."""
+    try:
+        value = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is not valid JSON: {error}") from error
+    if not isinstance(value, dict):
+        raise ValueError(f"{path} must hold a JSON object.")
+    return value

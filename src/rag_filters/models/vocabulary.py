@@ -1,0 +1,56 @@
+"""Tokenizing users' text, so that it stays text and threads can share one tokenizer."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tokenizers import Tokenizer
+
+# The tokenizer needs some hundred bytes for each character that it is given at once.
+_BLOCK = re.compile(r".{1,20000}(?= |\Z)|.{1,20000}", re.DOTALL)
+
+
+class Vocabulary:
+    """A model's tokenizer, with no truncation, no padding and no control tokens."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        """Take ownership of a tokenizer."""
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        self._tokenizer = tokenizer
+        self._unknown = tokenizer.token_to_id("<unk>")
+        self._known: dict[str, bool] = {}
+        controls = {i: token.content for i, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+        self.control_ids = frozenset(controls)
+        self._control = re.compile("|".join(map(re.escape, controls.values())) or "(?!)")
+        framed = tokenizer.encode("a")
+        first, after = framed.special_tokens_mask.index(0), len(framed) - framed.special_tokens_mask[::-1].index(0)
+        self.opening: list[int] = framed.ids[:first]
+        self.closing: list[int] = framed.ids[after:]
+
+    @classmethod
+    def load(cls, folder: Path) -> "Vocabulary":
+        """Read `tokenizer.json` from a Hugging Face folder."""
+        return cls(Tokenizer.from_file(str(folder / "tokenizer.json")))
+
+    def encode(self, text: str) -> list[int]:
+        """Token ids of cleaned text, as it would read after a space."""
+        return [token for block in self.encode_blocks(text) for token in block]
+
+    def encode_blocks(self, text: str) -> Iterator[list[int]]:
+        """Like `encode`, a few thousand tokens at a time."""
+        for block in _BLOCK.finditer(text):
+            # T5's control tokens are also ordinary vocabulary pieces, so only breaking them up disarms them.
+            if plain := self._control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", block[0].strip()):
+                # The tokenizer erases a few characters, and text that is not empty must have a token.
+                yield self._tokenizer.encode(f" {plain}", add_special_tokens=False).ids or [self._unknown]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of some token ids."""
+        return str(self._tokenizer.decode(list(ids)))
+
+    def knows(self, character: str) -> bool:
+        """Whether the model has a token for a character."""
+        if character not in self._known:
+            self._known[character] = self._unknown not in self.encode(character)
+        return self._known[character]

@@ -1,0 +1,59 @@
+"""Randomly initialised models and filters, built with torch and transformers alone and no network."""
+
+import string
+from dataclasses import replace
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
+from transformers import AutoModelForSeq2SeqLM, BartConfig, T5Config
+
+from rag_filters.filtering.settings import QuerySettings
+from rag_filters.filtering.step import CrossAttentionStep
+from rag_filters.filtering.stored import StoredFilter
+
+_T5 = {"decoder_start_token_id": 0, "num_decoder_layers": 2}
+_BART = {"encoder_layers": 3, "decoder_layers": 2, "encoder_attention_heads": 4, "decoder_attention_heads": 4}
+_BART_TOKENS = {"pad_token_id": 0, "eos_token_id": 1, "bos_token_id": 3, "decoder_start_token_id": 1}
+_TINY = {"vocab_size": 99, "d_model": 32}
+CONFIGS = {
+    "t5": lambda: T5Config(d_kv=8, d_ff=48, num_layers=3, num_heads=4, **_TINY, **_T5),
+    "flan": lambda: T5Config(
+        d_kv=6, d_ff=48, num_layers=3, num_heads=4, feed_forward_proj="gated-gelu", **_TINY, **_T5
+    ),
+    "bart": lambda: BartConfig(encoder_ffn_dim=48, decoder_ffn_dim=48, init_std=0.2, **_TINY, **_BART, **_BART_TOKENS),
+    "base-shape": lambda: T5Config(
+        d_model=768, d_ff=2048, num_layers=12, num_heads=12, feed_forward_proj="gated-gelu", **_T5
+    ),
+}
+
+
+def character_tokenizer():
+    """One token for each printable ASCII character."""
+    controls = ["<pad>", "</s>", "<unk>", "<s>"]
+    pieces = [*controls, "▁", *string.ascii_letters, *string.digits, *string.punctuation]
+    tokenizer = Tokenizer(models.Unigram([(piece, -1.0) for piece in pieces], unk_id=2))
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()])
+    tokenizer.decoder = decoders.Metaspace()
+    tokenizer.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", 1)])
+    tokenizer.add_special_tokens(controls)
+    return tokenizer
+
+
+def save_base(kind, folder):
+    """Write a stock Hugging Face folder."""
+    torch.manual_seed(0)
+    AutoModelForSeq2SeqLM.from_config(CONFIGS[kind]()).save_pretrained(folder)
+    character_tokenizer().save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def save_filter(kind, folder):
+    """Write a query-focused filter with an untrained step."""
+    config = CONFIGS[kind]()
+    depth = config.num_hidden_layers
+    stored = StoredFilter(save_base(kind, folder).resolve())
+    settings = QuerySettings(layers=[depth - 1, depth])
+    step = CrossAttentionStep.initial(torch.zeros(2, config.d_model), torch.ones(2, config.d_model), heads=16)
+    step.match_weights.data.fill_(0.5)
+    replace(stored, method="query", query=settings, step=step.to_bytes()).save(folder)
+    return folder

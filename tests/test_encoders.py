@@ -1,0 +1,50 @@
+"""The packed encoders against plain Hugging Face models."""
+
+import pytest
+import torch
+from transformers import AutoModelForSeq2SeqLM
+
+from rag_filters.models.encoders import load_encoder
+from rag_filters.models.hub import Hub
+from rag_filters.models.packing import Packing
+
+CPU = torch.device("cpu")
+LENGTHS = [5, 300, 41]
+
+
+def encode(folder, dtype, sequences):
+    encoder = load_encoder(folder, CPU, dtype)
+    return encoder(torch.cat(sequences), Packing(LENGTHS, CPU), [2, encoder.depth])
+
+
+@pytest.fixture(scope="module")
+def sequences():
+    return torch.randint(4, 99, (sum(LENGTHS),), generator=torch.Generator().manual_seed(0)).split(LENGTHS)
+
+
+@pytest.mark.parametrize("padded", [False, True], ids=["cpu-attention", "accelerator-attention"])
+@pytest.mark.parametrize("model", ["t5", "flan", "bart", "google/flan-t5-small", "facebook/bart-base"])
+@torch.inference_mode()
+def test_states_match_hugging_face(model, padded, sequences, stock_folder, monkeypatch):
+    if padded:
+        monkeypatch.setattr(Packing, "_attend_each", Packing._attend_padded)
+    folder = Hub().fetch(model) if "/" in model else stock_folder(model)
+    plain = AutoModelForSeq2SeqLM.from_pretrained(folder, attn_implementation="eager").get_encoder()
+    expected = [plain(ids[None], output_hidden_states=True).hidden_states for ids in sequences]
+    for layer, states in zip((2, -1), encode(folder, torch.float32, sequences), strict=True):
+        reference = torch.cat([hidden[layer][0] for hidden in expected])
+        assert ((states - reference).norm(dim=1) / reference.norm(dim=1)).max() < 1e-4
+
+
+@torch.inference_mode()
+def test_bf16_stays_close_to_fp32(sequences):
+    folder = Hub().fetch("google/flan-t5-small")
+    full, half = (encode(folder, dtype, sequences)[-1].float() for dtype in (torch.float32, torch.bfloat16))
+    assert torch.cosine_similarity(full, half).mean() > 0.995
+
+
+def test_no_decoder_weight_is_held():
+    folder = Hub().fetch("google/flan-t5-small")
+    plain = AutoModelForSeq2SeqLM.from_pretrained(folder).get_encoder()
+    held = load_encoder(folder, CPU, torch.float32).weights.values()
+    assert sum(tensor.numel() for tensor in held) == sum(tensor.numel() for tensor in plain.parameters())
