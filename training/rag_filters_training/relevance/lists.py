@@ -28,7 +28,8 @@ def draw_lists(recipe: Recipe, data: Path) -> list[TrainingList]:
 
     Each source has its own random stream, so asking for more lists keeps the earlier ones and their cached states.
     """
-    drawn, pool = [], []
+    drawn: list[TrainingList] = []
+    pool: list[Example] = []
     for source in sorted(recipe.sources, key=lambda source: source.kind == "generated"):
         random = Random(f"{recipe.seed} {source.name}")
         if source.kind == "generated":

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from rag_filters.checks import check_choice, check_count, check_number
+from rag_filters_training.relevance.generated import GENERATORS
+
 DEFAULT_RECIPE = Path(__file__).parent.parent / "recipes" / "step.toml"
 
 
@@ -32,6 +35,15 @@ class Source:
     lends_text: bool = False
     margin: float = 0.0
 
+    def __post_init__(self) -> None:
+        """Refuse bad values before any encoding is done."""
+        check_choice("kind", self.kind, "examples", "summaries", "generated")
+        if self.kind == "generated":
+            check_choice("A generated source's name", self.name, *GENERATORS)
+        check_count("lists", self.lists, 1)
+        check_count("documents", self.documents, 2)
+        check_number("margin", self.margin, 0)
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -55,19 +67,31 @@ class Recipe:
     seed: int = 0
     depths: Sequence[float] = (0.5, 0.75, 1.0)
     heads: int = 16
-    epochs: int = 4
+    epochs: int = 5
     batch_lists: int = 16
-    learning_rate: float = 5e-3
-    weight_decay: float = 4.0
-    dropout: float = 0.25
+    learning_rate: float = 3e-3
+    weight_decay: float = 5.0
+    dropout: float = 0.4
     recall: float = 0.95
     calibration_lists: int = 130
+
+    def __post_init__(self) -> None:
+        """Refuse bad values before any encoding is done."""
+        for name in ("heads", "epochs", "batch_lists", "calibration_lists"):
+            check_count(name, getattr(self, name), 1)
+        for name in ("learning_rate", "recall"):
+            check_number(name, getattr(self, name), 0, 1, ends=False)
+        for share in (self.dropout, *self.depths):
+            check_number("dropout and each of depths", share, 0, 1)
+        check_number("weight_decay", self.weight_decay, 0)
+        if any(s.kind == "generated" for s in self.sources) and not any(s.lends_text for s in self.sources):
+            raise ValueError("Generated sources need text: set lends_text = true on another source.")
 
     @classmethod
     def read(cls, path: Path) -> "Recipe":
         """Read a recipe file."""
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         try:
-            return cls(**table | {"sources": tuple(Source(**source) for source in table.get("sources", ()))})
-        except TypeError as error:
+            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            return cls(tuple(Source(**source) for source in table.pop("sources", ())), **table)
+        except (TypeError, ValueError) as error:
             raise ValueError(f"{path} is not a valid recipe: {error}") from error
