@@ -7,13 +7,11 @@ import threading
 import pytest
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.documents import Document
-from langchain_core.embeddings import Embeddings
 from langchain_core.runnables import RunnablePassthrough
-from langchain_core.vectorstores import InMemoryVectorStore
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.langchain import CrossAttentionDocumentCompressor
-from samples import CHINESE, HIT, MISS, UNRELATED, Q
+from samples import CHINESE, HIT, MISS, Q
 
 try:
     from langchain_classic.retrievers import ContextualCompressionRetriever
@@ -27,20 +25,6 @@ class Listener(BaseCallbackHandler):
 
     def on_custom_event(self, name, data, **_):
         self.events.append((name, data))
-
-
-@pytest.fixture(scope="module")
-def retriever(minilm):
-    class MiniLM(Embeddings):
-        def embed_documents(self, texts):
-            return minilm.encode(texts).tolist()
-
-        def embed_query(self, text):
-            return minilm.encode(text).tolist()
-
-    store = InMemoryVectorStore(MiniLM())
-    store.add_documents(Document(t, id=f"d{i}", metadata={"tags": ["a"]}) for i, t in enumerate([HIT, *UNRELATED]))
-    return store.as_retriever(search_kwargs={"k": 4})
 
 
 @pytest.fixture(params=["sync", "async"])

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from llama_index.core import Document, VectorStoreIndex
 from llama_index.core.callbacks import CallbackManager, CBEventType, LlamaDebugHandler
-from llama_index.core.embeddings import BaseEmbedding
 from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.llms import MockLLM
@@ -26,26 +25,6 @@ from llama_index.core.schema import (
 from rag_filters import CrossAttentionFilter
 from rag_filters.llama_index import CrossAttentionPostprocessor
 from samples import HIT, MISS, UNRELATED, Q, filler
-
-
-@pytest.fixture(scope="module")
-def embedding(minilm):
-    class MiniLM(BaseEmbedding):
-        def _get_text_embedding(self, text):
-            return minilm.encode(text).tolist()
-
-        def _get_query_embedding(self, query):
-            return self._get_text_embedding(query)
-
-        async def _aget_query_embedding(self, query):
-            return self._get_text_embedding(query)
-
-    return MiniLM()
-
-
-@pytest.fixture(scope="module")
-def index(embedding):
-    return VectorStoreIndex.from_documents([Document(text=t) for t in [HIT, *UNRELATED]], embed_model=embedding)
 
 
 @pytest.fixture(params=["sync", "async"])

@@ -5,7 +5,13 @@ from copy import deepcopy
 from typing import Any
 
 try:
-    from langchain_core.callbacks import AsyncCallbackManager, CallbackManager, Callbacks
+    from langchain_core.callbacks import (
+        AsyncCallbackManager,
+        AsyncCallbackManagerForChainRun,
+        CallbackManager,
+        CallbackManagerForChainRun,
+        Callbacks,
+    )
     from langchain_core.documents import BaseDocumentCompressor, Document
     from langchain_core.runnables import RunnableConfig, RunnableSerializable
     from langchain_core.runnables.config import run_in_executor
@@ -58,8 +64,8 @@ class CrossAttentionDocumentCompressor(
     def invoke(self, input: dict[str, Any], config: RunnableConfig | None = None, **kwargs: Any) -> dict[str, Any]:
         """Filter `input["context"]` for `input["input"]`. Other keys pass through."""
 
-        def run(state: dict[str, Any], config: RunnableConfig) -> dict[str, Any]:
-            kept = self.compress_documents(*_unpack(state), config.get("callbacks"), **kwargs)
+        def run(state: dict[str, Any], run_manager: CallbackManagerForChainRun) -> dict[str, Any]:
+            kept = self.compress_documents(*_unpack(state), run_manager.get_child(), **kwargs)
             return {**state, "context": kept}
 
         return self._call_with_config(run, input, config)
@@ -69,8 +75,8 @@ class CrossAttentionDocumentCompressor(
     ) -> dict[str, Any]:
         """Like `invoke`, with the work done in a thread."""
 
-        async def run(state: dict[str, Any], config: RunnableConfig) -> dict[str, Any]:
-            kept = await self.acompress_documents(*_unpack(state), config.get("callbacks"), **kwargs)
+        async def run(state: dict[str, Any], run_manager: AsyncCallbackManagerForChainRun) -> dict[str, Any]:
+            kept = await self.acompress_documents(*_unpack(state), run_manager.get_child(), **kwargs)
             return {**state, "context": kept}
 
         return await self._acall_with_config(run, input, config)

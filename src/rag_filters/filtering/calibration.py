@@ -16,7 +16,7 @@ def queries_needed(recall: float) -> int:
     >>> queries_needed(0.95), queries_needed(0.99)
     (19, 99)
     """
-    return max(1, math.ceil(recall / (1 - recall) - _ROUNDING))
+    return max(1, math.ceil((1 - _ROUNDING) / (1 - recall) - 1))
 
 
 def check_enough(queries: int, recall: float) -> None:

@@ -222,7 +222,8 @@ def _override(stored: StoredFilter, overrides: Mapping[str, Any]) -> StoredFilte
     if tuned:
         warnings.warn(f"Overriding {' and '.join(changed)} sets this model's calibration aside.", stacklevel=3)
     calibrations = {name: value for name, value in stored.calibrations.items() if name != "summary"}
-    return replace(stored, summary=replace(stored.summary, **{"delta": None, **overrides}), calibrations=calibrations)
+    summary = replace(replace(stored.summary, delta=None), **overrides)
+    return replace(stored, summary=summary, calibrations=calibrations)
 
 
 def _check_size(lists: Sequence[tuple[str | None, list[Passage]]]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
@@ -16,8 +17,13 @@ _PROSE_WORD = re.compile(r"(?<![^\s(¿¡«“])[^\W\d_]+(?:['\u2019-][^\W\d_]+)*
 def is_readable(text: str, knows: Callable[[str], bool]) -> bool:
     """Whether a model that `knows` certain characters can read a cleaned text."""
     letters = {character: count for character, count in Counter(text).items() if character.isalpha()}
-    unknown = sum(count for letter, count in letters.items() if not knows(letter))
+    unknown = sum(count for letter, count in letters.items() if not (_is_latin(letter) and knows(letter)))
     return unknown <= _MOST_UNKNOWN_LETTERS * sum(letters.values()) and not _is_clearly_foreign(text)
+
+
+def _is_latin(letter: str) -> bool:
+    """BART has bytes for every script and T5 has some Cyrillic, but neither was taught to read them."""
+    return unicodedata.name(letter, "").startswith("LATIN")
 
 
 def _is_clearly_foreign(text: str) -> bool:

@@ -1,6 +1,7 @@
 """What the two scorers have in common: cleaning a list, and setting aside what cannot be scored."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
@@ -10,6 +11,9 @@ from rag_filters.filtering.results import ScoredPassage
 from rag_filters.filtering.settings import QuerySettings, SummarySettings
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import OpaquePassage, Passage
+
+# A text with no letter or digit counts as empty.
+_WORD = re.compile(r"[^\W_]")
 
 
 class Document(NamedTuple):
@@ -58,7 +62,7 @@ class PreparedList:
             for index, (passage, document) in enumerate(zip(passages, self._documents, strict=True))
             if isinstance(passage, OpaquePassage) or document.text not in readable
         }
-        wanted = (d for index, d in enumerate(self._documents) if d.text and index not in self.unscored)
+        wanted = (d for index, d in enumerate(self._documents) if _WORD.search(d.text) and index not in self.unscored)
         self.request = Request(query, list(dict.fromkeys(wanted)))
 
     def finish(self, raw: Sequence[float], relative: bool) -> tuple[ScoredPassage, ...]:

@@ -36,7 +36,7 @@ class QuerySettings:
     windowing: Windowing = Windowing()
     window_penalty: float = 0.5
     relative_weight: float = 0.5
-    relative_bounds: Sequence[float] = (-2.0, 4.0)
+    relative_bounds: Sequence[float] = (-1.0, 4.0)
 
     def raw_score(self, logits: Sequence[float]) -> float:
         """A document's raw score from its windows' logits. More windows have more chances of a false match."""

@@ -70,7 +70,7 @@ class Encoder(ABC):
         return functional.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
 
     def _by_head(self, name: str, x: Tensor) -> Tensor:
-        return self._linear(name, x).unflatten(1, (self.heads, -1))
+        return self._linear(name, x).view(len(x), self.heads, -1)
 
 
 class T5Encoder(Encoder):
@@ -161,15 +161,15 @@ ENCODERS: dict[str, type[Encoder]] = {"t5": T5Encoder, "bart": BartEncoder}
 def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype) -> Encoder:
     """Read the encoder's tensors, and no others, from a Hugging Face folder."""
     config = json.loads((folder / "config.json").read_bytes())
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for path in sorted(folder.glob("model*.safetensors")):
         try:
             with safe_open(path, framework="pt") as file:
                 names = file.keys()
-                weights |= {short: file.get_tensor(name) for name in names if (short := _short_name(name))}
+                weights |= {name: file.get_tensor(name) for name in names if _short_name(name)}
         except SafetensorError as error:
             raise OSError(f"{path} is damaged ({error}). Delete it and download the model again.") from error
-    return ENCODERS[config["model_type"]](config, {f"encoder.{k}": v for k, v in weights.items()}, device, dtype)
+    return ENCODERS[config["model_type"]](config, weights, device, dtype)
 
 
 def _short_name(name: str) -> str | None:

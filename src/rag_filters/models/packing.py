@@ -39,7 +39,7 @@ class Packing:
     def pad(self, packed: Tensor) -> Tensor:
         """Turn (tokens, ...) into (sequences, longest, ...), filling with zeros."""
         padded = packed.new_zeros((len(self.lengths) * self.longest, *packed.shape[1:]))
-        return padded.index_copy(0, self._slots, packed).unflatten(0, (len(self.lengths), self.longest))
+        return padded.index_copy_(0, self._slots, packed).view(len(self.lengths), self.longest, *packed.shape[1:])
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:
         """Run self-attention within each sequence.

@@ -18,7 +18,7 @@ class Vocabulary:
         tokenizer.no_truncation()
         tokenizer.no_padding()
         self._tokenizer = tokenizer
-        self._unknown = tokenizer.token_to_id("<unk>")
+        self._unknown = tokenizer.token_to_id("<unk>") or 0
         self._known: dict[str, bool] = {}
         controls = {i: token.content for i, token in tokenizer.get_added_tokens_decoder().items() if token.special}
         self.control_ids = frozenset(controls)
