@@ -169,3 +169,10 @@ def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, native):
     for device in ("cuda", "cpu"):
         assert choose_dtype(None, torch.device(device), "t5") == (torch.bfloat16 if native else torch.float32)
     assert choose_dtype(None, torch.device("mps"), "t5") == torch.float32
+
+
+def test_a_format_1_folder_keeps_its_scores_and_thresholds():
+    opened = load(Path(__file__).parent / "stored" / "format-1", device="cpu", dtype="float32")
+    result = opened.filter(Q, [HIT, MISS])
+    assert result.raw_scores == pytest.approx([3.0641, -8.0533], abs=1e-3)
+    assert (result.threshold, opened.filter(Q, [], relative=False).threshold) == (0.041014, 0.057341)

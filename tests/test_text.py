@@ -32,6 +32,7 @@ def vocabulary(folder):
         "\ufeffThe kiln is fired\r\nevery Tuesday.\r\n",
         "The\u00a0kiln is ﬁred every Tues\u00adday.",
         "The kiln is fi-\n  red every Tues\u00ad\nday.",
+        "\x1b[1;32mThe kiln is fired every Tuesday.\x1b[0m\x00",
         "> > The kiln is fired every Tues-\n> > day.",
     ],
 )

@@ -116,6 +116,12 @@ def test_a_bad_recipe_is_named(stock_folder, data, capsys, old, new, cause):
     assert cause in capsys.readouterr().err
 
 
+def test_an_empty_document_is_named(stock_folder, data, capsys):
+    (data / "b.jsonl").write_text(json.dumps({"query": "kiln", "docs": [{"text": " ", "relevant": True}]}))
+    assert train(stock_folder("t5"), data, "out") == 1
+    assert "empty document" in capsys.readouterr().err
+
+
 def test_more_lists_keep_the_earlier_ones(data):
     def draw(count):
         return [one.example for one in draw_lists(Recipe((Source("a.jsonl", count),)), data)]

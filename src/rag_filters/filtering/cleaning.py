@@ -3,8 +3,8 @@
 import re
 import unicodedata
 
-# Lone surrogates, control characters, soft hyphens, zero-width spaces and byte order marks.
-_INVISIBLE = re.compile("[\ud800-\udfff\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u2060\ufeff]")
+# Terminal colours, lone surrogates, control characters, soft hyphens, zero-width spaces and byte order marks.
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\ud800-\udfff\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u2060\ufeff]")
 _QUOTE_MARKS = re.compile(r"^[ \t]*>[> \t]*", re.MULTILINE)
 _BROKEN_WORD = re.compile(r"(?<=[^\W\d_])[-\u2010\u00ad][ \t]*\n\s*(?=[a-z])")
 _SHOUTED_RUN = re.compile(r"\b[A-Z][A-Z']{0,30}(?:[,.:;!?]? [A-Z][A-Z']{0,30}\b){3,}")

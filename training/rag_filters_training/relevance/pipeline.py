@@ -115,7 +115,10 @@ def _identity(base: StoredFilter) -> str:
 
 def _cut(example: Example, cutter: WindowCutter) -> list[list[Window]]:
     query = cutter.fit_query(cutter.vocabulary.encode(clean(example.query)))
-    return [list(cutter.cut(query, clean(passage.heading), clean(passage.text))) for passage in example.passages]
+    documents = [list(cutter.cut(query, clean(passage.heading), clean(passage.text))) for passage in example.passages]
+    if not all(documents):
+        raise ValueError(f"The list for the query {example.query!r} has an empty document. Remove it.")
+    return documents
 
 
 def _calibrate(
