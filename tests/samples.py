@@ -1,5 +1,6 @@
 """Texts that many tests share."""
 
+import json
 import random
 
 Q = "When is the kiln fired?"
@@ -37,3 +38,10 @@ GERMAN = "Der Ofen wird jeden Dienstag gebrannt, und die Stücke müssen vorher 
 def filler(words, seed=0):
     """Unrelated sentences, about so many words of them."""
     return " ".join(random.Random(seed).choices(UNRELATED, k=words // 8))
+
+
+def write_corpus(path):
+    """A summarization corpus with one row for each unrelated sentence."""
+    rows = [{"documents": [f"{text} Yes, {text.lower()}"], "summary": " ".join(text.split()[:3])} for text in UNRELATED]
+    path.write_text("\n".join(map(json.dumps, rows)))
+    return path

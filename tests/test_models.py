@@ -68,7 +68,7 @@ def test_a_failed_save_leaves_the_old_model(tiny, small, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda table: table.update(format_version=2), "Upgrade rag-filters"),
+        (lambda table: table.update(format_version=3), "Upgrade rag-filters"),
         (lambda table: table["query"]["windowing"].update(prompt="{query} {text}"), "fingerprint"),
         (lambda table: table.update(base_revision="0" * 40), "fingerprint"),
         (lambda table: table.pop("summary"), "not a valid settings file"),

@@ -35,7 +35,7 @@ def test_an_installed_copy_runs_with_its_weights(source, tmp_path):
 
     assert str(installed) in run(programs / "python", "-c", "import rag_filters; print(rag_filters)", cwd=tmp_path)
     assert (installed / "rag_filters" / "py.typed").exists()
-    assert (installed / "rag_filters_training" / "recipes" / "step.toml").exists()
+    assert (installed / "rag_filters_training" / "recipes" / "step" / "shipped.toml").exists()
     assert "step" in run(programs / "rag-filters-train", "--help", cwd=tmp_path)
     for model in ("small", "base"):
         output = run(programs / "rag-filters", "filter", Q, "--json", "--model", model, input=HIT, cwd=tmp_path)

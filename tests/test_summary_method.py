@@ -14,7 +14,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 from rag_filters import CrossAttentionFilter
 from rag_filters.filtering.settings import SummarySettings
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.filtering.summary_scorer import group_pieces
+from rag_filters.filtering.summary_inputs import group_pieces
 from rag_filters.models.hub import Hub
 from samples import HIT, MISS, UNRELATED, Q, filler
 

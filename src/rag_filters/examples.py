@@ -1,14 +1,15 @@
 """Labelled examples: a query with the documents retrieved for it, each marked relevant or not."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from rag_filters.passages import Passage
-from rag_filters.textfiles import json_lines, read_text
+from rag_filters.textfiles import csv_rows, json_lines, plain_suffix, read_text
 
-_LABELS = {"true": True, "yes": True, "1": True, "1.0": True, "false": False, "no": False, "0": False, "0.0": False}
+_YES, _NO = ("true", "yes", "y", "1", "1.0"), ("false", "no", "n", "0", "0.0")
+_LABELS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,12 @@ class Example:
         passages = tuple(map(parse_passage, docs, places))
         return cls(query, passages, tuple(map(_label, docs, places)))
 
+    def as_row(self) -> dict[str, Any]:
+        """The JSON object that `parse` reads."""
+        pairs = zip(self.passages, self.relevant, strict=True)
+        docs = [{"text": p.text, **({"title": p.title} if p.title else {}), "relevant": label} for p, label in pairs]
+        return {"query": self.query, "docs": docs}
+
 
 def parse_passage(row: object, where: str) -> Passage:
     """Check a `{"text", "title", "id"}` object, of which only the text is required."""
@@ -52,8 +59,23 @@ def _label(doc: Mapping[str, Any], where: str) -> bool:
 
 
 def read_examples(path: Path) -> list[Example]:
-    """Read a JSONL file of examples, gzipped or not."""
-    examples = [Example.parse(row, where) for where, row in json_lines(read_text(path), str(path))]
+    """Read JSONL with an example on each line, or CSV with a document on each row, gzipped or not."""
+    text = read_text(path)
+    if plain_suffix(path) in (".csv", ".tsv"):
+        examples = _from_table(csv_rows(text, str(path), ("query", "text", "relevant")))
+    else:
+        examples = [Example.parse(row, where) for where, row in json_lines(text, str(path))]
     if not examples:
         raise ValueError(f"{path} holds no examples.")
     return examples
+
+
+def _from_table(rows: Iterable[tuple[str, dict[str, str]]]) -> list[Example]:
+    """Rows with the same query make one list, wherever they stand."""
+    lists: dict[str, list[tuple[Passage, bool]]] = {}
+    for where, row in rows:
+        if not row["query"].strip():
+            raise ValueError(f'{where}: "query" is blank. Repeat the query on each of its rows.')
+        passage = Passage(row["text"].strip(), row.get("title", "").strip() or None)
+        lists.setdefault(" ".join(row["query"].split()), []).append((passage, _label(row, where)))
+    return [Example(query, *zip(*pairs, strict=True)) for query, pairs in lists.items()]

@@ -2,16 +2,15 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-from rag_filters.evaluation.report import Figures
-
 _HEADINGS = {
+    "fpr": "FPR at 95% TPR",
     "auroc": "AUROC",
     "raw_auroc": "AUROC, raw",
     "aupr": "AUPR",
@@ -38,15 +37,25 @@ def print_table(columns: Sequence[Column], rows: Iterable[Sequence[str]]) -> Non
     Console(width=None if sys.stdout.isatty() else 10_000).print(table)
 
 
-def print_figures(labels: Sequence[str], rows: Iterable[tuple[Sequence[str], Figures]]) -> None:
-    """Print evaluation figures in percent, each row behind its labels."""
+def print_figures(
+    labels: Sequence[str],
+    rows: Sequence[tuple[Sequence[str], Mapping[str, float | None]]],
+    intervals: Sequence[Mapping[str, tuple[float, float]]] = (),
+) -> None:
+    """Print evaluation figures in percent, each row behind its labels, and with its intervals if there are any."""
     columns = [Column(label, no_wrap=True) for label in labels]
-    columns += [Column(heading, justify="right", overflow="fold") for heading in _HEADINGS.values()]
-    print_table(columns, ([*names, *(_percent(found[key]) for key in _HEADINGS)] for names, found in rows))
+    keys = [key for key in _HEADINGS if any(key in found for _, found in rows)]
+    columns += [Column(_HEADINGS[key], justify="right", overflow="fold") for key in keys]
+    cells = (
+        [*names, *(_percent(found.get(key), ends.get(key)) for key in keys)]
+        for (names, found), ends in zip(rows, intervals or [{}] * len(rows), strict=True)
+    )
+    print_table(columns, cells)
 
 
-def _percent(share: float | None) -> str:
-    return "-" if share is None else f"{100 * share:.1f}"
+def _percent(share: float | None, ends: tuple[float, float] | None) -> str:
+    interval = f" ({100 * ends[0]:.1f}-{100 * ends[1]:.1f})" if ends else ""
+    return "-" if share is None else f"{100 * share:.1f}{interval}"
 
 
 def print_line(text: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rag_filters.examples import parse_passage
 from rag_filters.passages import Passage
-from rag_filters.textfiles import decode, json_lines, read_text
+from rag_filters.textfiles import decode, json_lines, plain_suffix, read_text
 
 _JSONL = (".jsonl", ".ndjson")
 _SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", *_JSONL)
@@ -22,12 +22,10 @@ def read_documents(paths: Sequence[str]) -> list[tuple[str, Passage]]:
         else:
             for path in _files(Path(name)):
                 text = read_text(path)
-                documents += _from_jsonl(text, str(path)) if _suffix(path) in _JSONL else [(str(path), Passage(text))]
+                documents += (
+                    _from_jsonl(text, str(path)) if plain_suffix(path) in _JSONL else [(str(path), Passage(text))]
+                )
     return documents
-
-
-def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 def _files(path: Path) -> list[Path]:
@@ -37,10 +35,10 @@ def _files(path: Path) -> list[Path]:
         return [path]
     visible = (file for file in path.rglob("*") if not any(p.startswith(".") for p in file.relative_to(path).parts))
     files = sorted(file for file in visible if file.is_file())
-    if skipped := [file for file in files if _suffix(file) not in _SUFFIXES]:
+    if skipped := [file for file in files if plain_suffix(file) not in _SUFFIXES]:
         kinds = ", ".join(_SUFFIXES)
         warnings.warn(f"Skipped {len(skipped)} file(s), such as {skipped[0]}: folders give {kinds}.", stacklevel=1)
-    return [file for file in files if _suffix(file) in _SUFFIXES]
+    return [file for file in files if plain_suffix(file) in _SUFFIXES]
 
 
 def _from_jsonl(text: str, name: str) -> Iterator[tuple[str, Passage]]:

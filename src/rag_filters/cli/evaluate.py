@@ -9,22 +9,18 @@ from typing import Any
 from rag_filters.checks import check_count
 from rag_filters.cli import options
 from rag_filters.cli.display import print_figures, print_json, progress_bar
-from rag_filters.evaluation.report import figures, mean_figures, score_set
+from rag_filters.evaluation.intervals import intervals, mean_resampled, resampled
+from rag_filters.evaluation.report import Figures, figures, mean_figures, score_set
 from rag_filters.examples import read_examples
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument(
-        "files",
-        metavar="FILE",
-        nargs="+",
-        type=Path,
-        help='JSONL, gzipped or not: one {"query", "docs": [{"text", "title", "relevant"}]} a line',
-    )
+    options.add_example_files(parser)
     parser.add_argument(
         "--baseline", action="store_true", help="add the MiniLM cross-encoder, embeddings, BM25, length"
     )
+    parser.add_argument("--intervals", action="store_true", help="add 95%% bootstrap intervals over the queries")
     parser.add_argument("--limit", type=int, metavar="N", help="use the first N queries of each file")
     parser.add_argument("--json", action="store_true", help="print JSON, with figures as shares of 1")
     options.add_selection_options(parser)
@@ -44,13 +40,19 @@ def run(arguments: argparse.Namespace) -> None:
 
         peers = Baselines(options.hub(arguments), arguments.device)
     report: dict[str, Any] = {}
+    resamples: dict[str, list[list[Figures]]] = {}
     with progress_bar() as progress:
         tasks = {name: progress.add_task(name, total=len(examples)) for name, examples in sets.items()}
         for name, examples in sets.items():
             baselines = peers.for_set(examples) if peers else {}
             scored = score_set(examples, document_filter, baselines, selection, partial(progress.advance, tasks[name]))
             report[name] = {"queries": len(examples), "scorers": {n: figures(examples, s) for n, s in scored.items()}}
+            for scorer, one in scored.items() if arguments.intervals else ():
+                resamples.setdefault(scorer, []).append(resampled(examples, one))
+                report[name].setdefault("intervals", {})[scorer] = intervals(resamples[scorer][-1])
     mean = _mean(list(report.values()))
+    if resamples:
+        mean["intervals"] = {scorer: intervals(mean_resampled(some)) for scorer, some in resamples.items()}
     if arguments.json:
         print_json(
             {"model": arguments.model, "relative": selection.get("relative", True), "sets": report, "mean": mean}
@@ -58,12 +60,14 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         shown = [*report.items(), *([("mean", mean)] if len(report) > 1 else [])]
         rows = [((name, str(one["queries"]), k), found) for name, one in shown for k, found in one["scorers"].items()]
-        print_figures(("set", "queries", "scorer"), rows)
+        print_figures(
+            ("set", "queries", "scorer"), rows, [ends for _, one in shown for ends in one.get("intervals", {}).values()]
+        )
 
 
 def _named(paths: Sequence[Path]) -> dict[str, Path]:
     """Name each set after its file, or by its whole path if two would share a name."""
-    short = {path.name.removesuffix(".gz").removesuffix(".jsonl"): path for path in paths}
+    short = {path.name.removesuffix(".gz").removesuffix(".jsonl").removesuffix(".csv"): path for path in paths}
     return short if len(short) == len(paths) else {str(path): path for path in paths}
 
 

@@ -6,21 +6,27 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
+from types import ModuleType
 
-from rag_filters.cli import download, evaluate, filter
+from rag_filters.cli import calibrate, download, evaluate, filter
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `rag-filters`."""
     parser = argparse.ArgumentParser(prog="rag-filters", description="Drop the retrieved documents that do not matter.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('rag-filters')}")
+    add_commands(parser, filter, calibrate, evaluate, download)
+    return run_command(parser, argv)
+
+
+def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
+    """Make a command of each module's name, docstring, `add_arguments` and `run`."""
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (filter, evaluate, download):
+    for command in modules:
         name = command.__name__.rpartition(".")[2]
         subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
-    return run_command(parser, argv)
 
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:

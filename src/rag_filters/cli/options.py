@@ -3,6 +3,7 @@
 import argparse
 import sys
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from rag_filters.filtering.filter import CrossAttentionFilter
@@ -24,10 +25,11 @@ _LOAD_OPTIONS = (
 )
 
 
-def add_source_options(parser: argparse.ArgumentParser, default: str = "base") -> None:
+def add_source_options(parser: argparse.ArgumentParser, default: str | None = "base", required: bool = False) -> None:
     """Which model, and where it may come from."""
     group = parser.add_argument_group("model")
-    group.add_argument("--model", default=default, help="a name, a folder or a hub id (default: %(default)s)")
+    usual = "" if required else f" (default: {default or 'that of the recipe'})"
+    group.add_argument("--model", default=default, required=required, help=f"a name, a folder or a hub id{usual}")
     group.add_argument("--cache-dir", metavar="DIR", help="the Hugging Face cache to use")
     group.add_argument("--local-files-only", action="store_true", help="never use the network")
 
@@ -44,6 +46,12 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--delta", type=float, help="query-free: drop documents with r at or below this")
     group.add_argument("--layer", type=int, help="query-free: the decoder layer to read (-1 is the last)")
     group.add_argument("--ngram", type=int, choices=(1, 2), help="query-free: unigram or bigram p(y)")
+
+
+def add_example_files(parser: argparse.ArgumentParser) -> None:
+    """Files of labelled examples."""
+    formats = 'JSONL of {"query", "docs": [{"text", "title", "relevant"}]}, or CSV with query, text, title, relevant'
+    parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help=formats)
 
 
 def add_selection_options(parser: argparse.ArgumentParser) -> None:

@@ -23,10 +23,8 @@ class Baselines:
 
     def __init__(self, hub: Hub, device: str | None) -> None:
         """Load the two models."""
-        from transformers import AutoModel, AutoModelForSequenceClassification
-
-        self._cross_encoder = _MiniLM(AutoModelForSequenceClassification, CROSS_ENCODER, 512, hub, device)
-        self._embedder = _MiniLM(AutoModel, EMBEDDINGS, 256, hub, device)
+        self.cross_encoder = CrossEncoder(hub, device)
+        self._embed = Embedder(hub, device)
 
     def for_set(self, examples: Sequence[Example]) -> dict[str, Baseline]:
         """Every baseline by name. BM25 takes its word counts from the set's documents."""
@@ -38,16 +36,40 @@ class Baselines:
             "length": lambda example: [float(len(text.split())) for text in _texts(example)],
         }
 
-    def cross_encoder(self, example: Example) -> list[float]:
-        """The logit of each (query, document) pair."""
-        query = drop_invisible(example.query)
-        return [self._cross_encoder(query, text).logits.item() for text in _texts(example)]
-
     def embeddings(self, example: Example) -> list[float]:
         """The cosine of each document's mean state to the query's."""
-        texts = [drop_invisible(example.query), *_texts(example)]
-        vectors = torch.cat([self._embedder(text).last_hidden_state.mean(dim=1) for text in texts])
-        return torch.cosine_similarity(vectors[:1], vectors[1:]).tolist()
+        vectors = self._embed([example.query, *_texts(example)])
+        return (vectors[1:] @ vectors[0]).tolist()
+
+
+class CrossEncoder:
+    """The MiniLM cross-encoder."""
+
+    def __init__(self, hub: Hub, device: str | None) -> None:
+        """Load the model."""
+        from transformers import AutoModelForSequenceClassification
+
+        self._model = _MiniLM(AutoModelForSequenceClassification, CROSS_ENCODER, 512, hub, device)
+
+    def __call__(self, example: Example) -> list[float]:
+        """The logit of each (query, document) pair."""
+        query = drop_invisible(example.query)
+        return [self._model(query, text).logits.item() for text in _texts(example)]
+
+
+class Embedder:
+    """The MiniLM Sentence-BERT model."""
+
+    def __init__(self, hub: Hub, device: str | None) -> None:
+        """Load the model."""
+        from transformers import AutoModel
+
+        self._model = _MiniLM(AutoModel, EMBEDDINGS, 256, hub, device)
+
+    def __call__(self, texts: Sequence[str]) -> torch.Tensor:
+        """Each text's mean state at length 1, shape (texts, width)."""
+        vectors = torch.cat([self._model(drop_invisible(text)).last_hidden_state.mean(dim=1) for text in texts])
+        return torch.nn.functional.normalize(vectors).cpu()
 
 
 class _MiniLM:

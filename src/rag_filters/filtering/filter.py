@@ -1,16 +1,15 @@
 """The filter that users call."""
 
-import math
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rag_filters.checks import check_choice
 from rag_filters.examples import Example
-from rag_filters.filtering.calibration import Calibration, check_enough
+from rag_filters.filtering.calibration import OWN_CUT_OFF, Calibration, CalibrationReport, check_enough
 from rag_filters.filtering.cleaning import clean
 from rag_filters.filtering.results import FilterResult, OnUnscored, Order, ScoredPassage, Selection
 from rag_filters.filtering.scoring import PreparedList
@@ -36,10 +35,11 @@ class CrossAttentionFilter:
     Make one with `from_pretrained`. It never changes, and threads may share it.
     """
 
-    def __init__(self, stored: StoredFilter, runtime: "Runtime") -> None:
+    def __init__(self, stored: StoredFilter, runtime: "Runtime", report: CalibrationReport | None = None) -> None:
         """Join stored settings with their scorers. Not part of the public API."""
         self._stored = stored
         self._runtime = runtime
+        self._report = report
 
     @classmethod
     def from_pretrained(
@@ -93,6 +93,11 @@ class CrossAttentionFilter:
         """The scorer that runs when there is a query."""
         return self._stored.method
 
+    @property
+    def report(self) -> CalibrationReport | None:
+        """On a filter that `calibrate` returned, what its threshold does to the examples."""
+        return self._report
+
     def filter(
         self,
         query: str | None,
@@ -128,7 +133,11 @@ class CrossAttentionFilter:
         return self._filter(requests, Selection(**options))
 
     def calibrate(
-        self, examples: Iterable[Mapping[str, Any] | Example], recall: float = 0.95
+        self,
+        examples: Iterable[Mapping[str, Any] | Example],
+        recall: float = 0.95,
+        *,
+        on_progress: Callable[[], object] | None = None,
     ) -> "CrossAttentionFilter":
         """Make a filter whose threshold keeps, on average, `recall` of the relevant documents of such queries.
 
@@ -136,25 +145,30 @@ class CrossAttentionFilter:
             examples: `{"query": str, "docs": [{"text": str, "title": str (optional), "relevant": bool}]}`, with
                 lists as the retriever returns them. A recall of 0.95 needs 19 with a relevant document.
             recall: The new filter's default target.
+            on_progress: Called after each example is scored.
         """
         Selection(recall=recall)
         parsed = [Example.parse(row, f"Example {number}") for number, row in enumerate(examples, 1)]
-        useful = [example for example in parsed if any(example.relevant)]
-        check_enough(len(useful), recall)
+        check_enough(sum(any(example.relevant) for example in parsed), recall)
         scorer = self._runtime.scorer(self.method)
         lists: dict[bool, list[tuple[list[float], list[bool]]]] = {True: [], False: []}
         unscored = 0
-        for example in useful:
+        for example in parsed:
             prepared = PreparedList(example.query if self.method == "query" else "", example.passages, scorer)
             (raw,) = scorer.raw_scores([prepared.request])
             unscored += len(prepared.unscored)
             for relative, found in lists.items():
                 scored = [passage for passage in prepared.finish(raw, relative) if passage.scored]
                 found.append(([p.score for p in scored], [example.relevant[p.index] for p in scored]))
+            if on_progress:
+                on_progress()
         if unscored:
             warnings.warn(f"The model cannot read {unscored} of the documents, so they were left out.", stacklevel=2)
         new = {calibration_name(self.method, key): Calibration.from_lists(lists[key], recall) for key in lists}
-        return type(self)(replace(self._stored, calibrations={**self._stored.calibrations, **new}), self._runtime)
+        report = CalibrationReport.of(lists[True], recall)
+        return type(self)(
+            replace(self._stored, calibrations={**self._stored.calibrations, **new}), self._runtime, report
+        )
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `from_pretrained` opens. A base model from the hub is named there, not copied."""
@@ -201,14 +215,14 @@ class CrossAttentionFilter:
                 f"recall= needs a calibration, and this model has none for method={method!r}. "
                 "Pass threshold=, or call calibrate() first."
             )
-        return math.nextafter(0.5, 1)  # Strictly above one half, because r = delta is dropped.
+        return OWN_CUT_OFF
 
     def _warn_if_uncalibrated(self) -> None:
-        if self._stored.summary.delta is None and "summary" not in self._stored.calibrations:
+        if not self._stored.summary.tuned and "summary" not in self._stored.calibrations:
             warnings.warn(
                 "This model has no calibration for query-free CODE, which ignores the query. A stock summarizer's "
                 "attention separates documents poorly, and the cut-off is a guess (half of the list's median r). "
-                "Use a summarizer trained among distractors with its delta, or a query with 'base' or 'small'.",
+                "Use 'base' or 'small', or make a model with `rag-filters-train summarizer` and `tune`.",
                 stacklevel=3,
             )
 
@@ -218,11 +232,11 @@ def _override(stored: StoredFilter, overrides: Mapping[str, Any]) -> StoredFilte
     changed = [name for name, value in overrides.items() if value != getattr(stored.summary, name)]
     if not changed:
         return stored
-    tuned = "summary" in stored.calibrations or (stored.summary.delta is not None and "delta" not in overrides)
+    tuned = "summary" in stored.calibrations or (stored.summary.tuned and "delta" not in overrides)
     if tuned:
         warnings.warn(f"Overriding {' and '.join(changed)} sets this model's calibration aside.", stacklevel=3)
     calibrations = {name: value for name, value in stored.calibrations.items() if name != "summary"}
-    summary = replace(replace(stored.summary, delta=None), **overrides)
+    summary = replace(replace(stored.summary, delta=None, delta_share=None), **overrides)
     return replace(stored, summary=summary, calibrations=calibrations)
 
 

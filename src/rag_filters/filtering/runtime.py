@@ -12,6 +12,7 @@ from rag_filters.filtering.scoring import Scorer
 from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.filtering.stored import Method, StoredFilter
 from rag_filters.filtering.summary_scorer import SummaryScorer
+from rag_filters.models.adapters import Adapter
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.encoders import load_encoder
 from rag_filters.models.hub import read_model_type
@@ -47,11 +48,12 @@ class Runtime:
         language_identifier()
         vocabulary = Vocabulary.load(stored.base_folder)
         if method == "summary" or stored.query is None:
-            return SummaryScorer(self._weights(load_summarizer), vocabulary, stored.summary)
+            return SummaryScorer(self._weights(load_summarizer, "summary"), vocabulary, stored.summary)
         step = CrossAttentionStep.from_bytes(stored.step).to(self.device)
-        return QueryScorer(self._weights(load_encoder), step, vocabulary, stored.query)
+        return QueryScorer(self._weights(load_encoder, "query"), step, vocabulary, stored.query)
 
-    def _weights(self, load: Callable[[Path, torch.device, torch.dtype], T]) -> T:
-        folder = self._stored.base_folder
+    def _weights(self, load: Callable[[Path, torch.device, torch.dtype, Adapter | None], T], method: Method) -> T:
+        folder, adapter = self._stored.base_folder, self._stored.adapters.get(method)
         written = max(path.stat().st_mtime_ns for path in folder.glob("model*.safetensors"))
-        return shared((load, folder, written, self.device, self.dtype), lambda: load(folder, self.device, self.dtype))
+        key = (load, folder, written, self.device, self.dtype, adapter and adapter.folder_name)
+        return shared(key, lambda: load(folder, self.device, self.dtype, adapter))

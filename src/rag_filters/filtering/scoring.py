@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple, Protocol
 
 from rag_filters.filtering.cleaning import clean
@@ -30,8 +31,8 @@ class Request(NamedTuple):
     documents: Sequence[Document]
 
 
-class Scorer(Protocol):
-    """Gives documents their raw scores."""
+class TextReader(Protocol):
+    """What a list is prepared for."""
 
     @property
     def vocabulary(self) -> Vocabulary:
@@ -41,6 +42,10 @@ class Scorer(Protocol):
     def settings(self) -> QuerySettings | SummarySettings:
         """The stored settings, which also map raw scores to [0, 1]."""
 
+
+class Scorer(TextReader, Protocol):
+    """Gives documents their raw scores."""
+
     def raw_scores(self, requests: Sequence[Request]) -> list[list[float]]:
         """One score for each document of each request."""
 
@@ -48,7 +53,7 @@ class Scorer(Protocol):
 class PreparedList:
     """One list on its way through a scorer."""
 
-    def __init__(self, query: str, passages: Sequence[Passage], scorer: Scorer) -> None:
+    def __init__(self, query: str, passages: Sequence[Passage], scorer: TextReader) -> None:
         """Clean the list and find what the model can read. `query` is empty for the query-free scorer."""
         self._passages = passages
         self._settings = scorer.settings
@@ -62,8 +67,8 @@ class PreparedList:
             for index, (passage, document) in enumerate(zip(passages, self._documents, strict=True))
             if isinstance(passage, OpaquePassage) or document.text not in readable
         }
-        wanted = (d for index, d in enumerate(self._documents) if _WORD.search(d.text) and index not in self.unscored)
-        self.request = Request(query, list(dict.fromkeys(wanted)))
+        self.scorable = [bool(_WORD.search(d.text)) and i not in self.unscored for i, d in enumerate(self._documents)]
+        self.request = Request(query, list(dict.fromkeys(compress(self._documents, self.scorable))))
 
     def finish(self, raw: Sequence[float], relative: bool) -> tuple[ScoredPassage, ...]:
         """Hand the raw scores of `request` back to the passages."""

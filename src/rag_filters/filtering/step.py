@@ -45,6 +45,9 @@ class CrossAttentionStep(nn.Module):
     before normalisation, with alpha folded in. Others attend over the query's tokens and read a value. The
     query's own tokens also attend to the document, weighted by rarity as beta weights a summary's. One
     linear layer joins the three.
+
+    A gate is a second such step, which tells wholly off-topic text from the rest and lowers only that. Teaching
+    the first step to do so as well would cost it accuracy on the documents that retrievers really return.
     """
 
     mean: Tensor
@@ -57,10 +60,13 @@ class CrossAttentionStep(nn.Module):
     bias: Tensor
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
-        """Take the tensors that `initial` describes."""
+        """Take the tensors that `initial` describes, and those of a gate under `gate.`."""
         super().__init__()
-        for name, tensor in weights.items():
-            self.register_parameter(name, nn.Parameter(tensor, requires_grad=name not in ("mean", "deviation")))
+        for name, tensor in sorted(weights.items()):  # safetensors loads them in no fixed order.
+            if not name.startswith("gate."):
+                self.register_parameter(name, nn.Parameter(tensor, requires_grad=name not in ("mean", "deviation")))
+        gate = {name.removeprefix("gate."): tensor for name, tensor in weights.items() if name.startswith("gate.")}
+        self.gate = CrossAttentionStep(gate) if gate else None
 
     @classmethod
     def initial(cls, mean: Tensor, deviation: Tensor, heads: int) -> "CrossAttentionStep":
@@ -116,7 +122,8 @@ class CrossAttentionStep(nn.Module):
         logits, values = project(batch.query, batch.query_packing, both).chunk(2, dim=-1)
         attention = logits.masked_fill(~batch.query_packing.mask[..., None], -torch.inf).softmax(dim=1)
         heads = torch.cat([attended, (attention * values).sum(dim=1)], dim=1)
-        return heads @ self.head_weights + (batch.matches - 0.4) @ self.match_weights + self.bias
+        logit = heads @ self.head_weights + (batch.matches - 0.4) @ self.match_weights + self.bias
+        return logit if self.gate is None else logit + 2 * functional.logsigmoid(self.gate(batch, dropout))
 
 
 def match_states(query: Tensor, rarity: Tensor, text: Tensor, real: Tensor) -> Tensor:

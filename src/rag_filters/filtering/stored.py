@@ -1,4 +1,4 @@
-"""The saved form of a filter: `rag_filters.json`, the step's weights and, if bundled, the base model."""
+"""The saved form of a filter: `rag_filters.json`, the step's weights, adapters and, if bundled, the base model."""
 
 import hashlib
 import json
@@ -13,9 +13,20 @@ from typing import Any, Literal
 from rag_filters.checks import check_choice
 from rag_filters.filtering.calibration import Calibration
 from rag_filters.filtering.settings import QuerySettings, SummarySettings, Windowing
-from rag_filters.models.hub import BASE_FILES, CARD_FILE, SETTINGS_FILE, STEP_FILES, Hub, check_base, read_json
+from rag_filters.models.adapters import Adapter
+from rag_filters.models.hub import (
+    ADAPTER_CONFIG,
+    ADAPTER_FOLDERS,
+    BASE_FILES,
+    CARD_FILE,
+    SETTINGS_FILE,
+    STEP_FILES,
+    Hub,
+    check_base,
+    read_json,
+)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Method = Literal["query", "summary"]
 
@@ -38,6 +49,7 @@ class StoredFilter:
         summary: The query-free scorer's settings.
         query: The query-focused scorer's settings, if there is a trained step.
         step: That step's weights, as the bytes of a safetensors file.
+        adapters: What each scorer merges into the base model.
         calibrations: By `calibration_name`.
         card: The model card, which carries the weights' licence.
     """
@@ -50,6 +62,7 @@ class StoredFilter:
     summary: SummarySettings = field(default_factory=SummarySettings)
     query: QuerySettings | None = None
     step: bytes = field(default=b"", repr=False)
+    adapters: Mapping[Method, Adapter] = field(default_factory=dict)
     calibrations: Mapping[str, Calibration] = field(default_factory=dict, repr=False)
     card: bytes = field(default=b"", repr=False)
 
@@ -64,12 +77,17 @@ class StoredFilter:
 
     @classmethod
     def open(cls, model: str | os.PathLike[str], hub: Hub) -> "StoredFilter":
-        """Find a saved filter or a stock Hugging Face model, and fetch what it needs. No weights are loaded."""
+        """Find a saved filter, a PEFT folder or a stock model, and fetch what it needs. No weights are loaded."""
         folder = hub.locate(model)
         if (folder / SETTINGS_FILE).exists():
             stored = _read(folder)
             if not stored.bundled:
                 stored = replace(stored, base_folder=hub.fetch(str(stored.base_model), stored.base_revision))
+        elif (folder / ADAPTER_CONFIG).exists() and not (folder / "config.json").exists():
+            adapter = Adapter.read(folder)
+            if not (base := adapter.settings.get("base_model_name_or_path")):
+                raise ValueError(f"{folder / ADAPTER_CONFIG} does not name a base_model_name_or_path.")
+            stored = replace(cls.open(base, hub), adapters={"summary": adapter})
         elif Path(model).expanduser().is_dir():
             stored = cls(folder)
         else:
@@ -77,24 +95,38 @@ class StoredFilter:
         check_base(stored.base_folder, str(model))
         return stored
 
+    def check_target(self, folder: Path) -> None:
+        """Refuse a folder that saving would damage or cannot write to."""
+        copies_base = self.bundled and folder.resolve() != self.base_folder
+        if folder.exists() and not folder.is_dir():
+            raise NotADirectoryError(f"{folder} is a file. A model is saved as a folder.")
+        if copies_base and (folder / "config.json").exists() and not (folder / SETTINGS_FILE).exists():
+            raise FileExistsError(f"{folder} holds another model, which saving would overwrite. Choose a new folder.")
+
     def save(self, folder: Path) -> None:
         """Write a folder. Files are staged first, and the settings, which name the rest, are moved in last."""
         copies_base = self.bundled and folder.resolve() != self.base_folder
-        if copies_base and (folder / "config.json").exists() and not (folder / SETTINGS_FILE).exists():
-            raise FileExistsError(f"{folder} holds another model, which saving would overwrite. Choose a new folder.")
-        contents = {self._step_file: self.step, CARD_FILE: self.card, SETTINGS_FILE: self._settings_json()}
+        self.check_target(folder)
+        contents = {name: data for adapter in self.adapters.values() for name, data in adapter.files.items()}
+        contents |= {self._step_file: self.step, CARD_FILE: self.card, SETTINGS_FILE: self._settings_json()}
         folder.mkdir(parents=True, exist_ok=True)
-        replaced = _matching(folder, STEP_FILES, *(BASE_FILES if copies_base else ()))
+        own = (STEP_FILES, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SETTINGS_FILE).exists() else ()
+        replaced = _matching(folder, *own, *(BASE_FILES if copies_base else ()))
         with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as staging:
-            sources = _matching(self.base_folder, *BASE_FILES) if copies_base else []
-            staged = [shutil.copyfile(source, Path(staging, source.name)) for source in sources]
-            for name, content in contents.items():
+            staged = {}
+            for source in _matching(self.base_folder, *BASE_FILES) if copies_base else []:
+                staged[folder / source.name] = shutil.copyfile(source, Path(staging, source.name))
+            for number, (name, content) in enumerate(contents.items()):
                 if content:
-                    staged.append(Path(staging, name))
-                    staged[-1].write_bytes(content)
-            written = [path.replace(folder / path.name) for path in staged]
-        for path in set(replaced).difference(written):
+                    staged[folder / name] = Path(staging, str(number))
+                    staged[folder / name].write_bytes(content)
+            for target, path in staged.items():
+                target.parent.mkdir(exist_ok=True)
+                path.replace(target)
+        for path in set(replaced).difference(staged):
             path.unlink()
+            if not any(path.parent.iterdir()):
+                path.parent.rmdir()
 
     @property
     def _step_file(self) -> str:
@@ -110,9 +142,10 @@ class StoredFilter:
             "summary": asdict(self.summary),
             "query": self.query and asdict(self.query),
             "step_file": self._step_file if self.step else None,
+            "adapters": {method: adapter.folder_name for method, adapter in self.adapters.items()},
         }
         table["calibrations"] = {
-            name: {"fingerprint": _fingerprint(table, name, self.step), **asdict(calibration)}
+            name: {"fingerprint": _fingerprint(table, name, self), **asdict(calibration)}
             for name, calibration in self.calibrations.items()
         }
         lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in table.items())
@@ -128,7 +161,7 @@ def _read(folder: Path) -> StoredFilter:
             f"{path} has format version {version}, newer than this release's {FORMAT_VERSION}. Upgrade rag-filters."
         )
     try:
-        check_choice("format_version", version, FORMAT_VERSION)
+        check_choice("format_version", version, 1, FORMAT_VERSION)
         step = (folder / table["step_file"]).read_bytes() if table["step_file"] else b""
         query = table["query"]
         stored = StoredFilter(
@@ -137,10 +170,12 @@ def _read(folder: Path) -> StoredFilter:
             summary=SummarySettings(**table["summary"]),
             query=query and QuerySettings(**query | {"windowing": Windowing(**query["windowing"])}),
             step=step,
+            # Format 1 has no adapters.
+            adapters={method: Adapter.read(folder / name) for method, name in table.get("adapters", {}).items()},
             calibrations={name: Calibration(c["scores"], c["recall"]) for name, c in table["calibrations"].items()},
             card=(folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).exists() else b"",
         )
-        stale = [n for n, c in table["calibrations"].items() if c["fingerprint"] != _fingerprint(table, n, step)]
+        stale = [n for n, c in table["calibrations"].items() if c["fingerprint"] != _fingerprint(table, n, stored)]
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a valid settings file ({type(error).__name__}: {error}).") from error
     if stale:
@@ -151,9 +186,12 @@ def _read(folder: Path) -> StoredFilter:
     return stored
 
 
-def _fingerprint(table: Mapping[str, Any], calibration: str, step: bytes) -> str:
+def _fingerprint(table: Mapping[str, Any], calibration: str, stored: StoredFilter) -> str:
     """A digest of what a calibration's scores depend on. It reads the stored JSON, so upgrades cannot change it."""
-    method, weights = ("summary", b"") if calibration == "summary" else ("query", step)
+    method: Method = "summary" if calibration == "summary" else "query"
+    weights = stored.step if method == "query" else b""
+    if adapter := stored.adapters.get(method):
+        weights += adapter.config + adapter.weights
     settings = json.dumps([table["base_model"], table["base_revision"], table[method]], sort_keys=True)
     return hashlib.sha256(settings.encode() + weights).hexdigest()
 

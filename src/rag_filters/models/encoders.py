@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from torch.nn import functional
 
+from rag_filters.models.adapters import Adapter
 from rag_filters.models.packing import Packing
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -41,6 +42,8 @@ class Encoder(ABC):
         self.width: int = config["d_model"]
         self.device = device
         self.dtype = dtype
+        # LoRA factors (A, B, scale) by layer, while they train. A finished adapter is merged into the weights.
+        self.low_rank: dict[str, tuple[Tensor, Tensor, float]] = {}
         self._activation = _ACTIVATIONS[config.get(activation, "relu")]
         found = {short: name for name in weights if (short := _short_name(name))}
         if missing := [name for name in self._weight_names() if name not in found]:
@@ -67,7 +70,11 @@ class Encoder(ABC):
     def _layers(self, ids: Tensor, packing: Packing) -> Iterator[Tensor]: ...
 
     def _linear(self, name: str, x: Tensor) -> Tensor:
-        return functional.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
+        y = functional.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
+        if name in self.low_rank:
+            a, b, scale = self.low_rank[name]
+            y = torch.addmm(y, x @ a.T, b.T, alpha=scale)
+        return y
 
     def _by_head(self, name: str, x: Tensor) -> Tensor:
         return self._linear(name, x).view(len(x), self.heads, -1)
@@ -158,8 +165,8 @@ class BartEncoder(Encoder):
 ENCODERS: dict[str, type[Encoder]] = {"t5": T5Encoder, "bart": BartEncoder}
 
 
-def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype) -> Encoder:
-    """Read the encoder's tensors, and no others, from a Hugging Face folder."""
+def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Encoder:
+    """Read the encoder's tensors, and no others, from a Hugging Face folder, and merge an adapter into them."""
     config = json.loads((folder / "config.json").read_bytes())
     weights: dict[str, Tensor] = {}
     for path in sorted(folder.glob("model*.safetensors")):
@@ -169,6 +176,8 @@ def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype) -> Enco
                 weights |= {name: file.get_tensor(name) for name in names if _short_name(name)}
         except SafetensorError as error:
             raise OSError(f"{path} is damaged ({error}). Delete it and download the model again.") from error
+    if adapter:
+        weights |= adapter.merged(weights, ignored=("decoder.", "lm_head"))
     return ENCODERS[config["model_type"]](config, weights, device, dtype)
 
 

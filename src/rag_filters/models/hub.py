@@ -8,6 +8,9 @@ from typing import Any
 
 SETTINGS_FILE = "rag_filters.json"
 STEP_FILES = "step-*.safetensors"
+ADAPTER_FOLDERS = "adapter-*"
+ADAPTER_CONFIG = "adapter_config.json"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 BASE_FILES = (
     "config.json",
     "generation_config.json",
@@ -55,7 +58,7 @@ class Hub:
             folder = self._snapshot(name, revision, ("config.json", SETTINGS_FILE))
             if not any_type and (folder / "config.json").exists():
                 read_model_type(folder, name)  # Before gigabytes of the wrong model are fetched.
-            files = (*BASE_FILES, SETTINGS_FILE, STEP_FILES, CARD_FILE)
+            files = (*BASE_FILES, SETTINGS_FILE, STEP_FILES, f"*{ADAPTER_CONFIG}", f"*{ADAPTER_WEIGHTS}", CARD_FILE)
             return self._snapshot(name, revision, files)
         except LocalEntryNotFoundError as error:
             cause = "local_files_only is set" if self.local_files_only else "the Hugging Face Hub cannot be reached"

@@ -1,4 +1,4 @@
-"""A whole BART or T5 model: it writes a summary and reports one layer's cross-attention."""
+"""A whole BART or T5 model: it writes a summary and reports its cross-attention."""
 
 import logging
 from collections.abc import Collection, Iterator
@@ -10,19 +10,21 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
+from rag_filters.models.adapters import Adapter
+
 
 class Summarizer:
     """Wraps a Hugging Face sequence-to-sequence model. Threads may share it."""
 
     def __init__(self, model: Any) -> None:
         """Take ownership of a model. Only its decoder needs the slow attention that returns weights."""
-        self._model = model.eval()
-        self._start: list[int] = [model.generation_config.decoder_start_token_id]
+        self.model = model.eval()
+        self.start: list[int] = [model.generation_config.decoder_start_token_id]
         if model.config.model_type == "bart":
-            self._start.append(model.config.bos_token_id)
+            self.start.append(model.config.bos_token_id)
         is_t5 = model.config.model_type == "t5"
         self.depth: int = model.config.num_decoder_layers if is_t5 else model.config.decoder_layers
-        self.positions: int | None = None if is_t5 else model.config.max_position_embeddings
+        self.positions: int = 0 if is_t5 else model.config.max_position_embeddings
         self.task_prefix = "summarize:" if is_t5 else ""
         self.device: torch.device = model.device
         decoder = model.get_decoder()
@@ -31,59 +33,76 @@ class Summarizer:
             if hasattr(module, "config"):
                 module.config = decoder.config
 
-    def attend(self, ids: list[int], layer: int, longest: int, controls: Collection[int]) -> tuple[list[int], Tensor]:
+    def check_layer(self, layer: int) -> None:
+        """Require a decoder layer that exists."""
+        if not -self.depth <= layer < self.depth:
+            raise ValueError(f"layer={layer} does not exist: the decoder has {self.depth} layers.")
+
+    def attend(
+        self, ids: list[int], visible: list[bool], longest: int, controls: Collection[int]
+    ) -> tuple[list[int], Tensor]:
         """Summarize greedily, then feed the summary back once.
 
         Args:
             ids: The encoder's input.
-            layer: The decoder layer to read.
+            visible: Which of its tokens the summary is written from.
             longest: The most tokens to write.
             controls: Control tokens, which are no part of a summary.
 
         Returns:
             The summary's tokens, and the attention with which each was written, averaged over heads:
-            shape (summary tokens, input tokens).
+            shape (layers, summary tokens, input tokens).
         """
-        model = self._model
+        model = self.model
         encoded = model.get_encoder()(input_ids=torch.tensor([ids], device=model.device))
         end = model.config.eos_token_id
         written = model.generate(
             encoder_outputs=encoded,
-            decoder_input_ids=torch.tensor([self._start], device=model.device),
-            attention_mask=torch.ones(1, len(ids), dtype=torch.long, device=model.device),
+            decoder_input_ids=torch.tensor([self.start], device=model.device),
+            attention_mask=torch.tensor([visible], dtype=torch.long, device=model.device),
             do_sample=False,
             num_beams=1,
-            min_length=len(self._start) + 1,
-            max_length=len(self._start) + longest,
+            min_length=len(self.start) + 1,
+            max_length=len(self.start) + longest,
             suppress_tokens=[token for token in controls if token != end],
         )
-        summary = [token for token in written[0, len(self._start) :].tolist() if token != end]
+        summary = [token for token in written[0, len(self.start) :].tolist() if token != end]
         output = model.get_decoder()(
-            input_ids=written[:, : len(self._start) + len(summary) - 1],
+            input_ids=written[:, : len(self.start) + len(summary) - 1],
             encoder_hidden_states=encoded.last_hidden_state,
             output_attentions=True,
             use_cache=False,
         )
-        return summary, output.cross_attentions[layer][0, :, len(self._start) - 1 :].float().mean(dim=0)
+        layers = [layer[0, :, len(self.start) - 1 :].float().mean(dim=0) for layer in output.cross_attentions]
+        return summary, torch.stack(layers)
 
 
-def load_summarizer(folder: Path, device: torch.device, dtype: torch.dtype) -> Summarizer:
-    """Read a Hugging Face folder."""
+def load_summarizer(
+    folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None
+) -> Summarizer:
+    """Read a Hugging Face folder, and merge an adapter into it."""
     from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
     try:
         with quiet_transformers():
             model, report = AutoModelForSeq2SeqLM.from_pretrained(
-                folder, dtype=dtype, use_safetensors=True, local_files_only=True, output_loading_info=True
+                folder,
+                dtype=torch.float32 if adapter else dtype,
+                use_safetensors=True,
+                local_files_only=True,
+                output_loading_info=True,
             )
     except SafetensorError as error:
         raise OSError(f"The weights in {folder} are damaged ({error}). Download the model again.") from error
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"The checkpoint in {folder} lacks {len(missing)} weights, such as {missing[0]!r}.")
+    if adapter:
+        for name, merged in adapter.merged(model.state_dict()).items():
+            model.get_parameter(name).data = merged
     # A checkpoint's own decoding settings (beams, a forced minimum length) must not decide a score.
     tokens = {f"{name}_token_id": getattr(model.generation_config, f"{name}_token_id") for name in _TOKENS}
     model.generation_config = GenerationConfig(**tokens, no_repeat_ngram_size=3)
-    return Summarizer(model.to(device))
+    return Summarizer(model.to(device, dtype))
 
 
 _TOKENS = ("decoder_start", "eos", "pad")

@@ -8,7 +8,8 @@ from random import Random
 
 from rag_filters.examples import Example
 from rag_filters.passages import Passage
-from rag_filters_training.relevance.rewording import keywords, misspell
+from rag_filters_training.relevance.rewording import keywords, misspell, ramble
+from rag_filters_training.relevance.tables import reports
 
 _SMALL_TALK = (
     "hi|hello|hey there|good morning|good evening|howdy|yo|hi again|thanks|thank you so much|many thanks|cheers|"
@@ -109,9 +110,47 @@ def buried(pool: Sequence[Example], random: Random) -> Example:
     return Example(example.query, tuple(map(Passage, texts)), (True, False))
 
 
-GENERATORS: dict[str, Callable[[Sequence[Example], Random], Example]] = {
-    generate.__name__: generate for generate in (small_talk, identifiers, records, off_topic, terse, buried)
-}
+def rambling(pool: Sequence[Example], random: Random) -> Example:
+    """A question in the middle of talk, with its evidence and two of its distractors."""
+    example, evidence = _short_evidence(pool, random)
+    texts = [evidence, *_distractors(example)[:2]]
+    return Example(ramble(example.query, random), tuple(map(Passage, texts)), _first_of(texts))
+
+
+def chunks(pool: Sequence[Example], random: Random) -> Example:
+    """Evidence inside a chunk of up to about 1,024 tokens, and a chunk of distractors alone."""
+    example, evidence = _short_evidence(pool, random)
+    filler = [*_distractors(example), *(_passage(pool, random).text for _ in range(6))]
+    words = " ".join(filler).split()[: random.randint(250, 650)]
+    at = random.choice([0, *(i for i, word in enumerate(words, 1) if word.endswith("."))])
+    texts = [" ".join([*words[:at], evidence, *words[at:]]), " ".join(words[len(words) // 2 :])]
+    return Example(example.query, tuple(map(Passage, texts)), _first_of(texts))
+
+
+def any_size(pool: Sequence[Example], random: Random) -> Example:
+    """From 1 to 20 short documents, of which one is relevant, or all, or none."""
+    example, evidence = _short_evidence(pool, random)
+    size = random.choice((1, 1, 2, 5, 10, 20))
+    kind = random.choice(("one", "all", "none"))
+    if kind == "all":
+        texts = [f"{_sentence(pool, random)} {evidence}" for _ in range(min(size, 4))]
+        return Example(example.query, tuple(map(Passage, texts)), (True,) * len(texts))
+    others = [" ".join(text.split()[:30]) for text in _distractors(example)]
+    others += [_sentence(pool, random) for _ in range(size)]
+    texts = ([evidence, *others] if kind == "one" else others)[:size]
+    return Example(example.query, tuple(map(Passage, texts)), tuple(text == evidence for text in texts))
+
+
+_ALL = (small_talk, identifiers, records, off_topic, terse, buried, rambling, chunks, any_size, reports)
+GENERATORS: dict[str, Callable[[Sequence[Example], Random], Example]] = {one.__name__: one for one in _ALL}
+
+
+def _distractors(example: Example) -> list[str]:
+    return [passage.text for passage, relevant in zip(example.passages, example.relevant, strict=True) if not relevant]
+
+
+def _first_of(texts: Sequence[str]) -> tuple[bool, ...]:
+    return (True, *[False] * (len(texts) - 1))
 
 
 def _character(slot: str, random: Random) -> str:

@@ -1,15 +1,14 @@
 """The settings of one training run, read from a TOML file."""
 
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from rag_filters.checks import check_choice, check_count, check_number
+from rag_filters_training.recipe_files import read_recipe
 from rag_filters_training.relevance.generated import GENERATORS
-
-DEFAULT_RECIPE = Path(__file__).parent.parent / "recipes" / "step.toml"
+from rag_filters_training.relevance.sources import READERS
 
 
 @dataclass(frozen=True)
@@ -21,28 +20,73 @@ class Source:
         lists: How many lists to draw.
         kind: The file's format, or "generated".
         documents: How many documents each list keeps.
+        skip: How many of the file's lists to pass over, so that a second source can take later ones.
+        hard: Whether a list keeps the distractors that share most words with the query, or random ones.
+        soft_labels: Whether the cross-encoder judges the distractors, which nobody else has.
         domain: Sources of one domain are held out together to set the threshold. With none, never held out.
         lends_text: Whether generators may take queries and sentences from this source.
-        margin: How much lower than usual its irrelevant documents must score. For sources where they are wholly
-            off topic: a threshold low enough for weak evidence must still drop them.
+        trains: "step", "gate" or "both". The gate is for sources whose irrelevant documents are wholly off topic:
+            a threshold low enough for weak evidence must still drop them. Relevant documents always train it.
+        margin: How much lower than usual the step must score its irrelevant documents.
     """
 
     name: str
     lists: int
-    kind: Literal["examples", "summaries", "generated"] = "examples"
+    kind: str = "examples"
     documents: int = 4
+    skip: int = 0
+    hard: bool = False
+    soft_labels: bool = False
     domain: str | None = None
     lends_text: bool = False
+    trains: str = "step"
     margin: float = 0.0
 
     def __post_init__(self) -> None:
         """Refuse bad values before any encoding is done."""
-        check_choice("kind", self.kind, "examples", "summaries", "generated")
+        check_choice("kind", self.kind, *READERS, "generated")
         if self.kind == "generated":
             check_choice("A generated source's name", self.name, *GENERATORS)
         check_count("lists", self.lists, 1)
+        check_choice("trains", self.trains, "step", "gate", "both")
+        check_count("skip", self.skip, 0)
         check_count("documents", self.documents, 2)
         check_number("margin", self.margin, 0)
+
+
+@dataclass(frozen=True)
+class Distilling:
+    """How an adapter learns from a teacher.
+
+    Attributes:
+        tokens: The budget. No list is used twice.
+        seed: Decides the lists, their order and the first weights.
+        rank: LoRA's.
+        frozen_share: The share of the encoder's layers, from the bottom, that get no adapter.
+        batch_lists: Lists in a step.
+        learning_rate: The adapter's peak rate.
+        step_learning_rate: The step's.
+        dropout: The share of the states' dimensions that the step does not see.
+        teacher_weight: Of the Huber loss to the teacher's raw scores, beside the loss on the labels.
+    """
+
+    tokens: int = 1_000_000
+    seed: int = 0
+    rank: int = 8
+    frozen_share: float = 0.25
+    batch_lists: int = 4
+    learning_rate: float = 1.5e-3
+    step_learning_rate: float = 3e-4
+    dropout: float = 0.1
+    teacher_weight: float = 0.5
+
+    def __post_init__(self) -> None:
+        """Refuse bad values before any encoding is done."""
+        for name in ("tokens", "rank", "batch_lists"):
+            check_count(name, getattr(self, name), 1)
+        for name in ("frozen_share", "learning_rate", "step_learning_rate", "dropout"):
+            check_number(name, getattr(self, name), 0, 0.9)
+        check_number("teacher_weight", self.teacher_weight, 0)
 
 
 @dataclass(frozen=True)
@@ -59,8 +103,11 @@ class Recipe:
         learning_rate: AdamW's peak rate.
         weight_decay: On the attention vectors alone.
         dropout: The share of the states' dimensions that a batch does not see.
+        relative_weight: The share of a list's best raw score that is taken off each.
+        relative_bounds: That best score is first clamped to this range.
         recall: The default target of the saved filter.
         calibration_lists: The most lists that one domain gives the calibration, so that none dominates it.
+        distilling: The settings of `distil`.
     """
 
     sources: tuple[Source, ...]
@@ -72,8 +119,11 @@ class Recipe:
     learning_rate: float = 3e-3
     weight_decay: float = 5.0
     dropout: float = 0.4
+    relative_weight: float = 0.5
+    relative_bounds: Sequence[float] = (-1.0, 4.0)
     recall: float = 0.95
     calibration_lists: int = 130
+    distilling: Distilling = Distilling()
 
     def __post_init__(self) -> None:
         """Refuse bad values before any encoding is done."""
@@ -81,17 +131,20 @@ class Recipe:
             check_count(name, getattr(self, name), 1)
         for name in ("learning_rate", "recall"):
             check_number(name, getattr(self, name), 0, 1, ends=False)
-        for share in (self.dropout, *self.depths):
-            check_number("dropout and each of depths", share, 0, 1)
+        for share in (self.dropout, self.relative_weight, *self.depths):
+            check_number("dropout, relative_weight and each of depths", share, 0, 1)
+        low, high = self.relative_bounds
+        check_number("The upper of relative_bounds", high, low)
         check_number("weight_decay", self.weight_decay, 0)
         if any(s.kind == "generated" for s in self.sources) and not any(s.lends_text for s in self.sources):
             raise ValueError("Generated sources need text: set lends_text = true on another source.")
 
     @classmethod
-    def read(cls, path: Path) -> "Recipe":
-        """Read a recipe file."""
-        try:
-            table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            return cls(tuple(Source(**source) for source in table.pop("sources", ())), **table)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{path} is not a valid recipe: {error}") from error
+    def read(cls, name: str | Path) -> "Recipe":
+        """Read a shipped recipe by its name, or any other by its path."""
+
+        def build(table: dict[str, Any]) -> "Recipe":
+            sources = tuple(Source(**source) for source in table.pop("sources", ()))
+            return cls(sources, distilling=Distilling(**table.pop("distilling", {})), **table)
+
+        return read_recipe(name, "step", build)

@@ -17,6 +17,26 @@ _REQUESTS = (
     "I was wondering {}, could you check the documents?",
     "Give me the details on {}",
 )
+_HOW_TO = ("{}", "{}", "How does {} work?", "I need help with {}", "Summarize the docs on {}", "Explain {}")
+_SEARCHES = (
+    "{}",
+    "{}",
+    "papers on {}",
+    "What work has been done on {}?",
+    "Is there any research about {}?",
+    "Summarize what is known about {}",
+    "Give me an overview of {}",
+    "Which methods exist for {}?",
+)
+_PREAMBLES = (
+    "Sorry if this has been asked before, I did look but got nowhere.",
+    "So I was talking to a friend at lunch and we could not agree, and now it is bugging me.",
+    "I am new to all this and my manager wants an answer by Friday.",
+    "Bit of background: I am writing a report, it is late, and my notes are a mess.",
+    "Hello, hope you are well. I tried the search box twice and it was no use.",
+    "My colleague used to deal with this but she left last month.",
+)
+_CLOSINGS = ("", "Any pointers welcome.", "No rush, and thanks a lot in advance!", "A short answer is fine, I think.")
 
 
 def keywords(query: str) -> str:
@@ -51,3 +71,23 @@ def reword(query: str, random: Random) -> str:
     if draw < 0.31:
         return random.choice(_REQUESTS).format(bare[:1].lower() + bare[1:])
     return bare.lower() if draw < 0.43 else query
+
+
+def how_to(heading: str, random: Random) -> str:
+    """Put a manual's heading as its reader would."""
+    subject = heading[:1].lower() + heading[1:]
+    if "?" in heading or subject.startswith(("how ", "what ", "why ", "when ")):
+        return heading
+    return f"How do I go about {subject}?" if re.match(r"\w+ing ", subject) else random.choice(_HOW_TO).format(subject)
+
+
+def search_request(summary: str, random: Random) -> tuple[str, str]:
+    """The longest run of content words in a summary, and a search for that subject."""
+    runs = re.split(rf"[,.;:()]|\b(?:{'|'.join(sorted(_FILLERS))})\b", summary.lower())
+    subject = " ".join(max(runs, key=lambda run: len(run.split())).split()[-4:]) or summary
+    return subject, random.choice(_SEARCHES).format(subject)
+
+
+def ramble(query: str, random: Random) -> str:
+    """Bury a query in talk."""
+    return " ".join([*random.sample(_PREAMBLES, random.randint(1, 3)), query, random.choice(_CLOSINGS)]).strip()

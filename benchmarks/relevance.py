@@ -1,0 +1,172 @@
+"""Measure filters beside the MiniLM cross-encoder on the same queries, and print the tables of docs/evaluation.md.
+
+Scores are kept in --cache under a digest of each model, so a killed run resumes and an unchanged model is not rerun.
+"""
+
+import argparse
+import hashlib
+import json
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from statistics import fmean
+
+from rag_filters import CrossAttentionFilter
+from rag_filters.evaluation.baselines import CrossEncoder
+from rag_filters.evaluation.intervals import intervals, mean_resampled, resampled
+from rag_filters.evaluation.report import Figures, ScoredSet, figures, mean_figures
+from rag_filters.examples import Example, read_examples
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters.models.hub import Hub
+
+UNSEEN = ("covidqa", "cranfield", "policyqa", "scifact", "tatqa")
+SETS = (*UNSEEN, "nq", "hotpotqa", "nomiracl")
+PEER = "cross-encoder"
+
+Sets = Mapping[str, Sequence[Example]]
+Run = dict[str, ScoredSet]
+
+
+def cached(folder: Path, scorer: str, example: Example, score: Callable[[Example], list[float]]) -> list[float]:
+    """One list's raw scores. Each depends on its query and document alone, so only new documents are scored."""
+    path = folder / f"{hashlib.sha256(repr((scorer, example.query)).encode()).hexdigest()[:32]}.json"
+    known = json.loads(path.read_text()) if path.exists() else {}
+    keys = {passage: hashlib.sha256(repr(passage).encode()).hexdigest()[:16] for passage in example.passages}
+    if new := [passage for passage, key in keys.items() if key not in known]:
+        known.update(zip(map(keys.get, new), score(Example(example.query, tuple(new), ())), strict=True))
+        path.write_text(json.dumps(known))
+    return [known[keys[passage]] for passage in example.passages]
+
+
+def run_filter(model: str, sets: Sets, cache: Path) -> dict[bool, Run]:
+    """A filter's scores and verdicts at its default threshold, list-relative and not."""
+    loaded, stored = CrossAttentionFilter.from_pretrained(model, dtype="float32"), StoredFilter.open(model, Hub())
+    identity = hashlib.sha256(
+        repr((stored.step, asdict(stored.query), getattr(stored.adapters.get("query"), "weights", ""))).encode()
+    ).hexdigest()
+    runs: dict[bool, Run] = {True: {}, False: {}}
+    for name, examples in sets.items():
+        raw = [cached(cache, identity, e, lambda e: loaded.filter(e.query, e.passages).raw_scores) for e in examples]
+        for relative, run in runs.items():
+            threshold = loaded.filter("?", [], relative=relative).threshold
+            scores = [stored.query.scores(row, relative) for row in raw]
+            # An unscored document has the raw score -100, and is kept.
+            kept = [
+                [s >= threshold or r == -100 for s, r in zip(*pair, strict=True)]
+                for pair in zip(scores, raw, strict=True)
+            ]
+            run[name] = ScoredSet(scores, raw, kept)
+    return runs
+
+
+def run_peer(sets: Sets, cache: Path) -> dict[bool, Run]:
+    """The cross-encoder's scores. List-relative ones have half of the list's best taken off."""
+    judge = CrossEncoder(Hub(), None)
+    raw = {name: [cached(cache, PEER, e, judge) for e in examples] for name, examples in sets.items()}
+    return {
+        relative: {
+            name: ScoredSet([[s - relative * max(row) / 2 for s in row] for row in rows], rows)
+            for name, rows in raw.items()
+        }
+        for relative in (True, False)
+    }
+
+
+def at_recall(peer: Run, sets: Sets, recall: float) -> Run:
+    """The peer at the highest threshold that gives it this mean recall on the unseen sets themselves."""
+    shares = []
+    for name in UNSEEN:
+        useful = [(e, row) for e, row in zip(sets[name], peer[name].scores, strict=True) if any(e.relevant)]
+        for example, row in useful:
+            weight = 1 / (sum(example.relevant) * len(useful) * len(UNSEEN))
+            shares += [(score, weight) for score, label in zip(row, example.relevant, strict=True) if label]
+    for threshold, weight in sorted(shares, reverse=True):  # noqa: B007
+        if (recall := recall - weight) < 1e-9:
+            break
+    return {
+        name: ScoredSet(one.scores, one.raw_scores, [[s >= threshold for s in row] for row in one.scores])
+        for name, one in peer.items()
+    }
+
+
+def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print Markdown."""
+    lines = ("| " + " | ".join(row) + " |" for row in (columns, ["---"] * len(columns), *rows))
+    print(f"### {title}\n\n" + "\n".join(lines) + "\n")
+
+
+def cell(value: float | None, ends: tuple[float, float] | None = None) -> str:
+    """A percentage, with its interval."""
+    return (
+        "-"
+        if value is None
+        else f"{100 * value:.1f}" + (f" ({100 * ends[0]:.1f} to {100 * ends[1]:.1f})" if ends else "")
+    )
+
+
+def print_ranking(runs: Mapping[str, Run], sets: Sets) -> None:
+    """The headline means, and AUROC by set."""
+    found = {scorer: {name: figures(sets[name], run[name]) for name in SETS[:-1]} for scorer, run in runs.items()}
+    drawn = {scorer: {name: resampled(sets[name], run[name]) for name in SETS[:-1]} for scorer, run in runs.items()}
+    means = {scorer: mean_figures([one[name] for name in UNSEEN]) for scorer, one in found.items()}
+    mean_draws = {scorer: mean_resampled([one[name] for name in UNSEEN]) for scorer, one in drawn.items()}
+    rows = []
+    for scorer, mean in means.items():
+        ends = intervals(mean_draws[scorer])
+        leads: list[Figures] = [
+            {"lead": own["auroc"] - peer["auroc"]}
+            for own, peer in zip(mean_draws[scorer], mean_draws[PEER], strict=True)
+        ]
+        lead = "" if scorer == PEER else cell(mean["auroc"] - means[PEER]["auroc"], intervals(leads)["lead"])
+        rows.append(
+            [scorer, *(cell(mean[key], ends[key]) for key in ("auroc", "raw_auroc", "irrelevant_kept_at_95")), lead]
+        )
+    columns = ["Scorer", "AUROC", "AUROC, `relative=False`", "Irrelevant kept at 95% recall", "AUROC lead"]
+    table("Mean of the five unseen domains", columns, rows)
+    by_set = (
+        [name, *(cell(found[s][name]["auroc"], intervals(drawn[s][name])["auroc"]) for s in runs)] for name in SETS[:-1]
+    )
+    table("AUROC by set", ["Set", *runs], by_set)
+
+
+def print_thresholds(title: str, runs: Mapping[str, Run], sets: Sets) -> None:
+    """Recall and what is dropped: each filter at its default threshold, then the peer at the same mean recall."""
+    rows = []
+    for model in (scorer for scorer in runs if scorer != PEER):
+        recall = fmean(figures(sets[name], runs[model][name])["recall"] for name in UNSEEN)
+        for scorer, run in ((model, runs[model]), (f"{PEER}, as {model}", at_recall(runs[PEER], sets, recall))):
+            found = {name: figures(sets[name], run[name]) for name in SETS}
+            shown = [mean_figures([found[name] for name in UNSEEN]), *(found[name] for name in SETS[:-1])]
+            pairs = (f"{cell(one['recall'])} / {cell(one['irrelevant_dropped'])}" for one in shown)
+            rows.append([scorer, *pairs, cell(found["nomiracl"]["empty_lists"])])
+    table(title, ["Scorer", "Unseen mean", *SETS[:-1], "nomiracl, empty"], rows)
+
+
+def add_shared_options(parser: argparse.ArgumentParser) -> None:
+    """The data, the models and the cache."""
+    parser.add_argument("data", type=Path, help="holds relevance/test/NAME.jsonl.gz and relevance/train")
+    parser.add_argument("--models", nargs="+", default=["base", "small"])
+    parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "rag-filters-scores"))
+
+
+def main() -> None:
+    """Run the benchmark."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--queries", type=int, default=100, help="how many of each set's first queries")
+    add_shared_options(parser)
+    arguments = parser.parse_args()
+    arguments.cache.mkdir(parents=True, exist_ok=True)
+    sets = {
+        name: read_examples(arguments.data / f"relevance/test/{name}.jsonl.gz")[: arguments.queries] for name in SETS
+    }
+    both = {model: run_filter(model, sets, arguments.cache) for model in arguments.models}
+    both[PEER] = run_peer(sets, arguments.cache)
+    relative, absolute = ({scorer: runs[key] for scorer, runs in both.items()} for key in (True, False))
+    print_ranking(relative, sets)
+    print_thresholds("Recall / irrelevant dropped, at the default threshold", relative, sets)
+    print_thresholds("The same with `relative=False`", absolute, sets)
+
+
+if __name__ == "__main__":
+    main()

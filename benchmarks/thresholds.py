@@ -1,0 +1,124 @@
+"""Measure how well thresholds hold: under other list shapes, over repeated splits, and from model-made labels."""
+
+import argparse
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+from statistics import fmean
+
+from relevance import UNSEEN, add_shared_options, cell, run_filter, table
+
+from rag_filters import CrossAttentionFilter, Passage
+from rag_filters.evaluation.report import ScoredSet, figures
+from rag_filters.examples import Example, read_examples
+from rag_filters.filtering.calibration import Calibration
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters.models.hub import Hub
+from rag_filters.models.vocabulary import Vocabulary
+from rag_filters_training.cli import main as train
+
+# The recipe draws each file's first lists in this order, so the last ones were never trained on.
+VALIDATION = ("nq", "squad", "selqa_sentences", "medquad", "fm2_claims")
+CHUNK_TOKENS = 1024
+
+
+def validation_lists(data: Path) -> Iterator[Example]:
+    """Ten queries from each of five files, each with one relevant document, which comes first, and 19 others."""
+    for name in VALIDATION:
+        path = f"relevance/train/{name}.jsonl.gz"
+        examples = read_examples(data / path)
+        Random(f"0 {path}").shuffle(examples)
+        spare = [passage for example in examples[-200:-100] for passage in example.passages]
+        for number, example in enumerate([one for one in examples if sum(one.relevant) == 1][-10:]):
+            own = sorted(example.passages, key=lambda p: not example.relevant[example.passages.index(p)])
+            others = [replace(p, text=" ".join(p.text.split()[:40])) for p in Random(number).sample(spare, 20)]
+            yield Example(example.query, tuple([*own, *others][:20]), (True, *[False] * 19))
+
+
+def in_a_chunk(example: Example, vocabulary: Vocabulary) -> Example:
+    """Five documents, with the relevant one at a random place in 1,024 tokens of the list's other text."""
+    evidence, random = example.passages[0], Random(example.query)
+    parts = [evidence.text]
+    for other in example.passages[1:] * 3:
+        if len(vocabulary.encode(" ".join([*parts, other.text]))) <= CHUNK_TOKENS:
+            parts.insert(random.randint(0, len(parts)), other.text)
+    return Example(
+        example.query, (replace(evidence, text=" ".join(parts)), *example.passages[1:5]), example.relevant[:5]
+    )
+
+
+def shapes(arguments: argparse.Namespace) -> None:
+    """Recall at the default threshold as the same queries' lists change shape."""
+    lists = list(validation_lists(arguments.data))
+    vocabulary = Vocabulary.load(StoredFilter.open(arguments.models[0], Hub()).base_folder)
+    sets = {f"{n} documents": [Example(e.query, e.passages[:n], e.relevant[:n]) for e in lists] for n in (1, 5, 20)}
+    sets["5, no titles"] = [
+        replace(e, passages=tuple(Passage(p.text) for p in e.passages)) for e in sets["5 documents"]
+    ]
+    sets["5, in a chunk"] = [in_a_chunk(example, vocabulary) for example in lists]
+    runs = {model: run_filter(model, sets, arguments.cache)[True] for model in arguments.models}
+    rows = ([model, *(cell(figures(sets[name], run[name])["recall"]) for name in sets)] for model, run in runs.items())
+    table("Recall on 50 validation queries", ["Model", *sets], rows)
+
+
+def at(threshold: float, examples: Sequence[Example], scores: Sequence[list[float]]) -> tuple[float, float]:
+    """Recall, and the share of irrelevant documents dropped."""
+    found = figures(examples, ScoredSet([*scores], [*scores], [[s >= threshold for s in row] for row in scores]))
+    return found["recall"], found["irrelevant_dropped"]
+
+
+def splits(arguments: argparse.Namespace) -> None:
+    """Calibrate on half of a set's queries and measure on the other half, 500 times."""
+    sets = {name: read_examples(arguments.data / f"relevance/test/{name}.jsonl.gz")[:100] for name in UNSEEN}
+    run, rows = run_filter(arguments.models[0], sets, arguments.cache)[True], []
+    for target in (0.8, 0.9, 0.95):
+        rows.append([str(target)])
+        for name, examples in sets.items():
+            found = []
+            for seed in range(500):
+                pairs = Random(seed).sample(list(zip(examples, run[name].scores, strict=True)), len(examples))
+                threshold = Calibration.from_lists(((row, e.relevant) for e, row in pairs[:50]), target).threshold()
+                found.append(at(threshold, *zip(*pairs[50:], strict=True)))
+            rows[-1].append(" / ".join(cell(fmean(column)) for column in zip(*found, strict=True)))
+    table(
+        f"Recall / irrelevant dropped after calibrating `{arguments.models[0]}` on 50 queries", ["Target", *sets], rows
+    )
+
+
+def transfer(arguments: argparse.Namespace) -> None:
+    """Calibrate on questions that a model wrote for a set's documents, and measure on the set's real queries."""
+    rows = []
+    for name in arguments.sets:
+        examples = read_examples(arguments.data / f"relevance/test/{name}.jsonl.gz")[:100]
+        labelled = arguments.cache / f"{name}.model-labelled.jsonl"
+        if not labelled.exists():
+            with tempfile.TemporaryDirectory() as folder:
+                corpus = Path(folder, "corpus.jsonl")
+                documents = ({"text": p.text, "title": p.title} for example in examples[:30] for p in example.passages)
+                corpus.write_text("\n".join(map(json.dumps, documents)))
+                train(["label", str(corpus), "--queries=60", f"--out={labelled}"])
+        for model in arguments.models:
+            loaded = CrossAttentionFilter.from_pretrained(model, dtype="float32")
+            thresholds = (one.filter("?", []).threshold for one in (loaded, loaded.calibrate(read_examples(labelled))))
+            scores = run_filter(model, {name: examples}, arguments.cache)[True][name].scores
+            rows.append([name, model, *(" / ".join(map(cell, at(t, examples, scores))) for t in thresholds)])
+    table("Recall / irrelevant dropped on real queries", ["Set", "Model", "Default", "From model-made labels"], rows)
+
+
+def main() -> None:
+    """Run one of the three."""
+    parts = {part.__name__: part for part in (shapes, splits, transfer)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--sets", nargs="+", default=["covidqa", "policyqa"], help="for transfer")
+    add_shared_options(parser)
+    arguments = parser.parse_args()
+    arguments.cache.mkdir(parents=True, exist_ok=True)
+    parts[arguments.part](arguments)
+
+
+if __name__ == "__main__":
+    main()

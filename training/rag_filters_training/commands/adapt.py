@@ -1,0 +1,43 @@
+"""Adapt a filter to your own labelled examples, and calibrate it on them."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from rag_filters.cli import options as model_options
+from rag_filters.cli.display import print_figures, print_line
+from rag_filters.examples import read_examples
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters_training.commands import options
+from rag_filters_training.relevance.recipe import Recipe
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    model_options.add_example_files(parser)
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
+    parser.add_argument("--recall", type=float, help="the share of relevant documents to keep (default: 0.95)")
+    parser.add_argument("--recipe", default="adapt", help="a shipped recipe's name or a TOML file (default: adapt)")
+    options.add_cache_option(parser, "--states", "encoder states")
+    options.add_device_option(parser)
+    model_options.add_source_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
+    recipe = Recipe.read(arguments.recipe)
+    recipe = recipe if arguments.recall is None else replace(recipe, recall=arguments.recall)
+    examples = [example for path in arguments.files for example in read_examples(path)]
+    stored = StoredFilter.open(arguments.model, model_options.hub(arguments))
+    stored.check_target(arguments.out)
+
+    from rag_filters.models.devices import choose_device
+    from rag_filters_training.relevance.adapting import adapt_filter
+
+    with options.workplace(arguments.states) as (cache, track):
+        adapted, report = adapt_filter(stored, examples, recipe, cache, choose_device(arguments.device), track)
+    replace(adapted, method="query").save(arguments.out)
+    print_figures(["on held-out queries"], [([name], found) for name, found in report.items()])
+    if adapted.step == stored.step:
+        print_line("Adapting lowered AUROC, so the filter keeps its weights and was only calibrated.")
+    print_line(f"Saved the filter to {arguments.out}. Pass that folder as the model.")

@@ -1,0 +1,57 @@
+"""Build model-labelled examples from a corpus, to calibrate or adapt on when there are no labels."""
+
+import argparse
+import json
+from pathlib import Path
+
+from rag_filters.checks import check_count
+from rag_filters.cli import options as model_options
+from rag_filters.cli.display import print_line
+from rag_filters.cli.documents import read_documents
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters_training.commands import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.add_argument("paths", metavar="PATH", nargs="+", help="text, Markdown or JSONL files, or folders of them")
+    parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="the JSONL file to write")
+    parser.add_argument("--queries", type=int, default=200, metavar="N", help="how many questions to write (200)")
+    parser.add_argument("--documents", type=int, default=5, metavar="N", help="in each list, as your top k (5)")
+    parser.add_argument("--chunk-words", type=int, default=300, metavar="N", help="cut longer documents (300)")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="decides the passages and the wording")
+    options.add_device_option(parser)
+    model_options.add_source_options(parser, default="google/flan-t5-base")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
+    for name, least in (("queries", 1), ("documents", 2), ("chunk_words", 5)):
+        check_count(f"--{name.replace('_', '-')}", getattr(arguments, name), least)
+    if arguments.out.resolve() in (Path(path).resolve() for path in arguments.paths):
+        raise ValueError(f"--out would overwrite the corpus at {arguments.out}. Choose another file.")
+    documents = [passage for _, passage in read_documents(arguments.paths)]
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+
+    import torch
+
+    from rag_filters.evaluation.baselines import CrossEncoder, Embedder
+    from rag_filters.models.devices import choose_device
+    from rag_filters.models.summarizer import load_summarizer
+    from rag_filters.models.vocabulary import Vocabulary
+    from rag_filters_training.relevance.labelling import QuestionWriter, chunk, label_corpus
+
+    hub, device = model_options.hub(arguments), arguments.device
+    folder = StoredFilter.open(arguments.model, hub).base_folder
+    writer = QuestionWriter(load_summarizer(folder, choose_device(device), torch.float32), Vocabulary.load(folder))
+    models = writer, Embedder(hub, device), CrossEncoder(hub, device)
+    passages = chunk(documents, arguments.chunk_words)
+    with options.workplace(None) as (_, track):
+        examples = label_corpus(passages, arguments.queries, arguments.documents, *models, track, arguments.seed)
+    rows = (json.dumps(example.as_row() | {"labels": "model-labelled"}) + "\n" for example in examples)
+    arguments.out.write_text("".join(rows), encoding="utf-8")
+    print_line(
+        f"Wrote {len(examples)} model-labelled examples on {len(passages)} passages to {arguments.out}, leaving out "
+        f"{arguments.queries - len(examples)} repeated or blank questions. Written questions are easier than real "
+        "ones, so a recall target set on them is no guarantee."
+    )

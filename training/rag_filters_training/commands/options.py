@@ -1,0 +1,85 @@
+"""Flags and plumbing that several training commands share."""
+
+import argparse
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rag_filters.cli.display import progress_bar
+from rag_filters.cli.options import hub
+from rag_filters_training.noise.corpora import Record, read_records
+from rag_filters_training.noise.recipe import CORPORA, NoiseRecipe
+from rag_filters_training.noise.samples import Split, split_records
+from rag_filters_training.progress import Track
+from rag_filters_training.relevance.lists import TrainingList, draw_lists
+from rag_filters_training.relevance.recipe import Recipe
+from rag_filters_training.relevance.soft_labels import soften
+
+
+def add_noise_options(parser: argparse.ArgumentParser) -> None:
+    """The corpus, and the recipe of the paper's method."""
+    rows = 'rows of {"documents", "summary"}, or CNN/DailyMail, SAMSum, Delve or S2ORC as published'
+    parser.add_argument("--data", metavar="FILE", type=Path, required=True, help=rows)
+    parser.add_argument("--validation", metavar="FILE", type=Path, help="held-out rows (default: split from --data)")
+    parser.add_argument("--corpus", choices=CORPORA, help="build samples as the paper does for this corpus")
+    parser.add_argument("--recipe", default="cpu", help="a shipped recipe's name or a TOML file (default: cpu)")
+
+
+def add_test_options(parser: argparse.ArgumentParser, required: bool) -> None:
+    """The corpora of the detection sets."""
+    parser.add_argument("--test", metavar="FILE", type=Path, required=required, help="the rows of the test sets")
+    crossing = "another corpus to take distractors from; adds a set of random words too"
+    parser.add_argument("--other", metavar="FILE", type=Path, action="append", default=[], help=crossing)
+
+
+def add_list_options(parser: argparse.ArgumentParser) -> None:
+    """The training lists of the query-focused scorer, and where the results go."""
+    parser.add_argument("--data", metavar="DIR", type=Path, required=True, help="the folder of the recipe's paths")
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
+    parser.add_argument("--recipe", default="shipped", help="a shipped recipe's name or a TOML file (default: shipped)")
+    add_cache_option(parser, "--states", "encoder states")
+    add_device_option(parser)
+
+
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    """Where the model runs."""
+    parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
+
+
+def add_cache_option(parser: argparse.ArgumentParser, flag: str, what: str) -> None:
+    """A folder for results that a second run reuses."""
+    parser.add_argument(flag, metavar="DIR", type=Path, help=f"keep {what} here, so that a second run reuses them")
+
+
+def noise_inputs(arguments: argparse.Namespace) -> tuple[NoiseRecipe, Split]:
+    """The recipe and the split corpus that the flags name."""
+    recipe = NoiseRecipe.read(arguments.recipe, arguments.corpus)
+    held_out = read_records(arguments.validation) if arguments.validation else []
+    return recipe, split_records(read_records(arguments.data), held_out)
+
+
+def other_corpora(arguments: argparse.Namespace) -> dict[str, list[Record]]:
+    """The cross-domain corpora, by file name."""
+    if len({path.name for path in arguments.other}) < len(arguments.other):
+        raise ValueError("Each --other set is named after its file, so their file names must differ.")
+    return {path.name.removesuffix(".gz").removesuffix(".jsonl"): read_records(path) for path in arguments.other}
+
+
+def list_inputs(arguments: argparse.Namespace, track: Track) -> tuple[Recipe, list[TrainingList]]:
+    """The recipe that the flags name, and its lists with their soft labels."""
+    recipe = Recipe.read(arguments.recipe)
+    lists = draw_lists(recipe, arguments.data)
+    if any(source.soft_labels for source in recipe.sources):
+        from rag_filters.evaluation.baselines import CrossEncoder
+
+        judge = CrossEncoder(hub(arguments), arguments.device)
+        lists = [soften(one, judge, arguments.states) for one in track(lists, "Soft labels")]
+    return recipe, lists
+
+
+@contextmanager
+def workplace(cache: Path | None) -> Iterator[tuple[Path, Track]]:
+    """A cache folder, temporary if none was given, and a progress display."""
+    with tempfile.TemporaryDirectory() as temporary, progress_bar() as progress:
+        yield cache or Path(temporary), lambda items, stage: progress.track(items, description=stage)

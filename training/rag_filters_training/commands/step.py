@@ -1,0 +1,30 @@
+"""Fit the query-focused cross-attention step on a frozen T5 or BART encoder."""
+
+import argparse
+from dataclasses import replace
+
+from rag_filters.cli import options as model_options
+from rag_filters.cli.display import print_figures, print_line
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters_training.commands import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    options.add_list_options(parser)
+    model_options.add_source_options(parser, default="google/flan-t5-base")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
+    from rag_filters.models.devices import choose_device
+    from rag_filters_training.relevance.pipeline import train_filter
+
+    with options.workplace(arguments.states) as (cache, track):
+        recipe, lists = options.list_inputs(arguments, track)
+        base = StoredFilter.open(arguments.model, model_options.hub(arguments))
+        base.check_target(arguments.out)
+        trained, held_out = train_filter(base, lists, recipe, cache, choose_device(arguments.device), track)
+    replace(trained, card=b"").save(arguments.out)
+    print_figures(["held-out domain"], [([domain], found) for domain, found in held_out.items()])
+    print_line(f"Saved the filter to {arguments.out}.")

@@ -1,0 +1,18 @@
+"""Naming a model's weights, so that a cache never gives one model another's results."""
+
+import hashlib
+
+from rag_filters.filtering.stored import Method, StoredFilter
+
+
+def weights_identity(stored: StoredFilter, method: Method | None = None) -> str:
+    """A folder name for the base model, with that scorer's adapter if a method is given."""
+    adapter = stored.adapters.get(method) if method else None
+    suffix = f"-{adapter.folder_name}" if adapter else ""
+    if stored.base_revision:
+        return stored.base_revision + suffix
+    digest = hashlib.sha256()
+    for path in sorted(stored.base_folder.glob("model*.safetensors")):
+        with path.open("rb") as file:
+            digest.update(hashlib.file_digest(file, "sha256").digest())
+    return digest.hexdigest()[:40] + suffix

@@ -1,0 +1,1 @@
+"""The paper's method: noise data, noise training, tuning and its baselines."""

@@ -1,0 +1,70 @@
+"""The paper's experiment: a tuned detector beside its baselines, on in-domain and cross-domain sets."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import fmean, pstdev
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rag_filters.filtering.settings import SummarySettings
+from rag_filters_training.noise.classifiers import Classifier
+from rag_filters_training.noise.measures import detection_figures, rouge
+from rag_filters_training.noise.readings import Reader
+from rag_filters_training.noise.samples import Sample
+from rag_filters_training.noise.tuning import labels, raw_scores
+from rag_filters_training.progress import Track
+
+
+def measure(
+    samples: Sequence[Sample],
+    name: str,
+    reader: Reader,
+    settings: SummarySettings,
+    classifiers: Mapping[str, Sequence[Classifier]],
+    embed: Callable[[Sequence[str]], Tensor],
+    track: Track,
+) -> dict[str, Any]:
+    """Every scorer's figures on one set, the summaries' ROUGE, and sim(C).
+
+    Args:
+        samples: The set.
+        name: Its name, for the progress display.
+        reader: Runs the summarizer.
+        settings: The tuned settings.
+        classifiers: Trained baselines by name, one for each seed.
+        embed: Gives Sentence-BERT vectors of length 1, shape (texts, width).
+        track: Shows progress.
+    """
+    readings = reader.read(samples, track, name)
+    relevant = labels(readings)
+    lists = raw_scores(readings, settings)
+    cosines = [(vectors := embed(sample.documents)) @ vectors.T for sample in track(samples, "Sentence-BERT")]
+    runs: dict[str, list[Any]] = {
+        "CODE": [[score for r in lists for score in settings.scores(r.tolist(), relative=True)]],
+        **{kind: [classify(readings) for classify in seeds] for kind, seeds in classifiers.items()},
+        # A document is as relevant as it is like its nearest neighbour.
+        "Sentence-BERT": [torch.cat([(one - 2 * torch.eye(len(one))).amax(dim=1) for one in cosines])],
+        "length": [_by_length(samples, relevant)],
+    }
+    if settings.delta_share is not None:
+        runs["CODE, raw r"] = [torch.cat(lists)]
+    masks = [torch.tensor(sample.relevant) for sample in samples]
+    written = [reader.encode.vocabulary.decode(one.summary) for one in readings]
+    return {
+        "samples": len(samples),
+        "scorers": {kind: _over_seeds([detection_figures(s, relevant) for s in seeds]) for kind, seeds in runs.items()},
+        "similarity": fmean(one[mask][:, ~mask].mean().item() for one, mask in zip(cosines, masks, strict=True)),
+        **rouge(written, [sample.summary for sample in samples]),
+    }
+
+
+def _by_length(samples: Sequence[Sample], relevant: Sequence[bool]) -> Tensor:
+    """Word counts, signed in whichever way separates this set better: an upper bound on the shortcut."""
+    words = torch.tensor([len(text.split()) for sample in samples for text in sample.documents])
+    return max(words, -words, key=lambda scores: detection_figures(scores, relevant)["auroc"])
+
+
+def _over_seeds(runs: Sequence[Mapping[str, float]]) -> dict[str, float]:
+    means = {name: fmean(run[name] for run in runs) for name in runs[0]}
+    return means | {f"{name}_sd": pstdev(run[name] for run in runs) for name in runs[0] if len(runs) > 1}

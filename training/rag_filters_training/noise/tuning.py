@@ -1,0 +1,102 @@
+"""Choosing alpha, beta and delta from cached attentions. No weights change."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from rag_filters.filtering.calibration import Calibration, check_enough
+from rag_filters.filtering.code import Frequencies, code_scores, ngram_keys
+from rag_filters.filtering.settings import SummarySettings
+from rag_filters.filtering.summary_inputs import membership
+from rag_filters_training.noise.measures import detection_figures
+from rag_filters_training.noise.readings import Reading
+from rag_filters_training.noise.recipe import NoiseRecipe
+
+# With alpha = 0, every document of a sample would get the same score.
+ALPHAS = tuple(step / 10 for step in range(1, 21))
+BETAS = tuple(step / 10 for step in range(21))
+_CAUGHT = 0.95
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The chosen settings and how they were chosen, all on the tuning samples.
+
+    Attributes:
+        settings: With alpha, beta, the n-gram counts and delta.
+        calibration: The relevant documents' scores, which `recall=` needs.
+        grid: The figures at each (alpha, beta).
+        layers: The figures of each decoder layer at the chosen point.
+    """
+
+    settings: SummarySettings
+    calibration: Calibration
+    grid: dict[tuple[float, float], dict[str, float]]
+    layers: list[dict[str, float]]
+
+
+def tune(readings: Sequence[Reading], settings: SummarySettings, recipe: NoiseRecipe) -> Tuning:
+    """Find the point of the lowest FPR at 95% TPR, with AUROC breaking ties, and set delta there."""
+    counts = Counter(key for one in readings for size in (1, 2) for key in ngram_keys(one.summary, size))
+    settings = replace(settings, counts=dict(counts), delta=None, delta_share=None)
+    relevant = labels(readings)
+
+    def pooled(lists: Sequence[Tensor]) -> Tensor:
+        return torch.cat([r / r.amax(dim=-1, keepdim=True) if recipe.delta_from_list else r for r in lists], dim=-1)
+
+    frequencies = Frequencies(settings.counts, settings.ngram)
+    surface = pooled([_surface(one, frequencies, settings.layer) for one in readings]).flatten(0, 1)
+    grid = {point: detection_figures(r, relevant) for point, r in zip(product(ALPHAS, BETAS), surface, strict=True)}
+    alpha, beta = min(grid, key=lambda point: (grid[point]["fpr"], -grid[point]["auroc"]))
+    settings = replace(settings, alpha=alpha, beta=beta)
+
+    lists = raw_scores(readings, settings)
+    distractors = pooled(lists)[~torch.tensor(relevant)].sort().values
+    delta = float(distractors[math.ceil(_CAUGHT * len(distractors) - 1e-9) - 1])
+    settings = replace(settings, delta_share=delta) if recipe.delta_from_list else replace(settings, delta=delta)
+    scores = [
+        [
+            round(score, 6)
+            for score, wanted in zip(settings.scores(r.tolist(), True), one.sample.relevant, strict=True)
+            if wanted
+        ]
+        for r, one in zip(lists, readings, strict=True)
+    ]
+    if recipe.recall:
+        check_enough(len(scores), recipe.recall)
+    by_layer = (raw_scores(readings, replace(settings, layer=layer)) for layer in range(len(readings[0].attention)))
+    layers = [detection_figures(pooled(found), relevant) for found in by_layer]
+    return Tuning(settings, Calibration(scores, recipe.recall or None), grid, layers)
+
+
+def raw_scores(readings: Sequence[Reading], settings: SummarySettings) -> list[Tensor]:
+    """Each sample's r, as the filter computes it."""
+    frequencies = Frequencies(settings.counts, settings.ngram)
+    return [
+        code_scores(
+            one.attention[settings.layer],
+            torch.tensor(frequencies.of(one.summary)),
+            membership(one.sample.owners),
+            settings.alpha,
+            settings.beta,
+        )
+        for one in readings
+    ]
+
+
+def labels(readings: Sequence[Reading]) -> list[bool]:
+    """Whether each document of each sample is relevant."""
+    return [label for one in readings for label in one.sample.relevant]
+
+
+def _surface(reading: Reading, frequencies: Frequencies, layer: int) -> Tensor:
+    """R at every point of the grid, shape (alphas, betas, documents)."""
+    owned = membership(reading.sample.owners).float()
+    means = (reading.attention[layer] ** torch.tensor(ALPHAS)[:, None, None]) @ (owned.T / owned.sum(dim=1))
+    rarity = torch.tensor(frequencies.of(reading.summary)) ** -torch.tensor(BETAS)[:, None]
+    return rarity @ means / len(reading.summary)
