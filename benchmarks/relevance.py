@@ -73,6 +73,13 @@ def run_peer(sets: Sets, cache: Path) -> dict[bool, Run]:
     }
 
 
+def with_our_term(peer: Run, model: str) -> Run:
+    """The peer with a filter's own weight on the list's best, which is the fairer comparison if that is not half."""
+    weight = StoredFilter.open(model, Hub()).query.relative_weight
+    rows = {name: one.raw_scores for name, one in peer.items()}
+    return {name: ScoredSet([[s - weight * max(row) for s in row] for row in raw], raw) for name, raw in rows.items()}
+
+
 def at_recall(peer: Run, sets: Sets, recall: float) -> Run:
     """The peer at the highest threshold that gives it this mean recall on the unseen sets themselves."""
     shares = []
@@ -163,7 +170,7 @@ def main() -> None:
     both = {model: run_filter(model, sets, arguments.cache) for model in arguments.models}
     both[PEER] = run_peer(sets, arguments.cache)
     relative, absolute = ({scorer: runs[key] for scorer, runs in both.items()} for key in (True, False))
-    print_ranking(relative, sets)
+    print_ranking(relative | {f"{PEER}, our weight": with_our_term(relative[PEER], arguments.models[0])}, sets)
     print_thresholds("Recall / irrelevant dropped, at the default threshold", relative, sets)
     print_thresholds("The same with `relative=False`", absolute, sets)
 
