@@ -6,10 +6,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
+from rag_filters.checks import check_number
 from rag_filters.filtering.filter import CrossAttentionFilter
+from rag_filters.filtering.remote import TOKEN_VARIABLE, RemoteFilter
 from rag_filters.filtering.results import FilterResult, OnUnscored, Order, ScoredPassage, Selection
 from rag_filters.filtering.settings import SummarySettings
 from rag_filters.filtering.stored import Method
@@ -34,7 +37,7 @@ _filters: dict[Hashable, tuple[int | None, CrossAttentionFilter]] = {}
 class FilterComponent(BaseModel):
     """The settings of a filter component. `CrossAttentionFilter` describes those that it shares."""
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     model: _Name = "base"
     method: Method | None = None
@@ -47,6 +50,13 @@ class FilterComponent(BaseModel):
     dtype: _Name | None = None
     cache_dir: _Name | None = None
     local_files_only: bool = False
+
+    base_url: str | None = None
+    """The address of `rag-filters serve`. With it, no model is loaded here."""
+    api_key: SecretStr | None = Field(default=None, exclude=True)
+    """The server's token. It is never serialized, and defaults to $RAG_FILTERS_API_KEY."""
+    timeout: float = 60.0
+    """How many seconds to wait for the server."""
 
     recall: float | None = None
     threshold: float | None = None
@@ -67,16 +77,30 @@ class FilterComponent(BaseModel):
     def _check_options(self) -> Self:
         Selection(**self._selection_options())
         SummarySettings(**{name: value for name in _SUMMARY_OPTIONS if (value := getattr(self, name)) is not None})
+        check_number("timeout", self.timeout, 0, ends=False)
+        if self.base_url is not None:
+            address = urlsplit(self.base_url)
+            if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
+                raise ValueError("base_url must look like http://127.0.0.1:8000.")
+            defaults = FilterComponent.model_fields
+            if given := [n for n in _LOAD_OPTIONS if n != "method" and getattr(self, n) != defaults[n].default]:
+                raise ValueError(f"With base_url the server chooses the model, so give {given[0]} to it instead.")
         return self
 
     def warm_up(self) -> None:
-        """Load the model ahead of the first request. No forward pass runs, so a CPU server may fork afterwards."""
-        self._load()
+        """Load the model ahead of the first request. No forward pass runs, so a CPU server may fork afterwards.
+
+        With `base_url`, check that the server is up.
+        """
+        _ = self._load().method
 
     def _selection_options(self) -> dict[str, Any]:
         return {option.name: getattr(self, option.name) for option in fields(Selection)}
 
-    def _load(self) -> CrossAttentionFilter:
+    def _load(self) -> CrossAttentionFilter | RemoteFilter:
+        if self.base_url is not None:
+            token = self.api_key.get_secret_value() if self.api_key else os.environ.get(TOKEN_VARIABLE, "")
+            return RemoteFilter(self.base_url, token.strip(), self.timeout)
         options = {name: getattr(self, name) for name in _LOAD_OPTIONS}
         key = tuple(options.values())
         settings = Path(self.model).expanduser() / SETTINGS_FILE
@@ -101,7 +125,9 @@ class FilterComponent(BaseModel):
         if not (query or "").strip() and (self.method or self._load().method) != "summary":
             raise ValueError("The query is missing or blank. Pass one, or use method='summary', which needs none.")
         try:
-            return self._load().filter(query, passages, **self._selection_options())
+            return self._load().filter(
+                None if self.method == "summary" else query, passages, **self._selection_options()
+            )
         except Exception as error:
             if self.on_error == "raise":
                 raise

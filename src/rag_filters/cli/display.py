@@ -61,6 +61,7 @@ def _percent(share: float | None, ends: tuple[float, float] | None) -> str:
 def print_line(text: str) -> None:
     """Print one line of plain text."""
     sys.stdout.write(printable(text) + "\n")
+    sys.stdout.flush()
 
 
 def print_json(value: object) -> None:

@@ -11,7 +11,8 @@ from rag_filters.checks import check_choice
 from rag_filters.examples import Example
 from rag_filters.filtering.calibration import OWN_CUT_OFF, Calibration, CalibrationReport, check_enough
 from rag_filters.filtering.cleaning import clean
-from rag_filters.filtering.results import FilterResult, OnUnscored, Order, ScoredPassage, Selection
+from rag_filters.filtering.jobs import Job
+from rag_filters.filtering.results import FilterResult, OnUnscored, Order, Selection
 from rag_filters.filtering.scoring import PreparedList
 from rag_filters.filtering.settings import SummarySettings
 from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
@@ -22,9 +23,16 @@ if TYPE_CHECKING:
     import torch
 
     from rag_filters.filtering.runtime import Runtime
+    from rag_filters.models.vocabulary import Vocabulary
 
 MOST_DOCUMENTS = 10_000
 MOST_CHARACTERS = 50 * 2**20
+
+_UNCALIBRATED = (
+    "This model has no calibration for query-free CODE, which ignores the query. A stock summarizer's attention "
+    "separates documents poorly, and the cut-off is a guess (half of the list's median r). Use 'base' or 'small', or "
+    "make a model with `rag-filters-train summarizer` and `tune`."
+)
 
 Texts = Iterable[str | Passage]
 
@@ -84,8 +92,8 @@ class CrossAttentionFilter:
 
         loaded = cls(stored, Runtime(stored, device, dtype))
         loaded._runtime.scorer(stored.method)
-        if stored.method == "summary":
-            loaded._warn_if_uncalibrated()
+        if stored.method == "summary" and loaded._uncalibrated:
+            warnings.warn(_UNCALIBRATED, stacklevel=2)
         return loaded
 
     @property
@@ -174,17 +182,34 @@ class CrossAttentionFilter:
         """Write a folder that `from_pretrained` opens. A base model from the hub is named there, not copied."""
         self._stored.save(Path(folder).expanduser())
 
+    @property
+    def vocabulary(self) -> "Vocabulary":
+        """The model's tokenizer. Not part of the public API."""
+        return self._runtime.scorer(self.method).vocabulary
+
+    def prepare(self, query: str | None, passages: list[Passage], selection: Selection) -> Job:
+        """Check one list and make it ready to score. Not part of the public API."""
+        _check_size([(query, passages)])
+        method = self._method_for(query, passages)
+        threshold = self._threshold(method, selection)
+        # An empty list is no reason to load the other scorer.
+        scorer = self._runtime.scorer(method if passages else self.method)
+        job = Job((method == "query" and query) or "", passages, scorer, threshold, selection)
+        if passages and method != self.method and self._uncalibrated:
+            job.notes.append(_UNCALIBRATED)
+        return job
+
     def _filter(self, requests: Iterable[tuple[str | None, Texts]], selection: Selection) -> list[FilterResult]:
         lists = [(query, as_passages(texts)) for query, texts in requests]
         _check_size(lists)
-        methods = [self._method_for(query, passages) for query, passages in lists]
-        thresholds = {method: self._threshold(method, selection) for method in methods}
-        scored: dict[int, tuple[ScoredPassage, ...]] = {}
-        for method in thresholds:
-            chosen = {i: pair for i, pair in enumerate(lists) if methods[i] == method and pair[1]}
-            if chosen:
-                scored.update(zip(chosen, self._score(method, list(chosen.values()), selection), strict=True))
-        return [FilterResult(scored.get(i, ()), thresholds[method], selection) for i, method in enumerate(methods)]
+        jobs = [self.prepare(query, passages, selection) for query, passages in lists]
+        for note in dict.fromkeys(note for job in jobs for note in job.notes):
+            warnings.warn(note, stacklevel=3)
+        raw: dict[Job, list[float]] = {}
+        for scorer in dict.fromkeys(job.scorer for job in jobs):
+            own = [job for job in jobs if job.scorer is scorer]
+            raw.update(zip(own, scorer.raw_scores([job.request for job in own]), strict=True))
+        return [job.finish(raw[job]) for job in jobs]
 
     def _method_for(self, query: str | None, passages: Sequence[Passage]) -> Method:
         if query is None or self.method == "summary":
@@ -192,18 +217,6 @@ class CrossAttentionFilter:
         if passages and not clean(query):
             raise ValueError("The query is blank. Pass the user's question, or None to filter with no query.")
         return "query"
-
-    def _score(
-        self, method: Method, lists: Sequence[tuple[str | None, list[Passage]]], selection: Selection
-    ) -> list[tuple[ScoredPassage, ...]]:
-        scorer = self._runtime.scorer(method)
-        if method != self.method:
-            self._warn_if_uncalibrated()
-        prepared = [PreparedList((method == "query" and query) or "", passages, scorer) for query, passages in lists]
-        for one in prepared:
-            _report_unscored(one, selection.on_unscored)
-        raw = scorer.raw_scores([one.request for one in prepared])
-        return [one.finish(scores, selection.relative) for one, scores in zip(prepared, raw, strict=True)]
 
     def _threshold(self, method: Method, selection: Selection) -> float:
         if selection.threshold is not None:
@@ -217,14 +230,9 @@ class CrossAttentionFilter:
             )
         return OWN_CUT_OFF
 
-    def _warn_if_uncalibrated(self) -> None:
-        if not self._stored.summary.tuned and "summary" not in self._stored.calibrations:
-            warnings.warn(
-                "This model has no calibration for query-free CODE, which ignores the query. A stock summarizer's "
-                "attention separates documents poorly, and the cut-off is a guess (half of the list's median r). "
-                "Use 'base' or 'small', or make a model with `rag-filters-train summarizer` and `tune`.",
-                stacklevel=3,
-            )
+    @property
+    def _uncalibrated(self) -> bool:
+        return not self._stored.summary.tuned and "summary" not in self._stored.calibrations
 
 
 def _override(stored: StoredFilter, overrides: Mapping[str, Any]) -> StoredFilter:
@@ -240,28 +248,19 @@ def _override(stored: StoredFilter, overrides: Mapping[str, Any]) -> StoredFilte
     return replace(stored, summary=summary, calibrations=calibrations)
 
 
+def check_document_count(documents: int) -> None:
+    """Refuse more documents than one call takes."""
+    if documents > MOST_DOCUMENTS:
+        raise ValueError(f"Got {documents:,} documents, and the limit is {MOST_DOCUMENTS:,} a call. Split the list.")
+
+
 def _check_size(lists: Sequence[tuple[str | None, list[Passage]]]) -> None:
     for query, _ in lists:
         if not isinstance(query, str | None):
             raise TypeError(f"query must be a string or None, got {type(query).__name__}.")
-    documents = sum(len(passages) for _, passages in lists)
-    if documents > MOST_DOCUMENTS:
-        raise ValueError(f"Got {documents:,} documents, and the limit is {MOST_DOCUMENTS:,} a call. Split the list.")
+    check_document_count(sum(len(passages) for _, passages in lists))
     size = sum(len(query or "") + sum(len(p.text) + len(p.heading) for p in passages) for query, passages in lists)
     if size > MOST_CHARACTERS:
         raise ValueError(
             f"Got {size:,} characters, and the limit is 50 MB ({MOST_CHARACTERS:,} characters) a call. Split the list."
         )
-
-
-def _report_unscored(prepared: PreparedList, action: OnUnscored) -> None:
-    if not prepared.unscored:
-        return
-    if prepared.query_is_readable:
-        what = f"{len(prepared.unscored)} of the documents (the first is at index {min(prepared.unscored)})"
-    else:
-        what = "the query"
-    problem = f"The model cannot read {what}: it reads English text only."
-    if action == "raise":
-        raise ValueError(f"{problem} Pass on_unscored='keep' or 'drop' to carry on with unscored documents.")
-    warnings.warn(f"{problem} Unscored documents are {'kept' if action == 'keep' else 'dropped'}.", stacklevel=5)

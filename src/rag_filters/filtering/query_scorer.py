@@ -1,7 +1,6 @@
 """Query-focused CODE: encode each (query, window) on its own, and score it with the trained step."""
 
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -33,17 +32,26 @@ class QueryScorer:
         self._step = step
         self._cutter = WindowCutter(vocabulary, settings.windowing)
 
-    def raw_scores(self, requests: Sequence[Request]) -> list[list[float]]:
+    def notes(self, request: Request) -> list[str]:
+        """Say so if the query is too long to be read whole."""
+        whole = self.vocabulary.encode(request.query) if request.documents else []
+        if (used := len(self._cutter.fit_query(whole))) == len(whole):
+            return []
+        return [f"The query has {len(whole):,} tokens: only its first {used // 2} and its last {used // 2} were used."]
+
+    def raw_scores(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[float]]:
         """Score every list. Only one batch of windows exists at a time, and the host waits for the device once."""
         owners: list[tuple[int, int]] = []
         outputs: list[Tensor] = []
         batch: list[Window] = []
         for owner, window in self._windows(requests):
             if batch and _cost([*batch, window]) > self.batch_tokens:
+                check()
                 outputs += self._run(batch)
                 batch = []
             owners.append(owner)
             batch.append(window)
+        check()
         logits = torch.cat(outputs + self._run(batch)).tolist() if batch else []
         found: list[list[list[float]]] = [[[] for _ in request.documents] for request in requests]
         for (request, document), logit in zip(owners, logits, strict=True):
@@ -52,22 +60,11 @@ class QueryScorer:
 
     def _windows(self, requests: Sequence[Request]) -> Iterator[tuple[tuple[int, int], Window]]:
         for number, (query, documents) in enumerate(requests):
-            ids = self._query_ids(query) if documents else []
+            ids = self._cutter.fit_query(self.vocabulary.encode(query)) if documents else []
             # Batches do not depend on the input's order, so neither does their rounding.
             for index, document in sorted(enumerate(documents), key=lambda item: (len(item[1].text), item[1])):
                 for window in self._cutter.cut(ids, *document):
                     yield (number, index), window
-
-    def _query_ids(self, query: str) -> list[int]:
-        whole = self.vocabulary.encode(query)
-        used = self._cutter.fit_query(whole)
-        if len(used) < len(whole):
-            half = len(used) // 2
-            warnings.warn(
-                f"The query has {len(whole):,} tokens: only its first {half} and its last {half} were used.",
-                stacklevel=2,
-            )
-        return used
 
     def _run(self, batch: list[Window]) -> list[Tensor]:
         """Score a batch. If memory runs out, halve it, and keep later batches that small."""

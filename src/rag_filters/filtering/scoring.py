@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import NamedTuple, Protocol
 
@@ -46,8 +46,14 @@ class TextReader(Protocol):
 class Scorer(TextReader, Protocol):
     """Gives documents their raw scores."""
 
-    def raw_scores(self, requests: Sequence[Request]) -> list[list[float]]:
-        """One score for each document of each request."""
+    batch_tokens: int
+    """About how many tokens are worth scoring at once."""
+
+    def notes(self, request: Request) -> list[str]:
+        """What the caller should know about how this request will be read."""
+
+    def raw_scores(self, requests: Sequence[Request], check: Callable[[], None] = ...) -> list[list[float]]:
+        """One score for each document of each request. `check` runs before each forward pass, and may raise."""
 
 
 class PreparedList:

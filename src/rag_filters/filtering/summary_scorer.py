@@ -1,6 +1,6 @@
 """Query-free CODE: summarize the documents together, and see which of them the summary attends to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -22,26 +22,32 @@ class SummaryScorer:
         summarizer.check_layer(settings.layer)
         self.vocabulary = vocabulary
         self.settings = settings
+        self.batch_tokens = 1  # Lists share no forward pass.
         self._summarizer = summarizer
         self._frequencies = Frequencies(settings.counts, settings.ngram)
         self._layout = InputLayout(vocabulary, settings, summarizer.task_prefix, summarizer.positions)
 
-    def raw_scores(self, requests: Sequence[Request]) -> list[list[float]]:
-        """The r of every document of every list."""
-        return [self._score(request.documents) if request.documents else [] for request in requests]
+    def notes(self, request: Request) -> list[str]:
+        """Nothing is ever left out."""
+        return []
 
-    def _score(self, documents: Sequence[Document]) -> list[float]:
+    def raw_scores(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[float]]:
+        """The r of every document of every list."""
+        return [self._score(request.documents, check) if request.documents else [] for request in requests]
+
+    def _score(self, documents: Sequence[Document], check: Callable[[], None]) -> list[float]:
         texts = (f"{heading}: {text}" if heading else text for heading, text in documents)
         tokens = [torch.tensor(self.vocabulary.encode(text), dtype=torch.int32) for text in texts]
         groups = group_pieces(tokens, self._layout.room, len(self._layout.separator))
-        scores = torch.cat([self._score_group(group) for group in groups]).tolist()
+        scores = torch.cat([self._score_group(group, check) for group in groups]).tolist()
         # r is a mean over a document's tokens, so its pieces count by their length.
         totals = [0.0] * len(documents)
         for piece, score in zip((piece for group in groups for piece in group), scores, strict=True):
             totals[piece.document] += score * len(piece.ids) / len(tokens[piece.document])
         return totals
 
-    def _score_group(self, group: Sequence[Piece]) -> Tensor:
+    def _score_group(self, group: Sequence[Piece], check: Callable[[], None]) -> Tensor:
+        check()
         settings = self.settings
         ids, owners = self._layout.join([piece.ids.tolist() for piece in group])
         visible = self._layout.written_from(ids, owners)

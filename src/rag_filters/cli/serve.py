@@ -1,0 +1,52 @@
+"""Filter for many apps over HTTP, from one process."""
+
+import argparse
+import os
+import socket
+import warnings
+from dataclasses import fields
+from importlib.util import find_spec
+from ipaddress import ip_address
+
+from rag_filters.checks import check_number
+from rag_filters.cli import options
+from rag_filters.cli.display import print_line
+from rag_filters.filtering.remote import TOKEN_VARIABLE
+from rag_filters.serving.limits import Limits
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
+    parser.add_argument("--port", type=int, default=8000, help="0 takes any free one (default: %(default)s)")
+    parser.add_argument("--api-key", help=f"the bearer token that clients must send (default: ${TOKEN_VARIABLE})")
+    meanings = ("the largest body, in bytes", "the most tokens in a request", "the most requests in hand at once")
+    for limit, meaning in zip(fields(Limits), meanings, strict=True):
+        flag = f"--{limit.name.replace('_', '-')}"
+        parser.add_argument(flag, type=int, metavar="N", default=limit.default, help=f"{meaning} (%(default)s)")
+    options.add_model_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
+    limits = Limits(**{limit.name: getattr(arguments, limit.name) for limit in fields(Limits)})
+    check_number("--port", arguments.port, 0, 65535)
+    token = os.environ.get(TOKEN_VARIABLE) if arguments.api_key is None else arguments.api_key
+    if token is not None and not token.strip():
+        raise ValueError(f"The token is blank. Give one, or leave out --api-key and ${TOKEN_VARIABLE}.")
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise OSError("Serving needs its extra: pip install 'rag-filters[serve]'")
+
+    import uvicorn
+
+    from rag_filters.serving.app import create_app
+
+    family = socket.AF_INET6 if ":" in arguments.host else socket.AF_INET
+    # Bound first, so that a port in use is reported before the model loads.
+    with socket.create_server((arguments.host, arguments.port), family=family) as listener:
+        host, port, *_ = listener.getsockname()
+        if not token and not ip_address(host).is_loopback:
+            warnings.warn(f"Anyone who can reach {host} may use this server. Set ${TOKEN_VARIABLE}.", stacklevel=1)
+        app = create_app(options.load_filter(arguments), limits, token and token.strip())
+        print_line(f"Serving {arguments.model} at http://{f'[{host}]' if ':' in host else host}:{port}")
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
