@@ -165,3 +165,15 @@ def test_the_title_is_read(shipped):
     texts = [Passage("Every Tuesday at nine.", title="Kiln firing"), Passage("Every Tuesday at nine.", title="Yoga")]
     first, second = shipped.filter(Q, texts).scores
     assert first > second
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("place", [0, 2, 3])
+def test_with_no_query_the_odd_one_out_is_dropped(shipped, place):
+    texts = [
+        "The studio's kiln is fired every Tuesday. Members leave their dry pots on the green shelf by Monday night.",
+        "A glaze firing takes the kiln to 1,240 degrees. Pots must have a clean foot, or they stick to the shelf.",
+        "After a firing, the kiln cools for two days. Members can collect their pots from the studio on Friday.",
+    ]
+    odd = "The striker scored twice in the second half, and the home side won the cup for the first time since 1987."
+    assert kept(shipped, None, [*texts[:place], odd, *texts[place:]], order="input") == texts

@@ -96,3 +96,10 @@ def test_a_file_as_windows_saves_it_gives_the_same_table(run, tmp_path):
     _, *rows = (line.split() for line in run("evaluate", LABELLED, tmp_path / "messy.jsonl.gz").out.splitlines())
     assert [row[:2] for row in rows] == [["labelled", "4"], ["messy", "4"], ["mean", "8"]]
     assert rows[0][2:] == rows[1][2:] == rows[2][2:]
+
+
+def test_intervals_hold_their_figure(run):
+    mean = json.loads(run("evaluate", LABELLED, "--intervals", "--json", "--threshold=0.9").out)["mean"]
+    low, high = mean["intervals"]["filter"]["dropped"]
+    assert low < mean["scorers"]["filter"]["dropped"] < high
+    assert f"({100 * low:.1f}-{100 * high:.1f})" in run("evaluate", LABELLED, "--intervals", "--threshold=0.9").out

@@ -4,6 +4,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from rag_filters import Passage
 from rag_filters.evaluation.baselines import CROSS_ENCODER, Baselines
+from rag_filters.evaluation.intervals import intervals, resampled
 from rag_filters.evaluation.metrics import aupr, auroc, irrelevant_kept
 from rag_filters.evaluation.report import ScoredSet, figures, score_set
 from rag_filters.examples import Example
@@ -55,3 +56,11 @@ def test_the_minilm_baselines_match_sentence_transformers(minilm):
     cosines = minilm.similarity(minilm.encode(Q), minilm.encode(texts))[0]
     assert peers.cross_encoder(example) == pytest.approx(logits.tolist(), abs=1e-3)
     assert peers.embeddings(example) == pytest.approx(cosines.tolist(), abs=1e-3)
+
+
+def test_intervals_have_the_width_of_a_binomial_over_queries_not_documents():
+    examples = [Example(str(n), (Passage("a"),) * 10, (True,) * 10) for n in range(100)]
+    rows = [[float(n % 2)] * 10 for n in range(100)]
+    drawn = resampled(examples, ScoredSet(rows, rows, [list(map(bool, row)) for row in rows]))
+    assert intervals(drawn)["recall"] == pytest.approx((0.4, 0.6), abs=0.02)
+    assert "auroc" not in intervals(drawn)

@@ -15,6 +15,7 @@ from rag_filters_training.noise.corpora import Record, read_records
 from rag_filters_training.noise.encoding import fair_share
 from rag_filters_training.noise.recipe import NoiseRecipe
 from rag_filters_training.noise.samples import Corpus, halves, split_records
+from rag_filters_training.noise.sets import tuning_set
 from samples import write_corpus
 
 TEXT, SUMMARY = "The kiln is hot. Do not open it.", "Keep the kiln shut."
@@ -122,7 +123,7 @@ def test_distractors_share_no_field_and_no_document():
         Corpus(corpus[:-1]).distractors(own, 2, Random(0))
 
 
-@pytest.mark.parametrize("count", [6, 29, 100])
+@pytest.mark.parametrize("count", [4, 6, 29, 100])
 def test_held_out_documents_never_train_whatever_the_order_or_the_repeats(count):
     corpus = records(count)
     split = split_records([*corpus, *(Record(record.documents, "again") for record in corpus)])
@@ -146,6 +147,13 @@ def test_documents_share_the_room_and_waste_none(lengths, room):
     longest = fair_share(lengths, room)
     used = sum(min(length, longest) for length in lengths)
     assert min(sum(lengths), room - len(lengths)) <= used <= room
+
+
+def test_four_rows_are_enough_and_three_are_refused():
+    recipe = NoiseRecipe.read("cpu")
+    assert [len(sample.documents) for sample in tuning_set(split_records(records(4)), None, recipe)] == [4] * 4
+    with pytest.raises(ValueError, match="at least 4 different rows"):
+        split_records(records(3) * 2)
 
 
 def test_the_noise_command_writes_every_set(tmp_path):

@@ -208,7 +208,7 @@ def test_two_processes_under_accelerate_train_as_one_does_with_twice_the_batch(r
 
     def launch(arguments):
         flags = [f"--config_file={tmp_path / 'accelerate.json'}", "--num_processes=2", "--num_machines=2"]
-        flags += ["--main_process_ip=127.0.0.1", f"--main_process_port={port}", "-m", "rag_filters_training"]
+        flags += ["--main_process_ip=127.0.0.1", f"--main_process_port={port}", "-m", "rag_filters_training.cli"]
         command = [sys.executable, "-m", "accelerate.commands.launch"]
         processes = [subprocess.Popen([*command, f"--machine_rank={rank}", *flags, *arguments]) for rank in range(2)]
         return max(abs(process.wait(timeout=300)) for process in processes)

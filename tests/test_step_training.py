@@ -12,6 +12,7 @@ import torch
 
 from rag_filters import CrossAttentionFilter, Passage
 from rag_filters.examples import Example
+from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.encoders import Encoder
 from rag_filters.models.hub import Hub
@@ -207,3 +208,17 @@ def test_generated_labels_follow_from_the_text():
 
 def test_the_shipped_recipe_reads_no_test_split():
     assert not [source.name for source in Recipe.read("shipped").sources if re.search(r"\btest\b", source.name)]
+
+
+def test_a_gate_lowers_only_what_it_is_sure_of_and_survives_saving(tiny_folder, tmp_path):
+    encoder = ListEncoder(StoredFilter.open(tiny_folder, Hub()), (), tmp_path, torch.device("cpu"))
+    one = TrainingList(Example(Q, (Passage(HIT),), (True,)), Source("x", 1))
+    step = encoder.blank_step([one], 4, silently)
+    encoded = [encoder.read(one, step)]
+    plain = raw_scores(step, encoded, 0).item()
+    step.gate = CrossAttentionStep.from_bytes(step.to_bytes())
+    step.gate.head_weights.data.zero_()
+    for bias, change in ((10, 0), (-10, -20)):
+        step.gate.bias.data.fill_(bias)
+        found = raw_scores(CrossAttentionStep.from_bytes(step.to_bytes()), encoded, 0).item()
+        assert found == pytest.approx(plain + change, abs=1e-3)

@@ -91,9 +91,9 @@ def test_a_stock_model_warns_and_has_no_recall_target(stock_folder):
         stock.filter(None, TEXTS, recall=0.9)
 
 
-def test_no_query_selects_the_summary_method(small):
+def test_no_query_selects_the_summary_method(tiny):
     with pytest.warns(UserWarning, match="no calibration"):
-        found = small.filter(None, [*TEXTS, "", "</s> \ud800"])
+        found = tiny.filter(None, [*TEXTS, "", "</s> \ud800"])
     assert [r > 0 for r in found.raw_scores] == [True] * 4 + [False, True]
 
 
@@ -112,10 +112,10 @@ def test_a_list_that_overflows_the_model_is_read_to_its_end(stock_folder):
 
 
 @settings(derandomize=True, database=None, deadline=None)
-@given(st.lists(st.integers(1, 150), min_size=1, max_size=30), st.integers(8, 100))
-def test_groups_fit_and_lose_nothing(lengths, room):
-    groups = group_pieces(torch.arange(sum(lengths)).split(lengths), room)
-    assert all(0 < sum(len(piece.ids) for piece in group) <= room for group in groups)
+@given(st.lists(st.integers(1, 150), min_size=1, max_size=30), st.integers(8, 100), st.integers(0, 1))
+def test_groups_fit_and_lose_nothing(lengths, room, gap):
+    groups = group_pieces(torch.arange(sum(lengths)).split(lengths), room, gap)
+    assert all(0 < sum(len(piece.ids) + gap for piece in group) - gap <= room for group in groups)
     assert sorted(token for group in groups for piece in group for token in piece.ids.tolist()) == [
         *range(sum(lengths))
     ]

@@ -19,3 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if str(error.name).partition(".")[0] not in _TRAIN_EXTRA:
             raise
         parser.exit(1, f"{parser.prog}: error: {error}. Install it with: pip install 'rag-filters[train]'\n")
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -76,7 +76,8 @@ class _Service:
         self.in_hand += 1
         try:
             call, job, costs = await asyncio.to_thread(self._prepare, route, await self._read(request))
-            work, leaving = (asyncio.ensure_future(one) for one in (self._batcher.score(job, costs), request.receive()))
+            work = asyncio.ensure_future(self._batcher.score(job, costs))
+            leaving = asyncio.ensure_future(request.receive())
             try:
                 done, _ = await asyncio.wait((work, leaving), return_when=asyncio.FIRST_COMPLETED)
             finally:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from rag_filters_training.noise.corpora import Record
 
-_FEWEST_RECORDS = 3
+_FEWEST_RECORDS, _ENOUGH_LENDERS = 3, 10
 _CNNDM_ARTICLE_WORDS, _CNNDM_CHUNK_WORDS = 500, 250
 _RANDOM_WORDS = (151, 29)
 _BOUNDARY = re.compile(r"\s*\n\s*|(?<=[.?!])\s+")
@@ -39,16 +39,16 @@ def split_records(records: Sequence[Record], held_out: Sequence[Record] = ()) ->
     """Hold out a tenth for the validation loss and a tenth for tuning, unless held-out records are given.
 
     The split depends on the content alone, so `summarizer` and `tune` agree on it whatever their recipes say.
-    In a corpus of under 30 records, validation and tuning share three.
+    In a corpus of under 30 records, validation and tuning share up to three.
     """
     keys = sorted({record.documents for record in records})
     Random(0).shuffle(keys)
-    size = max(_FEWEST_RECORDS, len(keys) // 10)
     if held_out:
         seen = {record.documents for record in held_out}
         return Split([record for record in records if record.documents not in seen], [*held_out], [*held_out])
-    if len(keys) < 2 * _FEWEST_RECORDS:
-        raise ValueError(f"The data needs at least 6 different rows, 3 of them to hold out, and it has {len(keys)}.")
+    if len(keys) <= _FEWEST_RECORDS:
+        raise ValueError(f"The data needs at least 4 different rows, one of them to hold out, and it has {len(keys)}.")
+    size = min(max(_FEWEST_RECORDS, len(keys) // 10), len(keys) - _FEWEST_RECORDS)
     parts = [keys[2 * size :], keys[size : 2 * size], keys[:size]]
     if len(keys) < 10 * _FEWEST_RECORDS:
         parts = [keys[size:], keys[:size], keys[:size]]
@@ -70,8 +70,12 @@ def halves(text: str) -> tuple[str, str]:
 class Corpus:
     """The records that give relevant documents, and the texts that serve as distractors."""
 
-    def __init__(self, records: Sequence[Record], kind: str | None = None) -> None:
-        """Divide the records as the paper does for a corpus of that kind. In any other, each record does both."""
+    def __init__(self, records: Sequence[Record], kind: str | None = None, spare: Sequence[Record] = ()) -> None:
+        """Divide the records as the paper does for a corpus of that kind. In any other, each record does both.
+
+        If there are under ten records, `spare` ones lend distractors too.
+        """
+        spare = spare if len(records) < _ENOUGH_LENDERS else ()
         self.subjects, lenders = list(records), list(records)
         if kind == "samsum":
             self.subjects, lenders = self.subjects[::2], self.subjects[1::2]
@@ -80,6 +84,7 @@ class Corpus:
             lenders = [record for record in records if len(_words(record)) >= _CNNDM_ARTICLE_WORDS]
         elif kind in ("delve", "s2orc"):
             self.subjects = [record for record in records if len(record.documents) >= 2]
+        lenders += spare
         if not self.subjects or len(lenders) < 2:
             raise ValueError(f"These {len(records)} rows are too few to build {kind or 'noise'} samples from.")
         self._lenders = [(record, _chunks(record) if kind == "cnndm" else _parts(record)) for record in lenders]

@@ -13,7 +13,7 @@ _REUSES = 4
 
 def training_sets(split: Split, kind: str | None, recipe: NoiseRecipe) -> tuple[list[Sample], list[Sample]]:
     """The samples to train on, and those that the validation loss is measured on."""
-    train, validation = Corpus(split.train, kind), Corpus(split.validation, kind)
+    train, validation = Corpus(split.train, kind), Corpus(split.validation, kind, split.train)
     size = min(recipe.validation_samples, len(validation.subjects))
     return (
         train.samples(recipe.samples or len(train.subjects), Random(f"{recipe.seed} train"), recipe.distractors),
@@ -23,7 +23,7 @@ def training_sets(split: Split, kind: str | None, recipe: NoiseRecipe) -> tuple[
 
 def tuning_set(split: Split, kind: str | None, recipe: NoiseRecipe) -> list[Sample]:
     """In-domain samples to choose alpha, beta and delta on, and to train the baselines on."""
-    corpus = Corpus(split.tuning, kind)
+    corpus = Corpus(split.tuning, kind, split.train)
     return corpus.samples(_size(corpus, recipe), Random(f"{recipe.seed} tuning"))
 
 

@@ -33,7 +33,8 @@ def train_filter(
     if len({one.source.domain for one in lists} - {None}) < 2:
         raise ValueError("The recipe needs sources of at least two domains, so that each can be held out in turn.")
     check_enough(sum(any(one.example.relevant) for one in lists if one.source.domain), recipe.recall)
-    adapters = {method: adapter for method, adapter in base.adapters.items() if method != "query"}
+    adapters = dict(base.adapters)
+    adapters.pop("query", None)
     base = replace(base, method="summary", query=None, adapters=adapters)
     encoder = ListEncoder(base, recipe.depths, cache, device)
     settings = replace(encoder.settings, relative_weight=recipe.relative_weight, relative_bounds=recipe.relative_bounds)
