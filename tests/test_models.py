@@ -176,3 +176,11 @@ def test_a_format_1_folder_keeps_its_scores_and_thresholds():
     result = opened.filter(Q, [HIT, MISS])
     assert result.raw_scores == pytest.approx([3.0641, -8.0533], abs=1e-3)
     assert (result.threshold, opened.filter(Q, [], relative=False).threshold) == (0.041014, 0.057341)
+
+
+def test_a_format_2_folder_keeps_its_scores_and_thresholds():
+    opened = load(Path(__file__).parent / "stored" / "format-2", device="cpu", dtype="float32")
+    asked, free = opened.filter(Q, [HIT, MISS]), opened.filter(None, [HIT, MISS, "The kiln cools for two days."])
+    assert asked.raw_scores == pytest.approx([4.3827, -10.6217], abs=1e-3)
+    assert free.scores == pytest.approx([0.8955, 0.8207, 0.878], abs=1e-3)
+    assert (asked.threshold, free.threshold) == (0.101882, 0.307098)
