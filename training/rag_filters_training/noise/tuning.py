@@ -41,7 +41,10 @@ class Tuning:
 
 
 def tune(readings: Sequence[Reading], settings: SummarySettings, recipe: NoiseRecipe) -> Tuning:
-    """Find the point of the lowest FPR at 95% TPR, with AUROC breaking ties, and set delta there."""
+    """Find the point of the lowest FPR at 95% TPR, with AUROC breaking ties, and set delta there.
+
+    A filter whose default is a recall target works at the other end of the curve, so it is tuned at that end.
+    """
     counts = Counter(key for one in readings for size in (1, 2) for key in ngram_keys(one.summary, size))
     settings = replace(settings, counts=dict(counts), delta=None, delta_share=None)
     relevant = labels(readings)
@@ -52,7 +55,8 @@ def tune(readings: Sequence[Reading], settings: SummarySettings, recipe: NoiseRe
     frequencies = Frequencies(settings.counts, settings.ngram)
     surface = pooled([_surface(one, frequencies, settings.layer) for one in readings]).flatten(0, 1)
     grid = {point: detection_figures(r, relevant) for point, r in zip(product(ALPHAS, BETAS), surface, strict=True)}
-    alpha, beta = min(grid, key=lambda point: (grid[point]["fpr"], -grid[point]["auroc"]))
+    cost = "irrelevant_kept_at_95" if recipe.recall else "fpr"
+    alpha, beta = min(grid, key=lambda point: (grid[point][cost], -grid[point]["auroc"]))
     settings = replace(settings, alpha=alpha, beta=beta)
 
     lists = raw_scores(readings, settings)
