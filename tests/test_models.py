@@ -13,7 +13,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from rag_filters import CrossAttentionFilter
+from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.devices import choose_device, choose_dtype
+from rag_filters.models.hub import Hub
 from samples import HIT, MISS, Q
 
 load = CrossAttentionFilter.from_pretrained
@@ -29,7 +31,9 @@ def edit_settings(folder, change):
 def test_a_saved_filter_gives_the_same_results(small, tmp_path):
     small.save_pretrained(tmp_path / "new" / "model")
     assert load(tmp_path / "new" / "model", device="cpu", dtype="fp32").filter(Q, [HIT]) == small.filter(Q, [HIT])
-    assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < 2**20
+    shipped = StoredFilter.open("small", Hub())
+    own = len(shipped.step) + sum(len(adapter.weights) for adapter in shipped.adapters.values())
+    assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < own + 2**18
 
 
 def test_a_local_base_model_is_bundled(tiny, tiny_folder, tmp_path):
@@ -54,7 +58,7 @@ def test_saving_refuses_to_overwrite_someone_elses_model(tiny, stock_folder):
 
 def test_a_failed_save_leaves_the_old_model(tiny, small, tmp_path, monkeypatch):
     small.save_pretrained(tmp_path)
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
     def full_disk(*_):
         raise OSError("No space left on device")
@@ -62,7 +66,7 @@ def test_a_failed_save_leaves_the_old_model(tiny, small, tmp_path, monkeypatch):
     monkeypatch.setattr(Path, "write_bytes", full_disk)
     with pytest.raises(OSError, match="No space"):
         tiny.save_pretrained(tmp_path)
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
 
 
 @pytest.mark.parametrize(

@@ -124,7 +124,7 @@ def test_adapting_learns_the_users_idea_of_relevance(small, tmp_path):
     assert adapted.filter(Q, [MISS]).kept == []
 
 
-def test_an_adaptation_that_does_harm_is_not_kept(small, tmp_path, capsys):
+def test_an_adaptation_that_does_not_help_is_not_kept(small, tmp_path, capsys):
     (tmp_path / "wild.toml").write_text(
         "learning_rate = 0.5\nweight_decay = 2.0\nbatch_lists = 1\nrecall = 0.8\ndropout = 0.99"
     )

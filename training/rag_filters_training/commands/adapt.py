@@ -39,5 +39,5 @@ def run(arguments: argparse.Namespace) -> None:
     replace(adapted, method="query").save(arguments.out)
     print_figures(["on held-out queries"], [([name], found) for name, found in report.items()])
     if adapted.step == stored.step:
-        print_line("Adapting lowered AUROC, so the filter keeps its weights and was only calibrated.")
+        print_line("Adapting did not raise AUROC, so the filter keeps its weights and was only calibrated.")
     print_line(f"Saved the filter to {arguments.out}. Pass that folder as the model.")

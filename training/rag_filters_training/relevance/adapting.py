@@ -29,7 +29,7 @@ def adapt_filter(
     """Go on training the step, and calibrate it on scores from five folds of held-out queries.
 
     Returns:
-        The adapted filter, and the held-out figures "before" and "after". If AUROC falls, the filter keeps the
+        The adapted filter, and the held-out figures "before" and "after". Unless AUROC rises, the filter keeps the
         step that it had, and is only calibrated.
     """
     if stored.query is None:
@@ -51,7 +51,7 @@ def adapt_filter(
     rows = {"before": score(start, encoded, settings), "after": [row for part in folds.values() for row in part]}
     found = {name: calibrations(some, settings, recipe.recall) for name, some in rows.items()}
     report = {name: held_out_figures(some, settings, found[name]) for name, some in rows.items()}
-    if (report["after"]["auroc"] or 0) < (report["before"]["auroc"] or 0):
+    if (report["after"]["auroc"] or 0) <= (report["before"]["auroc"] or 0):
         return replace(stored, calibrations={**stored.calibrations, **found["before"]}), report
     step = train(encoded).to_bytes()
     return replace(stored, step=step, calibrations={**stored.calibrations, **found["after"]}), report
