@@ -1,6 +1,7 @@
 """`summarizer`, `tune` and `detect`."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -210,7 +211,12 @@ def test_two_processes_under_accelerate_train_as_one_does_with_twice_the_batch(r
         flags = [f"--config_file={tmp_path / 'accelerate.json'}", "--num_processes=2", "--num_machines=2"]
         flags += ["--main_process_ip=127.0.0.1", f"--main_process_port={port}", "-m", "rag_filters_training.cli"]
         command = [sys.executable, "-m", "accelerate.commands.launch"]
-        processes = [subprocess.Popen([*command, f"--machine_rank={rank}", *flags, *arguments]) for rank in range(2)]
+        processes = []
+        for rank in range(2):
+            # On a CPU, accelerate leaves these to MPI.
+            ranks = {"WORLD_SIZE": "2", "RANK": str(rank), "LOCAL_RANK": str(rank), "LOCAL_WORLD_SIZE": "2"}
+            whole = [*command, f"--machine_rank={rank}", *flags, *arguments]
+            processes.append(subprocess.Popen(whole, env=os.environ | ranks))
         return max(abs(process.wait(timeout=300)) for process in processes)
 
     two = weights(run("summarizer", stock_folder("t5"), "two", "--cpu", recipe="dropout = false", call=launch))
