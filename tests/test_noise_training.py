@@ -131,6 +131,12 @@ def test_the_filter_repeats_what_tuning_found(run, stock_folder, tmp_path, recip
     assert (folder / "tuning.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_tuning_reads_summaries_of_the_length_that_it_saves(run, stock_folder):
+    settings = StoredFilter.open(run("tune", stock_folder("bart"), "out", "--summary-tokens=1"), Hub()).summary
+    assert settings.summary_tokens == 1
+    assert sum(count for key, count in settings.counts.items() if " " not in key) == 10
+
+
 def test_tuning_again_reads_the_cached_attentions(run, stock_folder, tmp_path, monkeypatch):
     cache = f"--attentions={tmp_path / 'cache'}"
     first = run("tune", stock_folder("bart"), "first", cache)

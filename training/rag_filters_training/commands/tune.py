@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rag_filters_training.noise.tuning import tune
 
     with options.workplace(arguments.attentions) as (cache, track):
-        reader = Reader(stored, choose_device(arguments.device), cache)
+        reader = Reader(replace(stored, summary=settings), choose_device(arguments.device), cache)
         reader.summarizer.check_layer(settings.layer)
         tuning = tune(reader.read(samples, track, "Summarizing"), settings, recipe)
     chosen = tuning.settings
