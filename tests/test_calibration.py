@@ -56,3 +56,8 @@ def test_unreadable_examples_do_not_count(tiny):
 def test_a_bad_example_is_named(tiny):
     with pytest.raises(ValueError, match=r'Example 2, document 1: "relevant"'):
         tiny.calibrate([EXAMPLES[0], {"query": Q, "docs": [{"text": MISS}]}])
+
+
+def test_calibrating_warns_of_a_query_that_is_cut(tiny):
+    with pytest.warns(UserWarning, match="first 64 and its last 64"):
+        tiny.calibrate([example(f"{Q} " * 20, PAIRS[0][1])], recall=0.5)

@@ -163,6 +163,8 @@ class CrossAttentionFilter:
         unscored = 0
         for example in parsed:
             prepared = PreparedList(example.query if self.method == "query" else "", example.passages, scorer)
+            for note in scorer.notes(prepared.request):
+                warnings.warn(note, stacklevel=2)
             (raw,) = scorer.raw_scores([prepared.request])
             unscored += len(prepared.unscored)
             for relative, found in lists.items():
