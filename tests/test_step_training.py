@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import re
 import tarfile
 from dataclasses import replace
@@ -20,7 +21,7 @@ from rag_filters_training.cli import main
 from rag_filters_training.progress import silently
 from rag_filters_training.relevance import distilling, held_out, pipeline
 from rag_filters_training.relevance.encoding import ListEncoder
-from rag_filters_training.relevance.fitting import raw_scores
+from rag_filters_training.relevance.fitting import list_loss, raw_scores
 from rag_filters_training.relevance.generated import GENERATORS, identifiers
 from rag_filters_training.relevance.lists import TrainingList, draw_lists
 from rag_filters_training.relevance.recipe import Recipe, Source
@@ -222,3 +223,8 @@ def test_a_gate_lowers_only_what_it_is_sure_of_and_survives_saving(tiny_folder, 
         step.gate.bias.data.fill_(bias)
         found = raw_scores(CrossAttentionStep.from_bytes(step.to_bytes()), encoded, 0).item()
         assert found == pytest.approx(plain + change, abs=1e-3)
+
+
+def test_an_undecided_list_costs_ln_2_in_each_of_the_two_losses():
+    one = TrainingList(Example(Q, (Passage(HIT), Passage(MISS)), (True, False)), Source("x", 1))
+    assert round(list_loss(torch.zeros(2), [one]).item() / math.log(2), 3) == 2.0

@@ -5,9 +5,9 @@ import hashlib
 from rag_filters.filtering.stored import Method, StoredFilter
 
 
-def weights_identity(stored: StoredFilter, method: Method | None = None) -> str:
-    """A folder name for the base model, with that scorer's adapter if a method is given."""
-    adapter = stored.adapters.get(method) if method else None
+def weights_identity(stored: StoredFilter, method: Method) -> str:
+    """A folder name for the base model, with that scorer's adapter if it has one."""
+    adapter = stored.adapters.get(method)
     suffix = f"-{adapter.folder_name}" if adapter else ""
     if stored.base_revision:
         return stored.base_revision + suffix

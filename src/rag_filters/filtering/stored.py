@@ -97,15 +97,14 @@ class StoredFilter:
 
     def check_target(self, folder: Path) -> None:
         """Refuse a folder that saving would damage or cannot write to."""
-        copies_base = self.bundled and folder.resolve() != self.base_folder
         if folder.exists() and not folder.is_dir():
             raise NotADirectoryError(f"{folder} is a file. A model is saved as a folder.")
-        if copies_base and (folder / "config.json").exists() and not (folder / SETTINGS_FILE).exists():
+        if self._copies_base(folder) and (folder / "config.json").exists() and not (folder / SETTINGS_FILE).exists():
             raise FileExistsError(f"{folder} holds another model, which saving would overwrite. Choose a new folder.")
 
     def save(self, folder: Path) -> None:
         """Write a folder. Files are staged first, and the settings, which name the rest, are moved in last."""
-        copies_base = self.bundled and folder.resolve() != self.base_folder
+        copies_base = self._copies_base(folder)
         self.check_target(folder)
         contents = {name: data for adapter in self.adapters.values() for name, data in adapter.files.items()}
         contents |= {self._step_file: self.step, CARD_FILE: self.card, SETTINGS_FILE: self._settings_json()}
@@ -127,6 +126,9 @@ class StoredFilter:
             path.unlink()
             if not any(path.parent.iterdir()):
                 path.parent.rmdir()
+
+    def _copies_base(self, folder: Path) -> bool:
+        return self.bundled and folder.resolve() != self.base_folder
 
     @property
     def _step_file(self) -> str:

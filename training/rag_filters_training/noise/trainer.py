@@ -69,7 +69,7 @@ def train_summarizer(
     trainer.train(resume_from_checkpoint=str(whole[-1]) if whole else None)
     if not trainer.is_world_process_zero():
         return None
-    losses = {row["step"]: row["eval_loss"] for row in trainer.state.log_history if "eval_loss" in row}
+    losses = _validation_losses(trainer.state)
     best = min(losses, key=losses.__getitem__)
     _finished(base, work / f"checkpoint-{best}", settings, recipe).save(out)
     shutil.rmtree(work)
@@ -147,11 +147,15 @@ class _Checkpoints(TrainerCallback):
         if not state.is_world_process_zero:
             return
         Path(args.output_dir, f"checkpoint-{state.global_step}", _COMPLETE).touch()
-        losses = {row["step"]: row["eval_loss"] for row in state.log_history if "eval_loss" in row}
+        losses = _validation_losses(state)
         wanted = {state.global_step, min(losses, key=losses.__getitem__, default=0)}
         for folder in Path(args.output_dir).glob("checkpoint-*"):
             if _step_of(folder) not in wanted:
                 shutil.rmtree(folder)
+
+
+def _validation_losses(state: Any) -> dict[int, float]:
+    return {row["step"]: row["eval_loss"] for row in state.log_history if "eval_loss" in row}
 
 
 def _step_of(checkpoint: Path) -> int:
