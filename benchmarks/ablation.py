@@ -43,7 +43,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of the recipe's paths")
     parser.add_argument("--states", type=Path, required=True, help="the cache that `rag-filters-train step` filled")
     parser.add_argument("--model", default="google/flan-t5-base")
-    parser.set_defaults(recipe="shipped", cache_dir=None, local_files_only=False, device="cpu")
+    parser.set_defaults(recipe="shipped", share=1.0, cache_dir=None, local_files_only=False, device="cpu")
     arguments = parser.parse_args()
     recipe, lists = list_inputs(arguments, silently)
     stored = StoredFilter.open(arguments.model, Hub())

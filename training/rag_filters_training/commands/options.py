@@ -38,6 +38,7 @@ def add_list_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", metavar="DIR", type=Path, required=True, help="the folder of the recipe's paths")
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
     parser.add_argument("--recipe", default="shipped", help="a shipped recipe's name or a TOML file (default: shipped)")
+    parser.add_argument("--share", type=float, default=1.0, help="draw this share of each source's lists (default: 1)")
     add_cache_option(parser, "--states", "encoder states")
     add_device_option(parser)
 
@@ -68,7 +69,7 @@ def other_corpora(arguments: argparse.Namespace) -> dict[str, list[Record]]:
 
 def list_inputs(arguments: argparse.Namespace, track: Track) -> tuple[Recipe, list[TrainingList]]:
     """The recipe that the flags name, and its lists with their soft labels."""
-    recipe = Recipe.read(arguments.recipe)
+    recipe = Recipe.read(arguments.recipe).scaled(arguments.share)
     lists = draw_lists(recipe, arguments.data)
     if any(source.soft_labels for source in recipe.sources):
         from rag_filters.evaluation.baselines import CrossEncoder

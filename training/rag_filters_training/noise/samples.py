@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rag_filters_training.noise.corpora import Record
 
 _FEWEST_RECORDS, _ENOUGH_LENDERS = 3, 10
-_CNNDM_ARTICLE_WORDS, _CNNDM_CHUNK_WORDS = 500, 250
+_CNNDM_ARTICLE_WORDS, _CNNDM_CHUNK_WORDS, _CNNDM_SHORTEST_CHUNK = 500, 250, 150
 _RANDOM_WORDS = (151, 29)
 _BOUNDARY = re.compile(r"\s*\n\s*|(?<=[.?!])\s+")
 
@@ -142,5 +142,12 @@ def _parts(record: Record) -> tuple[str, ...]:
 
 
 def _chunks(record: Record) -> tuple[str, ...]:
-    words, size = _words(record), _CNNDM_CHUNK_WORDS
-    return tuple(" ".join(words[start : start + size]) for start in range(0, len(words) - size + 1, size))
+    """Runs of whole sentences of about 250 words. One fixed size, or a cut mid-sentence, would give them away."""
+    chunks: list[list[str]] = [[]]
+    for sentence in map(str.split, _BOUNDARY.split(" ".join(record.documents))):
+        if chunks[-1] and len(chunks[-1]) + len(sentence) / 2 > _CNNDM_CHUNK_WORDS:
+            chunks.append([])
+        chunks[-1] += sentence
+    if len(chunks) > 1 and len(chunks[-1]) < _CNNDM_SHORTEST_CHUNK:
+        chunks.pop()
+    return tuple(map(" ".join, chunks))

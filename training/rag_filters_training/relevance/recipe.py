@@ -1,7 +1,8 @@
 """The settings of one training run, read from a TOML file."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -138,6 +139,12 @@ class Recipe:
         check_number("weight_decay", self.weight_decay, 0)
         if any(s.kind == "generated" for s in self.sources) and not any(s.lends_text for s in self.sources):
             raise ValueError("Generated sources need text: set lends_text = true on another source.")
+
+    def scaled(self, share: float) -> "Recipe":
+        """A smaller run over the same sources. It makes more passes, so that the step still converges."""
+        check_number("--share", share, 0.01, 1)
+        sources = tuple(replace(source, lists=math.ceil(source.lists * share)) for source in self.sources)
+        return replace(self, sources=sources, epochs=round(self.epochs / math.sqrt(share)))
 
     @classmethod
     def read(cls, name: str | Path) -> "Recipe":
