@@ -23,7 +23,9 @@ def batches(monkeypatch):
 
 
 def test_the_public_names():
-    assert rag_filters.__all__ == ["CrossAttentionFilter", "FilterResult", "Passage", "ScoredPassage"]
+    assert rag_filters.__all__ == (
+        "Citation CrossAttentionFilter FilterResult HQFSSummarizer Passage ScoredPassage Summary SummarySentence".split()
+    )
 
 
 def test_importing_loads_no_framework():

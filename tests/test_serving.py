@@ -17,9 +17,8 @@ import uvicorn
 from langchain_core.documents import Document
 from llama_index.core.schema import ImageNode, NodeWithScore, TextNode
 
-from rag_filters import CrossAttentionFilter
+from rag_filters import CrossAttentionFilter, remote
 from rag_filters.cli.main import main
-from rag_filters.filtering import remote
 from rag_filters.filtering.query_scorer import QueryScorer
 from rag_filters.langchain import CrossAttentionDocumentCompressor
 from rag_filters.llama_index import CrossAttentionPostprocessor

@@ -1,7 +1,18 @@
-"""Drop the retrieved documents that do not matter, by reading a summarizer's cross-attention."""
+"""Drop the retrieved documents that do not matter, and answer from the rest with citations."""
 
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.passages import Passage
+from rag_filters.summarizing.results import Citation, Summary, SummarySentence
+from rag_filters.summarizing.summarizer import HQFSSummarizer
 
-__all__ = ["CrossAttentionFilter", "FilterResult", "Passage", "ScoredPassage"]
+__all__ = [
+    "Citation",
+    "CrossAttentionFilter",
+    "FilterResult",
+    "HQFSSummarizer",
+    "Passage",
+    "ScoredPassage",
+    "Summary",
+    "SummarySentence",
+]

@@ -12,13 +12,14 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, m
 
 from rag_filters.checks import check_number
 from rag_filters.filtering.filter import CrossAttentionFilter
-from rag_filters.filtering.remote import TOKEN_VARIABLE, RemoteFilter
+from rag_filters.filtering.remote import RemoteFilter
 from rag_filters.filtering.results import FilterResult, OnUnscored, Order, ScoredPassage, Selection
 from rag_filters.filtering.settings import SummarySettings
 from rag_filters.filtering.stored import Method
 from rag_filters.models.hub import SETTINGS_FILE
 from rag_filters.models.process import loading
 from rag_filters.passages import Passage
+from rag_filters.remote import TOKEN_VARIABLE, Server
 
 
 def _as_name(value: object) -> object:
@@ -100,7 +101,7 @@ class FilterComponent(BaseModel):
     def _load(self) -> CrossAttentionFilter | RemoteFilter:
         if self.base_url is not None:
             token = self.api_key.get_secret_value() if self.api_key else os.environ.get(TOKEN_VARIABLE, "")
-            return RemoteFilter(self.base_url, token.strip(), self.timeout)
+            return RemoteFilter(Server(self.base_url, token.strip(), self.timeout))
         options = {name: getattr(self, name) for name in _LOAD_OPTIONS}
         key = tuple(options.values())
         settings = Path(self.model).expanduser() / SETTINGS_FILE

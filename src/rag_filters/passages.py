@@ -1,7 +1,10 @@
-"""The input type that every part of the library shares."""
+"""The input type that every part of the library shares, and the limits on one call."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
+
+MOST_DOCUMENTS = 10_000
+MOST_CHARACTERS = 50 * 2**20
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ class OpaquePassage(Passage):
     """Stands for content that is not text, such as an image. It is never scored."""
 
 
-def as_passages(texts: Iterable[str | Passage]) -> list[Passage]:
+Texts = Iterable[str | Passage]
+
+
+def as_passages(texts: Texts) -> list[Passage]:
     """Wrap each string in a `Passage`."""
     if isinstance(texts, str | bytes | Mapping | Set) or not isinstance(texts, Iterable):
         raise TypeError(f"texts must be a list of strings or Passages, got {type(texts).__name__}.")
@@ -50,3 +56,22 @@ def as_passages(texts: Iterable[str | Passage]) -> list[Passage]:
             raise TypeError(f"texts[{index}] must be a string or a Passage, got {type(text).__name__}.")
         passages.append(text if isinstance(text, Passage) else Passage(text))
     return passages
+
+
+def check_document_count(documents: int) -> None:
+    """Refuse more documents than one call takes."""
+    if documents > MOST_DOCUMENTS:
+        raise ValueError(f"Got {documents:,} documents, and the limit is {MOST_DOCUMENTS:,} a call. Split the list.")
+
+
+def check_size(lists: Sequence[tuple[str | None, list[Passage]]]) -> None:
+    """Refuse (query, passages) pairs that are too much for one call."""
+    for query, _ in lists:
+        if not isinstance(query, str | None):
+            raise TypeError(f"query must be a string or None, got {type(query).__name__}.")
+    check_document_count(sum(len(passages) for _, passages in lists))
+    size = sum(len(query or "") + sum(len(p.text) + len(p.heading) for p in passages) for query, passages in lists)
+    if size > MOST_CHARACTERS:
+        raise ValueError(
+            f"Got {size:,} characters, and the limit is 50 MB ({MOST_CHARACTERS:,} characters) a call. Split the list."
+        )

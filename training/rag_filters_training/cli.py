@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rag_filters.cli.main import add_commands, run_command
 from rag_filters_training.commands import adapt, corpus, detect, distil, label, noise, step, summarizer, tune
 
-_TRAIN_EXTRA = {"accelerate", "matplotlib", "peft", "rouge_score"}
+_TRAIN_EXTRA = {"accelerate", "matplotlib", "peft", "rouge_score", "scipy", "spacy"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

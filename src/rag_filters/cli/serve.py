@@ -11,7 +11,7 @@ from ipaddress import ip_address
 from rag_filters.checks import check_number
 from rag_filters.cli import options
 from rag_filters.cli.display import print_line
-from rag_filters.filtering.remote import TOKEN_VARIABLE
+from rag_filters.remote import TOKEN_VARIABLE
 from rag_filters.serving.limits import Limits
 
 

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rag_filters.checks import check_choice
+from rag_filters.cleaning import clean
 from rag_filters.examples import Example
 from rag_filters.filtering.calibration import OWN_CUT_OFF, Calibration, CalibrationReport, check_enough
-from rag_filters.filtering.cleaning import clean
 from rag_filters.filtering.jobs import Job
 from rag_filters.filtering.results import FilterResult, OnUnscored, Order, Selection
 from rag_filters.filtering.scoring import PreparedList
 from rag_filters.filtering.settings import SummarySettings
 from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
-from rag_filters.passages import Passage, as_passages
+from rag_filters.passages import Passage, Texts, as_passages, check_size
 
 if TYPE_CHECKING:
     import torch
@@ -25,16 +25,11 @@ if TYPE_CHECKING:
     from rag_filters.filtering.runtime import Runtime
     from rag_filters.models.vocabulary import Vocabulary
 
-MOST_DOCUMENTS = 10_000
-MOST_CHARACTERS = 50 * 2**20
-
 _UNCALIBRATED = (
     "This model has no calibration for query-free CODE, which ignores the query. A stock summarizer's attention "
     "separates documents poorly, and the cut-off is a guess (half of the list's median r). Use 'base' or 'small', or "
     "make a model with `rag-filters-train summarizer` and `tune`."
 )
-
-Texts = Iterable[str | Passage]
 
 
 class CrossAttentionFilter:
@@ -191,7 +186,7 @@ class CrossAttentionFilter:
 
     def prepare(self, query: str | None, passages: list[Passage], selection: Selection) -> Job:
         """Check one list and make it ready to score. Not part of the public API."""
-        _check_size([(query, passages)])
+        check_size([(query, passages)])
         method = self._method_for(query, passages)
         threshold = self._threshold(method, selection)
         # An empty list is no reason to load the other scorer.
@@ -203,7 +198,7 @@ class CrossAttentionFilter:
 
     def _filter(self, requests: Iterable[tuple[str | None, Texts]], selection: Selection) -> list[FilterResult]:
         lists = [(query, as_passages(texts)) for query, texts in requests]
-        _check_size(lists)
+        check_size(lists)
         jobs = [self.prepare(query, passages, selection) for query, passages in lists]
         for note in dict.fromkeys(note for job in jobs for note in job.notes):
             warnings.warn(note, stacklevel=3)
@@ -248,21 +243,3 @@ def _override(stored: StoredFilter, overrides: Mapping[str, Any]) -> StoredFilte
     calibrations = {name: value for name, value in stored.calibrations.items() if name != "summary"}
     summary = replace(replace(stored.summary, delta=None, delta_share=None), **overrides)
     return replace(stored, summary=summary, calibrations=calibrations)
-
-
-def check_document_count(documents: int) -> None:
-    """Refuse more documents than one call takes."""
-    if documents > MOST_DOCUMENTS:
-        raise ValueError(f"Got {documents:,} documents, and the limit is {MOST_DOCUMENTS:,} a call. Split the list.")
-
-
-def _check_size(lists: Sequence[tuple[str | None, list[Passage]]]) -> None:
-    for query, _ in lists:
-        if not isinstance(query, str | None):
-            raise TypeError(f"query must be a string or None, got {type(query).__name__}.")
-    check_document_count(sum(len(passages) for _, passages in lists))
-    size = sum(len(query or "") + sum(len(p.text) + len(p.heading) for p in passages) for query, passages in lists)
-    if size > MOST_CHARACTERS:
-        raise ValueError(
-            f"Got {size:,} characters, and the limit is 50 MB ({MOST_CHARACTERS:,} characters) a call. Split the list."
-        )

@@ -1,98 +1,32 @@
 """A filter that runs in `rag-filters serve`. It loads no model."""
 
-import json
-import os
-import random
-import time
-import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass
 from typing import Any
-
-import httpx
 
 from rag_filters.filtering.results import FilterResult, ScoredPassage, Selection
 from rag_filters.passages import OpaquePassage, Passage
-
-TOKEN_VARIABLE = "RAG_FILTERS_API_KEY"
-
-# The waits before each further attempt, in seconds.
-_WAITS = (0.2, 0.8, 2.0)
-
-
-@cache
-def _client(process: int) -> httpx.Client:
-    """Connections are reused within a process, and never across a fork."""
-    return httpx.Client()
+from rag_filters.remote import Server
 
 
 @dataclass(frozen=True)
 class RemoteFilter:
-    """Where the server is, its token, and how many seconds an attempt may take."""
+    """Stands in for `CrossAttentionFilter`."""
 
-    base_url: str
-    api_key: str | None = field(repr=False)
-    timeout: float
+    server: Server
 
     @property
     def method(self) -> str:
         """The scorer that the server runs when there is a query."""
-        return str(self._ask("GET", "health", None, "method")["method"])
+        return str(self.server.ask("GET", "health", None, "method")["method"])
 
     def filter(self, query: str | None, passages: Sequence[Passage], **options: Any) -> FilterResult:
         """Like `CrossAttentionFilter.filter`, with the server's warnings given here."""
         documents = [None if isinstance(p, OpaquePassage) else {"text": p.text, "title": p.heading} for p in passages]
-        answer = self._ask("POST", "filter", {"query": query, "documents": documents, **options}, "threshold")
-        for note in answer["warnings"]:
-            warnings.warn(note, stacklevel=2)
+        answer = self.server.ask("POST", "filter", {"query": query, "documents": documents, **options}, "threshold")
         rows = sorted([*answer["kept"], *answer["dropped"]], key=lambda row: row["index"])
         scored = (
             ScoredPassage(row["index"], passage, row["score"], row["raw_score"], row["scored"])
             for passage, row in zip(passages, rows, strict=True)
         )
         return FilterResult(tuple(scored), answer["threshold"], Selection(**options))
-
-    def _ask(self, verb: str, route: str, body: object, expected: str) -> dict[str, Any]:
-        url = f"{self.base_url.rstrip('/')}/{route}"
-        response = self._send(verb, url, body)
-        try:
-            answer = dict(response.json())
-        except (TypeError, ValueError):
-            answer = {}
-        if response.is_success and expected in answer:
-            return answer
-        cause = answer.get("message", "It does not look like `rag-filters serve`.")
-        kind = {400: ValueError, 413: ValueError, 401: PermissionError}.get(response.status_code, ConnectionError)
-        raise kind(f"{_shown(url)} answered {response.status_code}. {cause}")
-
-    def _send(self, verb: str, url: str, body: object) -> httpx.Response:
-        """Try again after a lost connection, a full queue or a dying replica.
-
-        A timeout is final: the server is busy, and asking again would add to its load.
-        """
-        # Escaped to ASCII, so that a lone surrogate in a document survives.
-        content = None if body is None else json.dumps(body)
-        headers = {"Content-Type": "application/json"} | (
-            {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
-        )
-        waits = iter(_WAITS)
-        while True:
-            wait = next(waits, None)
-            try:
-                response = _client(os.getpid()).request(
-                    verb, url, content=content, headers=headers, timeout=self.timeout
-                )
-                if wait is None or not (response.is_server_error or response.status_code == 429):
-                    return response
-            except httpx.TimeoutException as error:
-                raise TimeoutError(f"{_shown(url)} gave no answer in {self.timeout:g} seconds.") from error
-            except httpx.TransportError as error:
-                if wait is None:
-                    raise ConnectionError(f"{_shown(url)} cannot be reached ({type(error).__name__}).") from error
-            time.sleep(wait * random.uniform(0.5, 1))
-
-
-def _shown(url: str) -> str:
-    """An address without the password that it may hold."""
-    return str(httpx.URL(url).copy_with(username=None, password=None))

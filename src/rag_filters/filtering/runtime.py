@@ -1,24 +1,22 @@
 """A stored filter's scorers, on a device, with their weights from the process-wide cache."""
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import TypeVar
 
 import torch
 
 from rag_filters.filtering.query_scorer import QueryScorer
-from rag_filters.filtering.readability import language_identifier
 from rag_filters.filtering.scoring import Scorer
 from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.filtering.stored import Method, StoredFilter
 from rag_filters.filtering.summary_scorer import SummaryScorer
-from rag_filters.models.adapters import Adapter
+from rag_filters.models.checkpoints import Loader, shared_weights
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.encoders import load_encoder
 from rag_filters.models.hub import read_model_type
-from rag_filters.models.process import loading, shared
+from rag_filters.models.process import loading
 from rag_filters.models.summarizer import load_summarizer
 from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.readability import language_identifier
 
 T = TypeVar("T")
 
@@ -52,8 +50,7 @@ class Runtime:
         step = CrossAttentionStep.from_bytes(stored.step).to(self.device)
         return QueryScorer(self._weights(load_encoder, "query"), step, vocabulary, stored.query)
 
-    def _weights(self, load: Callable[[Path, torch.device, torch.dtype, Adapter | None], T], method: Method) -> T:
-        folder, adapter = self._stored.base_folder, self._stored.adapters.get(method)
-        written = max(path.stat().st_mtime_ns for path in folder.glob("model*.safetensors"))
-        key = (load, folder, written, self.device, self.dtype, adapter and adapter.folder_name)
-        return shared(key, lambda: load(folder, self.device, self.dtype, adapter))
+    def _weights(self, load: Loader[T], method: Method) -> T:
+        return shared_weights(
+            load, self._stored.base_folder, self.device, self.dtype, self._stored.adapters.get(method)
+        )

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import NamedTuple, Protocol
 
-from rag_filters.filtering.cleaning import clean
-from rag_filters.filtering.readability import is_readable
+from rag_filters.cleaning import clean
 from rag_filters.filtering.results import ScoredPassage
 from rag_filters.filtering.settings import QuerySettings, SummarySettings
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import OpaquePassage, Passage
+from rag_filters.readability import is_readable
 
 # A text with no letter or digit counts as empty.
 _WORD = re.compile(r"[^\W_]")

@@ -3,8 +3,6 @@
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -14,6 +12,7 @@ from rag_filters.checks import check_choice
 from rag_filters.filtering.calibration import Calibration
 from rag_filters.filtering.settings import QuerySettings, SummarySettings, Windowing
 from rag_filters.models.adapters import Adapter
+from rag_filters.models.folders import matching, read_settings, settings_json, write_folder
 from rag_filters.models.hub import (
     ADAPTER_CONFIG,
     ADAPTER_FOLDERS,
@@ -21,9 +20,9 @@ from rag_filters.models.hub import (
     CARD_FILE,
     SETTINGS_FILE,
     STEP_FILES,
+    SUMMARIZER_FILE,
     Hub,
     check_base,
-    read_json,
 )
 
 FORMAT_VERSION = 2
@@ -99,33 +98,21 @@ class StoredFilter:
         """Refuse a folder that saving would damage or cannot write to."""
         if folder.exists() and not folder.is_dir():
             raise NotADirectoryError(f"{folder} is a file. A model is saved as a folder.")
-        if self._copies_base(folder) and (folder / "config.json").exists() and not (folder / SETTINGS_FILE).exists():
+        stock = (
+            self._copies_base(folder) and (folder / "config.json").exists() and not (folder / SETTINGS_FILE).exists()
+        )
+        if stock or (folder / SUMMARIZER_FILE).exists():
             raise FileExistsError(f"{folder} holds another model, which saving would overwrite. Choose a new folder.")
 
     def save(self, folder: Path) -> None:
-        """Write a folder. Files are staged first, and the settings, which name the rest, are moved in last."""
-        copies_base = self._copies_base(folder)
+        """Write a folder. A kill leaves the old filter or the new one."""
         self.check_target(folder)
-        contents = {name: data for adapter in self.adapters.values() for name, data in adapter.files.items()}
+        base = BASE_FILES if self._copies_base(folder) else ()
+        contents: dict[str, bytes | Path] = {path.name: path for path in matching(self.base_folder, *base)}
+        contents |= {name: data for adapter in self.adapters.values() for name, data in adapter.files.items()}
         contents |= {self._step_file: self.step, CARD_FILE: self.card, SETTINGS_FILE: self._settings_json()}
-        folder.mkdir(parents=True, exist_ok=True)
         own = (STEP_FILES, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SETTINGS_FILE).exists() else ()
-        replaced = _matching(folder, *own, *(BASE_FILES if copies_base else ()))
-        with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as staging:
-            staged = {}
-            for source in _matching(self.base_folder, *BASE_FILES) if copies_base else []:
-                staged[folder / source.name] = shutil.copyfile(source, Path(staging, source.name))
-            for number, (name, content) in enumerate(contents.items()):
-                if content:
-                    staged[folder / name] = Path(staging, str(number))
-                    staged[folder / name].write_bytes(content)
-            for target, path in staged.items():
-                target.parent.mkdir(exist_ok=True)
-                path.replace(target)
-        for path in set(replaced).difference(staged):
-            path.unlink()
-            if not any(path.parent.iterdir()):
-                path.parent.rmdir()
+        write_folder(folder, contents, replaces=(*own, *base))
 
     def _copies_base(self, folder: Path) -> bool:
         return self.bundled and folder.resolve() != self.base_folder
@@ -150,20 +137,14 @@ class StoredFilter:
             name: {"fingerprint": _fingerprint(table, name, self), **asdict(calibration)}
             for name, calibration in self.calibrations.items()
         }
-        lines = (f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in table.items())
-        return ("{\n" + ",\n".join(lines) + "\n}\n").encode()
+        return settings_json(table)
 
 
 def _read(folder: Path) -> StoredFilter:
     path = folder / SETTINGS_FILE
-    table = read_json(path)
-    version = table.get("format_version")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, newer than this release's {FORMAT_VERSION}. Upgrade rag-filters."
-        )
+    table = read_settings(path, FORMAT_VERSION)
     try:
-        check_choice("format_version", version, 1, FORMAT_VERSION)
+        check_choice("format_version", table.get("format_version"), 1, FORMAT_VERSION)
         step = (folder / table["step_file"]).read_bytes() if table["step_file"] else b""
         query = table["query"]
         stored = StoredFilter(
@@ -196,7 +177,3 @@ def _fingerprint(table: Mapping[str, Any], calibration: str, stored: StoredFilte
         weights += adapter.config + adapter.weights
     settings = json.dumps([table["base_model"], table["base_revision"], table[method]], sort_keys=True)
     return hashlib.sha256(settings.encode() + weights).hexdigest()
-
-
-def _matching(folder: Path, *patterns: str) -> list[Path]:
-    return [path for pattern in patterns for path in folder.glob(pattern)]

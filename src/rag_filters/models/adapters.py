@@ -34,7 +34,9 @@ class Adapter:
         return cls((folder / ADAPTER_CONFIG).read_bytes(), (folder / ADAPTER_WEIGHTS).read_bytes())
 
     @classmethod
-    def from_factors(cls, factors: Mapping[str, tuple["Tensor", "Tensor"]], base_model: str | None) -> "Adapter":
+    def from_factors(
+        cls, factors: Mapping[str, tuple["Tensor", "Tensor"]], base_model: str | None, task: str | None = "SEQ_2_SEQ_LM"
+    ) -> "Adapter":
         """Store each module's (A, B), whose product B @ A is added to its weight, in fp16."""
         import safetensors.torch
 
@@ -44,7 +46,7 @@ class Adapter:
             for side, factor in zip("AB", pair, strict=True)
         }
         rank = len(next(iter(factors.values()))[0])
-        config = {"peft_type": "LORA", "task_type": "SEQ_2_SEQ_LM", "base_model_name_or_path": base_model}
+        config = {"peft_type": "LORA", "task_type": task, "base_model_name_or_path": base_model}
         sizes = {"r": rank, "lora_alpha": rank, "target_modules": sorted(factors)}
         return cls(json.dumps(config | sizes, indent=2).encode() + b"\n", safetensors.torch.save(tensors))
 

@@ -21,9 +21,11 @@ BASE_FILES = (
     "special_tokens_map.json",
 )
 CARD_FILE = "MODEL_CARD.md"
+SUMMARIZER_FILE = "hqfs.json"
+SUMMARIZER_PARTS = ("ranker-*/*", "generator-*/*")
 
-_SHIPPED = Path(__file__).parent.parent / "weights"
-_SHIPPED_NAMES = ("small", "base")
+SHIPPED = Path(__file__).parent.parent / "weights"
+_SHIPPED_NAMES = ("small", "base", "large")
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,9 @@ class Hub:
     def locate(self, model: str | os.PathLike[str]) -> Path:
         """The folder of a shipped model, a local one or a hub id, tried in that order."""
         if not isinstance(model, str | os.PathLike) or not str(model).strip():
-            raise ValueError(f"model must be 'base', 'small', a folder or a Hugging Face id, got {model!r}.")
+            raise ValueError(f"model must be 'base', 'small', 'large', a folder or a Hugging Face id, got {model!r}.")
         if model in _SHIPPED_NAMES:
-            return _SHIPPED / model
+            return SHIPPED / model
         path = Path(model).expanduser()
         if path.is_dir():
             return path.resolve()
@@ -59,7 +61,7 @@ class Hub:
             if not any_type and (folder / "config.json").exists():
                 read_model_type(folder, name)  # Before gigabytes of the wrong model are fetched.
             files = (*BASE_FILES, SETTINGS_FILE, STEP_FILES, f"*{ADAPTER_CONFIG}", f"*{ADAPTER_WEIGHTS}", CARD_FILE)
-            return self._snapshot(name, revision, files)
+            return self._snapshot(name, revision, (*files, SUMMARIZER_FILE, *SUMMARIZER_PARTS))
         except LocalEntryNotFoundError as error:
             cause = "local_files_only is set" if self.local_files_only else "the Hugging Face Hub cannot be reached"
             raise OSError(
@@ -68,7 +70,7 @@ class Hub:
             ) from error
         except (HFValidationError, OSError) as error:
             raise OSError(
-                f"The model {name!r} was not found: it is not 'base', 'small' or a folder, and downloading it "
+                f"The model {name!r} was not found: it is not a shipped model or a folder, and downloading it "
                 f"from the Hugging Face Hub failed ({str(error).strip().splitlines()[0]})."
             ) from error
 
@@ -110,11 +112,18 @@ def read_model_type(folder: Path, name: str) -> str:
 
 def check_base(folder: Path, name: str) -> str:
     """Require a whole BART or T5 folder, and return its type."""
+    if (folder / SUMMARIZER_FILE).exists():
+        raise ValueError(f"{name!r} is a summarizer. Open it with HQFSSummarizer.")
     _require(folder, name, "config.json")
     model_type = read_model_type(folder, name)
-    _require(folder, name, "model*.safetensors")
-    _require(folder, name, "tokenizer.json")
+    check_whole(folder, name)
     return model_type
+
+
+def check_whole(folder: Path, name: str) -> None:
+    """Require the files of a Hugging Face model."""
+    for pattern in ("config.json", "model*.safetensors", "tokenizer.json"):
+        _require(folder, name, pattern)
 
 
 def _require(folder: Path, name: str, pattern: str) -> None:

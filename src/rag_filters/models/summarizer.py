@@ -1,16 +1,14 @@
 """A whole BART or T5 model: it writes a summary and reports its cross-attention."""
 
-import logging
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor
 
 from rag_filters.models.adapters import Adapter
+from rag_filters.models.checkpoints import decoder_start, load_writer
 
 
 class Summarizer:
@@ -19,9 +17,7 @@ class Summarizer:
     def __init__(self, model: Any) -> None:
         """Take ownership of a model. Only its decoder needs the slow attention that returns weights."""
         self.model = model.eval()
-        self.start: list[int] = [model.generation_config.decoder_start_token_id]
-        if model.config.model_type == "bart":
-            self.start.append(model.config.bos_token_id)
+        self.start = decoder_start(model)
         is_t5 = model.config.model_type == "t5"
         self.depth: int = model.config.num_decoder_layers if is_t5 else model.config.decoder_layers
         self.positions: int = 0 if is_t5 else model.config.max_position_embeddings
@@ -81,43 +77,4 @@ def load_summarizer(
     folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None
 ) -> Summarizer:
     """Read a Hugging Face folder, and merge an adapter into it."""
-    from transformers import AutoModelForSeq2SeqLM, GenerationConfig
-
-    try:
-        with quiet_transformers():
-            model, report = AutoModelForSeq2SeqLM.from_pretrained(
-                folder,
-                dtype=torch.float32 if adapter else dtype,
-                use_safetensors=True,
-                local_files_only=True,
-                output_loading_info=True,
-            )
-    except SafetensorError as error:
-        raise OSError(f"The weights in {folder} are damaged ({error}). Download the model again.") from error
-    if missing := sorted(report["missing_keys"]):
-        raise ValueError(f"The checkpoint in {folder} lacks {len(missing)} weights, such as {missing[0]!r}.")
-    if adapter:
-        for name, merged in adapter.merged(model.state_dict()).items():
-            model.get_parameter(name).data = merged
-    # A checkpoint's own decoding settings (beams, a forced minimum length) must not decide a score.
-    tokens = {f"{name}_token_id": getattr(model.generation_config, f"{name}_token_id") for name in _TOKENS}
-    model.generation_config = GenerationConfig(**tokens, no_repeat_ngram_size=3)
-    return Summarizer(model.to(device, dtype))
-
-
-_TOKENS = ("decoder_start", "eos", "pad")
-
-
-@contextmanager
-def quiet_transformers() -> Iterator[None]:
-    """Hold back the loader's progress bar and its report, which is checked here instead."""
-    from transformers.utils import logging as hf_logging
-
-    verbosity = hf_logging.get_verbosity()
-    hf_logging.set_verbosity(logging.ERROR)
-    hook = hf_logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    try:
-        yield
-    finally:
-        hf_logging.set_tqdm_hook(hook)
-        hf_logging.set_verbosity(verbosity)
+    return Summarizer(load_writer(folder, device, dtype, adapter))

@@ -45,6 +45,13 @@ class Vocabulary:
                 # The tokenizer erases a few characters, and text that is not empty must have a token.
                 yield self._tokenizer.encode(f" {plain}", add_special_tokens=False).ids or [self._unknown]
 
+    def control(self, *names: str) -> int:
+        """The id of the first of these control tokens that the model has."""
+        for name in names:
+            if (token := self._tokenizer.token_to_id(name)) is not None:
+                return int(token)
+        raise ValueError(f"The model's tokenizer has no {' or '.join(names)} token.")
+
     def decode(self, ids: Sequence[int]) -> str:
         """The text of some token ids."""
         return str(self._tokenizer.decode(list(ids)))

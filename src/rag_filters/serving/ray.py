@@ -12,7 +12,7 @@ except ImportError as error:
     raise ImportError("Ray Serve needs its extra: pip install 'rag-filters[ray]'") from error
 
 from rag_filters.filtering.filter import CrossAttentionFilter
-from rag_filters.filtering.remote import TOKEN_VARIABLE
+from rag_filters.remote import TOKEN_VARIABLE
 from rag_filters.serving.app import create_app
 from rag_filters.serving.limits import Limits
 

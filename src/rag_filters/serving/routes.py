@@ -7,12 +7,11 @@ from itertools import chain, islice
 from typing import Any
 
 from rag_filters.checks import check_choice, check_count
+from rag_filters.cleaning import clean
 from rag_filters.examples import parse_passage
-from rag_filters.filtering.cleaning import clean
-from rag_filters.filtering.filter import check_document_count
 from rag_filters.filtering.results import FilterResult, ScoredPassage, Selection
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.passages import OpaquePassage, Passage
+from rag_filters.passages import OpaquePassage, Passage, check_document_count
 
 Body = Mapping[str, Any]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rag_filters.filtering.cleaning import clean
+from rag_filters.cleaning import clean
 from rag_filters.textfiles import csv_rows, json_lines, plain_suffix, read_text
 
 # The keys of the documents and of the summary: ours, CNN/DailyMail's, SAMSum's, and those of Delve and S2ORC as

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from rag_filters.filtering.cleaning import clean
+from rag_filters.cleaning import clean
 from rag_filters.filtering.settings import SummarySettings
 from rag_filters.filtering.summary_inputs import InputLayout
 from rag_filters.models.summarizer import Summarizer

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from rag_filters.cleaning import clean
 from rag_filters.examples import Example
-from rag_filters.filtering.cleaning import clean
 from rag_filters.filtering.scoring import PreparedList
 from rag_filters.filtering.settings import QuerySettings
 from rag_filters.filtering.step import CrossAttentionStep, StepInput

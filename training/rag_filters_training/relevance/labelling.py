@@ -8,12 +8,12 @@ from random import Random
 import torch
 from torch import Tensor
 
+from rag_filters.cleaning import clean
 from rag_filters.examples import Example
-from rag_filters.filtering.cleaning import clean
-from rag_filters.filtering.readability import is_readable
 from rag_filters.models.summarizer import Summarizer
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import Passage
+from rag_filters.readability import is_readable
 from rag_filters_training.progress import Track
 from rag_filters_training.relevance.rewording import reword
 

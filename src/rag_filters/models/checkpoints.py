@@ -1,0 +1,86 @@
+"""Loading whole Hugging Face models: strictly, quietly, and once for the process."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from safetensors import SafetensorError
+
+from rag_filters.models.adapters import Adapter
+from rag_filters.models.process import shared
+
+T = TypeVar("T")
+
+Loader = Callable[[Path, torch.device, torch.dtype, Adapter | None], T]
+
+
+def shared_weights(
+    load: Loader[T], folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None
+) -> T:
+    """What `load` gives, from the process-wide cache unless the folder's weights have been written since."""
+    written = max(path.stat().st_mtime_ns for path in folder.glob("model*.safetensors"))
+    key = (load, folder, written, device, dtype, adapter and adapter.folder_name)
+    return shared(key, lambda: load(folder, device, dtype, adapter))
+
+
+def load_writer(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Any:
+    """A BART or T5 with its adapter merged, and none of the checkpoint's own decoding settings."""
+    from transformers import AutoModelForSeq2SeqLM, GenerationConfig
+
+    model = _load(AutoModelForSeq2SeqLM, folder, dtype, adapter)
+    # Beams or a forced minimum length must not decide a score, or override a length token.
+    names = (f"{name}_token_id" for name in ("decoder_start", "eos", "pad"))
+    tokens = {name: getattr(model.generation_config, name) for name in names}
+    model.generation_config = GenerationConfig(**tokens, no_repeat_ngram_size=3)
+    return model.to(device, dtype)
+
+
+def load_classifier(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Any:
+    """A BERT with one output and its adapter merged."""
+    from transformers import AutoModelForSequenceClassification
+
+    return _load(AutoModelForSequenceClassification, folder, dtype, adapter).to(device, dtype)
+
+
+def decoder_start(model: Any) -> list[int]:
+    """The tokens that open a decoder's input."""
+    opening = [model.config.bos_token_id] if model.config.model_type == "bart" else []
+    return [model.generation_config.decoder_start_token_id, *opening]
+
+
+def _load(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | None) -> Any:
+    try:
+        with quiet_transformers():
+            model, report = kind.from_pretrained(
+                folder,
+                dtype=torch.float32 if adapter else dtype,
+                use_safetensors=True,
+                local_files_only=True,
+                output_loading_info=True,
+            )
+    except SafetensorError as error:
+        raise OSError(f"The weights in {folder} are damaged ({error}). Download the model again.") from error
+    if missing := sorted(report["missing_keys"]):
+        raise ValueError(f"The checkpoint in {folder} lacks {len(missing)} weights, such as {missing[0]!r}.")
+    if adapter:
+        for name, merged in adapter.merged(model.state_dict()).items():
+            model.get_parameter(name).data = merged
+    return model.eval()
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hold back the loader's progress bar and its report, which is checked here instead."""
+    from transformers.utils import logging as hf_logging
+
+    verbosity = hf_logging.get_verbosity()
+    hf_logging.set_verbosity(logging.ERROR)
+    hook = hf_logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    try:
+        yield
+    finally:
+        hf_logging.set_tqdm_hook(hook)
+        hf_logging.set_verbosity(verbosity)

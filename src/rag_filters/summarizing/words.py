@@ -1,0 +1,53 @@
+"""English words as the ranker's cues and the support check compare them."""
+
+import re
+from functools import lru_cache
+
+_WORD = re.compile(r"\d+(?:[.,:]\d+)*|[^\W\d_]+(?:['\u2019][^\W\d_]+)?")
+_ENDING = re.compile(r"(?<=...)(?:ations?|ings?|ions?|edly|ied|ies|ed|es|ly|(?<!s)s|e|y)$")
+_DOUBLED = re.compile(r"(?<=..)([^\W\d])\1$")
+_STEM_LETTERS = 7
+_UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
+_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
+_NUMBERS = {name: value for value, name in enumerate(f"{_UNITS} seventeen eighteen nineteen".split())}
+_NUMBERS |= {name: 10 * value for value, name in enumerate(_TENS.split(), 2)}
+_NUMBERS |= {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+
+FUNCTION_WORDS = frozenset(
+    """a about after again all also although am an and another any anything are as at back be because been before being
+    both but by can could did do does doing done during each either else even ever every for from further get gets go
+    going gonna got had has have having he her here hers herself him himself his how however i if in into is it its
+    itself just kind let like ll made make many may maybe me might more most much must my myself no nor not now of off
+    oh okay on once one only onto or other others our out over own per please quite rather re really s shall she should
+    since so some something sort still such t than that the their them themselves then there therefore these they thing
+    things this those though through thus to too under until up upon us ve very was we well were what when where whether
+    which while who whom whose why will with would yeah yes yet you your""".split()
+)
+
+
+def words(text: str) -> list[str]:
+    """A text's words and numbers, as they are written."""
+    return _WORD.findall(text)
+
+
+@lru_cache(maxsize=50_000)
+def stem(word: str) -> str:
+    """What a word shares with its inflections, or "" for a function word. A number becomes plain digits.
+
+    >>> [stem(word) for word in ("Fired", "firing", "the", "twelve", "1,200.50", "kiln's")]
+    ['fir', 'fir', '', '12', '1200.5', 'kiln']
+    """
+    if word[0].isdigit():
+        digits = re.sub(r",(?=\d{3})", "", word)
+        return digits.rstrip("0").rstrip(".") if re.fullmatch(r"\d+\.\d+", digits) else digits
+    plain, _, clitic = word.casefold().replace("\u2019", "'").partition("'")
+    if word != "May" and (plain in FUNCTION_WORDS or clitic == "t"):
+        return ""
+    if plain in _NUMBERS:
+        return str(_NUMBERS[plain])
+    return _DOUBLED.sub(r"\1", _ENDING.sub("", plain))[:_STEM_LETTERS]
+
+
+def stems(text: str) -> list[str]:
+    """The stems of a text's content words, in order."""
+    return [found for word in words(text) if (found := stem(word))]
