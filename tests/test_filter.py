@@ -23,9 +23,8 @@ def batches(monkeypatch):
 
 
 def test_the_public_names():
-    assert rag_filters.__all__ == (
-        "Citation CrossAttentionFilter FilterResult HQFSSummarizer Passage ScoredPassage Summary SummarySentence".split()
-    )
+    names = "Citation CrossAttentionFilter FilterResult HQFSSummarizer Passage ScoredPassage Summary SummarySentence"
+    assert rag_filters.__all__ == names.split()
 
 
 def test_importing_loads_no_framework():

@@ -4,15 +4,30 @@ import argparse
 from collections.abc import Sequence
 
 from rag_filters.cli.main import add_commands, run_command
-from rag_filters_training.commands import adapt, corpus, detect, distil, label, noise, step, summarizer, tune
+from rag_filters_training.commands import (
+    adapt,
+    corpus,
+    detect,
+    distil,
+    generator,
+    label,
+    noise,
+    queries,
+    ranker,
+    step,
+    summarizer,
+    tune,
+)
 
-_TRAIN_EXTRA = {"accelerate", "matplotlib", "peft", "rouge_score", "scipy", "spacy"}
+_TRAIN_EXTRA = {"accelerate", "matplotlib", "nltk", "peft", "rouge_score", "scipy", "spacy"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `rag-filters-train`."""
     parser = argparse.ArgumentParser(prog="rag-filters-train", description="Make models for rag-filters.")
-    add_commands(parser, adapt, label, step, distil, corpus, noise, summarizer, tune, detect)
+    add_commands(
+        parser, adapt, label, step, distil, corpus, noise, summarizer, tune, detect, ranker, generator, queries
+    )
     try:
         return run_command(parser, argv)
     except ModuleNotFoundError as error:

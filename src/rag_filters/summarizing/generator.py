@@ -68,7 +68,7 @@ class Generator:
             banned += [not_first] if not_first is not None and not written else []
             with forward_pass(device.type):
                 given = torch.tensor([fed], device=device)
-                output = model(encoder_outputs=encoded, decoder_input_ids=given, past_key_values=cache, use_cache=True)
+                output = model(encoder_outputs=encoded, decoder_input_ids=given, cache=cache, use_cache=True)
                 logits = output.logits[0, -1].float().cpu()
                 token = int(logits.index_fill(0, torch.tensor(banned), -torch.inf).argmax())
             if token == end:
@@ -76,7 +76,7 @@ class Generator:
             yield token, logits
             repeats.append(token)
             written.append(token)
-            cache, fed = output.past_key_values, [token]
+            cache, fed = output.cache, [token]
 
     def _searched(self, ids: list[int], fewest: int, most: int) -> list[int]:
         model, start = self.model, decoder_start(self.model)

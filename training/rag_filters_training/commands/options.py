@@ -4,8 +4,11 @@ import argparse
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
+from rag_filters.checks import check_count
 from rag_filters.cli.display import progress_bar
 from rag_filters.cli.options import hub
 from rag_filters_training.noise.corpora import Record, read_records
@@ -15,6 +18,9 @@ from rag_filters_training.progress import Track
 from rag_filters_training.relevance.lists import TrainingList, draw_lists
 from rag_filters_training.relevance.recipe import Recipe
 from rag_filters_training.relevance.soft_labels import soften
+from rag_filters_training.schedule import Schedule
+
+S = TypeVar("S", bound=Schedule)
 
 
 def add_noise_options(parser: argparse.ArgumentParser) -> None:
@@ -43,6 +49,25 @@ def add_list_options(parser: argparse.ArgumentParser) -> None:
     add_device_option(parser)
 
 
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    """Where a run of the Trainer goes, and what overrides its recipe."""
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
+    parser.add_argument("--max-steps", type=int, metavar="N", help="train for N steps, not the recipe's epochs")
+    parser.add_argument("--lora-rank", type=int, metavar="N", help="0 trains every weight (default: the recipe's)")
+    parser.add_argument("--seed", type=int, metavar="N", help="default: the recipe's")
+    parser.add_argument("--cpu", action="store_true", help="use no accelerator")
+
+
+def add_task_options(parser: argparse.ArgumentParser) -> None:
+    """The corpus and the recipe of H-QFS."""
+    data = "a file of documents with summaries, or the folder of the recipe's sources"
+    parser.add_argument("--data", metavar="PATH", type=Path, required=True, help=data)
+    parser.add_argument("--validation", metavar="FILE", type=Path, help="held-out rows (default: split from --data)")
+    parser.add_argument("--recipe", default="cpu", help="a shipped recipe's name or a TOML file (default: cpu)")
+    add_cache_option(parser, "--rankings", "the ranker's scores")
+    add_run_options(parser)
+
+
 def add_device_option(parser: argparse.ArgumentParser) -> None:
     """Where the model runs."""
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
@@ -51,6 +76,14 @@ def add_device_option(parser: argparse.ArgumentParser) -> None:
 def add_cache_option(parser: argparse.ArgumentParser, flag: str, what: str) -> None:
     """A folder for results that a second run reuses."""
     parser.add_argument(flag, metavar="DIR", type=Path, help=f"keep {what} here, so that a second run reuses them")
+
+
+def overridden(schedule: S, arguments: argparse.Namespace) -> S:
+    """A schedule with the values of the flags that were given."""
+    if arguments.max_steps is not None:
+        check_count("--max-steps", arguments.max_steps, 1)
+    given = {name: getattr(arguments, name) for name in ("model", "lora_rank", "seed")}
+    return replace(schedule, **{name: value for name, value in given.items() if value is not None})
 
 
 def noise_inputs(arguments: argparse.Namespace) -> tuple[NoiseRecipe, Split]:

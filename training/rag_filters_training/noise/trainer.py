@@ -1,7 +1,5 @@
 """Noise training: teaching a summarizer to write about the relevant documents alone."""
 
-import hashlib
-import math
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model
 from torch import Tensor
 from torch.nn import functional
-from transformers import Trainer, TrainerCallback, TrainingArguments, set_seed
+from transformers import Trainer, set_seed
 
 from rag_filters.filtering.code import code_scores
 from rag_filters.filtering.settings import SummarySettings
@@ -24,9 +21,7 @@ from rag_filters.models.vocabulary import Vocabulary
 from rag_filters_training.noise.encoding import IGNORED, EncodedSample, SampleEncoder, padded
 from rag_filters_training.noise.recipe import NoiseRecipe
 from rag_filters_training.noise.samples import Sample
-
-# Written last into a checkpoint, so that one cut short by a kill is never resumed from.
-_COMPLETE = "complete"
+from rag_filters_training.runs import Run, train_and_keep_best, trainable
 
 
 def train_summarizer(
@@ -34,20 +29,16 @@ def train_summarizer(
     train: Sequence[Sample],
     validation: Sequence[Sample],
     recipe: NoiseRecipe,
-    out: Path,
-    max_steps: int | None = None,
-    cpu: bool = False,
+    run: Run,
 ) -> float | None:
-    """Train, and save the model of the lowest validation loss to `out`.
-
-    Checkpoints go below `out` until the run ends, and the same call resumes from the last whole one.
+    """Train, and save the model of the lowest validation loss.
 
     Returns:
         That loss, or None in all processes but the first.
     """
-    (base if recipe.lora_rank else StoredFilter(out / "checkpoint")).check_target(out)
-    run = hashlib.sha256(repr((base.base_folder, train, validation, recipe, max_steps)).encode()).hexdigest()[:12]
-    work = out / f"checkpoints-{run}"
+    (base if recipe.lora_rank else StoredFilter(run.out / "checkpoint")).check_target(run.out)
+    if recipe.lora_rank and "summary" in base.adapters:
+        raise ValueError("This model already has a query-free adapter. Start LoRA from its base model instead.")
     set_seed(recipe.seed)
     summarizer = load_summarizer(base.base_folder, torch.device("cpu"), torch.float32, base.adapters.get("summary"))
     settings = SummarySettings(
@@ -55,25 +46,15 @@ def train_summarizer(
     )
     vocabulary = Vocabulary.load(base.base_folder)
     encode = SampleEncoder(summarizer, vocabulary, replace(settings, input_tokens=recipe.train_tokens))
-    model = _trainable(summarizer.model, base, recipe)
     trainer = NoiseTrainer(
         recipe,
-        model=model,
-        args=_arguments(recipe, work, len(train), max_steps, cpu),
+        model=trainable(summarizer.model, recipe, "SEQ_2_SEQ_LM"),
+        args=run.arguments(recipe, len(train), (base.base_folder, train, validation)),
         train_dataset=[encode(sample) for sample in train],
         eval_dataset=[encode(sample) for sample in validation],
         data_collator=Collator(summarizer.start, vocabulary.closing, summarizer.model.config.pad_token_id),
-        callbacks=[_Checkpoints()],
     )
-    whole = sorted((path.parent for path in work.glob(f"checkpoint-*/{_COMPLETE}")), key=_step_of)
-    trainer.train(resume_from_checkpoint=str(whole[-1]) if whole else None)
-    if not trainer.is_world_process_zero():
-        return None
-    losses = _validation_losses(trainer.state)
-    best = min(losses, key=losses.__getitem__)
-    _finished(base, work / f"checkpoint-{best}", settings, recipe).save(out)
-    shutil.rmtree(work)
-    return float(losses[best])
+    return train_and_keep_best(trainer, lambda best: _finished(base, best, settings, recipe).save(run.out))
 
 
 class Collator:
@@ -132,77 +113,6 @@ def attention_loss(attention: Tensor, owners: Tensor, relevant: Tensor) -> Tenso
     relevant = relevant[: len(owned)]
     r = code_scores(attention.float() + 1e-9, attention.new_ones(len(attention)), owned, SummarySettings.alpha, 0).log()
     return functional.softplus(2 * (r[relevant == 0] - r[relevant == 1, None])).mean()
-
-
-class _Checkpoints(TrainerCallback):
-    """Validates and saves at the end of each epoch and of the run, and marks each checkpoint once it is whole."""
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if state.global_step >= state.max_steps or state.epoch % 1 == 0:
-            control.should_evaluate = control.should_save = True
-
-    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if torch.distributed.is_initialized():
-            torch.distributed.barrier()
-        if not state.is_world_process_zero:
-            return
-        Path(args.output_dir, f"checkpoint-{state.global_step}", _COMPLETE).touch()
-        losses = _validation_losses(state)
-        wanted = {state.global_step, min(losses, key=losses.__getitem__, default=0)}
-        for folder in Path(args.output_dir).glob("checkpoint-*"):
-            if _step_of(folder) not in wanted:
-                shutil.rmtree(folder)
-
-
-def _validation_losses(state: Any) -> dict[int, float]:
-    return {row["step"]: row["eval_loss"] for row in state.log_history if "eval_loss" in row}
-
-
-def _step_of(checkpoint: Path) -> int:
-    return int(checkpoint.name.rpartition("-")[2])
-
-
-def _trainable(model: Any, base: StoredFilter, recipe: NoiseRecipe) -> Any:
-    if not recipe.dropout:
-        for module in model.modules():
-            for name in ("p", "dropout", "activation_dropout"):
-                if isinstance(getattr(module, name, None), float):
-                    setattr(module, name, 0.0)
-    if not recipe.lora_rank:
-        return model
-    if "summary" in base.adapters:
-        raise ValueError("This model already has a query-free adapter. Start LoRA from its base model instead.")
-    rank = recipe.lora_rank
-    config = LoraConfig(task_type="SEQ_2_SEQ_LM", r=rank, lora_alpha=2 * rank, target_modules=recipe.lora_modules)
-    return get_peft_model(model, config)
-
-
-def _arguments(recipe: NoiseRecipe, work: Path, samples: int, max_steps: int | None, cpu: bool) -> TrainingArguments:
-    cpu = cpu or not torch.accelerator.is_available()
-    arguments = TrainingArguments(
-        output_dir=str(work),
-        learning_rate=recipe.learning_rate,
-        per_device_train_batch_size=recipe.batch_size,
-        per_device_eval_batch_size=recipe.batch_size,
-        gradient_accumulation_steps=recipe.accumulation,
-        num_train_epochs=recipe.epochs,
-        max_steps=max_steps or -1,
-        save_steps=recipe.save_steps,
-        logging_steps=min(recipe.save_steps, 20),
-        seed=recipe.seed,
-        use_cpu=cpu,
-        dataloader_pin_memory=not cpu,
-        label_names=["labels"],
-        prediction_loss_only=True,
-        remove_unused_columns=False,
-        ddp_find_unused_parameters=False,
-        disable_tqdm=False,
-        report_to="none",
-    )
-    each_step = recipe.batch_size * recipe.accumulation * arguments.world_size
-    steps = max_steps or recipe.epochs * math.ceil(samples / each_step)
-    arguments.warmup_steps = min(recipe.warm_up_steps, steps // 10)
-    return arguments
 
 
 def _finished(base: StoredFilter, checkpoint: Path, settings: SummarySettings, recipe: NoiseRecipe) -> StoredFilter:

@@ -1,0 +1,38 @@
+"""Train the generator of an H-QFS summarizer, on the sentences that its ranker chooses."""
+
+import argparse
+from dataclasses import replace
+
+from rag_filters.cli import options as model_options
+from rag_filters.cli.display import print_line
+from rag_filters.summarizing.stored import StoredSummarizer, check_target
+from rag_filters_training.commands import options
+from rag_filters_training.qfs.recipe import QFSRecipe
+from rag_filters_training.qfs.splits import draw
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    options.add_task_options(parser)
+    parser.add_argument("--ranker", default="base", help="a folder from `ranker` (default: base, the shipped one)")
+    model_options.add_source_options(parser, default=None)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
+    recipe = QFSRecipe.read(arguments.recipe)
+    recipe = replace(recipe, generator=options.overridden(recipe.generator, arguments))
+    check_target(arguments.out)
+    split, hub = draw(recipe, arguments.data, arguments.validation), model_options.hub(arguments)
+    stored = StoredSummarizer.open(arguments.ranker, hub)
+
+    from rag_filters_training.qfs.generator_training import train_generator
+    from rag_filters_training.qfs.rankings import cached_ranker
+    from rag_filters_training.runs import Run
+
+    place = Run(arguments.out, arguments.max_steps, arguments.cpu)
+    with options.workplace(arguments.rankings) as (cache, track):
+        ranker = cached_ranker(stored, hub, place.device, cache)
+        score = train_generator(stored, ranker, split, recipe, place, hub, track)
+    if score is not None:
+        print_line(f"Saved the summarizer to {arguments.out}, at a validation ROUGE-1 of {100 * score:.1f}.")

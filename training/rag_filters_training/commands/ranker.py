@@ -1,0 +1,48 @@
+"""Train the ranker of an H-QFS summarizer. It can then answer in extractive mode."""
+
+import argparse
+from dataclasses import replace
+
+from rag_filters.cli import options as model_options
+from rag_filters.cli.display import print_line
+from rag_filters.summarizing.stored import Part, StoredSummarizer, check_target
+from rag_filters_training.commands import options
+from rag_filters_training.qfs.recipe import QFSRecipe
+from rag_filters_training.qfs.splits import draw
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    options.add_task_options(parser)
+    losses = ("regression", "pairwise", "listwise", "none")
+    parser.add_argument("--loss", choices=losses, help="none leaves the model as it is (default: the recipe's)")
+    model_options.add_source_options(parser, default=None)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
+    recipe = QFSRecipe.read(arguments.recipe)
+    own = replace(options.overridden(recipe.ranker, arguments), loss=arguments.loss or recipe.ranker.loss)
+    check_target(arguments.out)
+    split, hub = draw(recipe, arguments.data, arguments.validation), model_options.hub(arguments)
+
+    from rag_filters_training.qfs.blending import fit_blend
+    from rag_filters_training.qfs.ranker_training import train_ranker
+    from rag_filters_training.qfs.rankings import cached_ranker
+    from rag_filters_training.runs import Run
+
+    place = Run(arguments.out, arguments.max_steps, arguments.cpu)
+    with options.workplace(arguments.rankings) as (cache, track):
+
+        def keep(part: Part) -> None:
+            stored = StoredSummarizer(part, own.settings)
+            if own.blend:
+                ranker = cached_ranker(stored, hub, place.device, cache)
+                stored = replace(stored, blend=fit_blend(ranker, split.blend, own, track))
+            stored.save(arguments.out)
+            print_line(f"Saved the ranker to {arguments.out}. Next, run `generator`.")
+
+        if own.loss == "none":
+            keep(Part.stock(own.model, hub))
+        elif (tau := train_ranker(split, replace(recipe, ranker=own), place, hub, track, keep)) is not None:
+            print_line(f"Kendall's tau on validation: {tau:.3f}")

@@ -1,0 +1,1 @@
+"""Training H-QFS: the ranker, the blend around it, and the generator."""

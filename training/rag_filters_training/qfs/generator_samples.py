@@ -1,0 +1,65 @@
+"""The generator's training samples, laid out from the trained ranker's order."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+from rag_filters.segments import split
+from rag_filters.summarizing.generator import UNANSWERABLE, Generator
+from rag_filters.summarizing.inputs import generator_input
+from rag_filters.summarizing.queries import LONE_MASK
+from rag_filters.summarizing.ranker import Ranker
+from rag_filters.summarizing.sources import Sentence
+from rag_filters.summarizing.words import stems
+from rag_filters.summarizing.writing import fact_prompt
+from rag_filters_training.qfs.masking import guided
+from rag_filters_training.qfs.recipe import QFSRecipe
+from rag_filters_training.qfs.tasks import Task
+
+
+@dataclass(frozen=True)
+class Sample:
+    """An input, the tokens to write, and whether they are a fact's few words."""
+
+    ids: list[int]
+    target: list[int]
+    fact: bool = False
+
+
+def samples(task: Task, recipe: QFSRecipe, ranker: Ranker, generator: Generator, random: Random) -> Iterator[Sample]:
+    """One sample for each reference and each guidance. Short answers get the prompt for facts, if there is one."""
+    own, vocabulary = recipe.generator, generator.vocabulary
+    settings = replace(generator.settings, input_tokens=own.train_tokens)
+    if not (sentences := task.sentences):
+        return
+    if settings.fact_prompt and (task.short or not task.answerable):
+        prompt = fact_prompt(task.query, ranker.rank(task.query, sentences), sentences, generator)
+        read = " ".join(one.text for one in prompt.sentences).casefold()
+        answers = [one for one in task.summaries if one.casefold() in read] if task.answerable else [UNANSWERABLE]
+        yield from (Sample(prompt.ids, vocabulary.encode(answer), fact=True) for answer in answers[:1])
+        return
+    for guidance, one in guided(task, recipe, settings.masked):
+        ranked = ranker.rank(one.query, sentences, None if one.query.text else guidance).worthy
+        for summary in one.summaries:
+            # A request to summarize everything is general summarization too.
+            shown = LONE_MASK if one.query.text and not one.query.topic and random.random() < 0.5 else guidance
+            held = generator_input(shown, 1, sentences, ranked, vocabulary, settings).sentences
+            if target := _target(grounded(summary, held, own.grounding), generator, own.summary_tokens):
+                yield Sample(generator_input(shown, len(target), sentences, ranked, vocabulary, settings).ids, target)
+
+
+def grounded(summary: str, sources: Sequence[Sentence], least: float) -> list[str]:
+    """The summary's sentences, less those with too few of their content words in the sources."""
+    known = {word for one in sources for word in (*one.stems, *stems(one.label))}
+    texts = [summary[part.start : part.end] for part in split(summary)]
+    return [text for text in texts if len(known.intersection(stems(text))) >= least * len(set(stems(text)))]
+
+
+def _target(sentences: list[str], generator: Generator, most: int) -> list[int]:
+    """As many whole sentences as fit, so that the model never learns to stop in the middle of one."""
+    target: list[int] = []
+    for tokens in map(generator.vocabulary.encode, sentences):
+        if target and len(target) + len(tokens) > most:
+            break
+        target += tokens
+    return target[:most]

@@ -1,0 +1,131 @@
+"""Training the generator on both tasks at once. ROUGE-1 selects it."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import AutoTokenizer, set_seed
+
+from rag_filters.models.checkpoints import decoder_start, load_writer
+from rag_filters.models.devices import choose_dtype
+from rag_filters.models.hub import Hub
+from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.summarizing.generator import Generator
+from rag_filters.summarizing.inputs import length_token
+from rag_filters.summarizing.ranker import Ranker
+from rag_filters.summarizing.runtime import Runtime
+from rag_filters.summarizing.settings import LENGTH_BINS, GeneratorSettings
+from rag_filters.summarizing.stored import Part, StoredSummarizer
+from rag_filters.summarizing.writing import fact_prompt
+from rag_filters_training.noise.encoding import IGNORED, padded
+from rag_filters_training.noise.measures import rouge
+from rag_filters_training.progress import Track
+from rag_filters_training.qfs.blending import fit_gate
+from rag_filters_training.qfs.generator_samples import Sample, samples
+from rag_filters_training.qfs.parts import trained_part
+from rag_filters_training.qfs.recipe import GeneratorRecipe, QFSRecipe
+from rag_filters_training.qfs.splits import Split
+from rag_filters_training.qfs.tasks import Task
+from rag_filters_training.runs import JudgedTrainer, Run, train_and_keep_best, trainable
+
+_TASK = "SEQ_2_SEQ_LM"
+
+
+def train_generator(
+    stored: StoredSummarizer, ranker: Ranker, split: Split, recipe: QFSRecipe, run: Run, hub: Hub, track: Track
+) -> float | None:
+    """Train, and save the best epoch with the ranker. Returns its ROUGE-1, or None in all processes but the first."""
+    own = recipe.generator
+    base = Part.stock(own.model, hub)
+    folder, random = base.locate(hub), Random(own.seed)
+    set_seed(own.seed)
+    dtype = choose_dtype(None, run.device, "") if own.bfloat16 and own.lora_rank else torch.float32
+    model = load_writer(folder, torch.device("cpu"), dtype)
+    with tempfile.TemporaryDirectory() as temporary:
+        tokenizer = _with_length_tokens(model, folder, own, Path(temporary))
+        generator = Generator(model, Vocabulary.load(tokenizer), own.settings)
+
+        def drawn(tasks: Sequence[Task], stage: str) -> list[Sample]:
+            return [one for task in track(tasks, stage) for one in samples(task, recipe, ranker, generator, random)]
+
+        train = drawn(split.generator, "Ranking")
+        long = [task for task in split.validation if task.summaries and not (task.short and own.settings.fact_prompt)]
+        validation = drawn(random.sample(long, min(len(long), own.validation_samples)), "Ranking for validation")
+        if not train or not validation:
+            raise ValueError("The training and the validation rows both need a summary that their documents bear out.")
+        validation = random.sample(validation, min(len(validation), own.validation_samples))
+        trainer = JudgedTrainer(
+            lambda _: _rouge_1(generator, validation),
+            model=trainable(model, own, _TASK),
+            args=run.arguments(own, len(train), (train, validation)),
+            train_dataset=train,
+            data_collator=partial(_collate, generator),
+        )
+
+        def finish(checkpoint: Path) -> None:
+            part = trained_part(base, tokenizer, checkpoint, own, _TASK)
+            trained = replace(stored, generator=part, generator_settings=own.settings, card=b"")
+            if own.settings.fact_prompt and stored.blend:
+                best = Runtime(trained, hub, run.device, None).generator()
+                settings = with_doubt(best, ranker, split.validation, recipe.ranker.fact_refusals, track)
+                trained = replace(trained, generator_settings=settings)
+            trained.save(run.out)
+
+        return train_and_keep_best(trainer, finish)
+
+
+def with_doubt(
+    generator: Generator, ranker: Ranker, tasks: Sequence[Task], refusals: float, track: Track
+) -> GeneratorSettings:
+    """Settings that weigh the generator's doubt against the ranker's confidence, fitted on held-out facts."""
+    facts = [task for task in tasks if task.query.fact and not task.query.yes_or_no and task.sentences]
+    rows = np.zeros((len(facts), 2))
+    for number, task in enumerate(track(facts, "Weighing refusals")):
+        ranking = ranker.rank(task.query, task.sentences)
+        _, doubt = generator.fact(fact_prompt(task.query, ranking, task.sentences, generator).ids)
+        rows[number] = ranking.confidence, doubt
+    gate = fit_gate(rows, np.array([task.answerable for task in facts]), refusals)
+    trust, distrust = gate.linear
+    if trust <= 0 or distrust >= 0:
+        return generator.settings
+    weight, least = round(-distrust / trust, 4), round(-gate.bias / trust, 4)
+    return replace(generator.settings, doubt_weight=weight, least_confidence=least)
+
+
+def _with_length_tokens(model: Any, folder: Path, recipe: GeneratorRecipe, spare: Path) -> Path:
+    """The folder of a tokenizer that has length tokens. T5 uses its sentinels, and BART gets new ones."""
+    if model.config.model_type == "t5" or "{length}" not in recipe.settings.prompt:
+        return folder
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    if tokenizer.add_tokens([length_token(number) for number in range(1, LENGTH_BINS + 1)], special_tokens=True):
+        if recipe.lora_rank:
+            raise ValueError("BART needs new length tokens, which LoRA cannot learn. Use --lora-rank 0, or a T5.")
+        model.resize_token_embeddings(max(len(tokenizer), model.config.vocab_size), mean_resizing=False)
+    tokenizer.save_pretrained(spare)
+    return spare
+
+
+def _collate(generator: Generator, some: Sequence[Sample]) -> dict[str, Tensor]:
+    start, pad = decoder_start(generator.model), generator.model.config.pad_token_id
+    given, closing = [IGNORED] * (len(start) - 1), generator.vocabulary.closing
+    return {
+        "input_ids": padded([one.ids for one in some], pad),
+        "attention_mask": padded([[1] * len(one.ids) for one in some], 0),
+        "decoder_input_ids": padded([start + one.target for one in some], pad),
+        "labels": padded([given + one.target + closing for one in some], IGNORED),
+    }
+
+
+def _rouge_1(generator: Generator, some: Sequence[Sample]) -> float:
+    """As in the paper, each summary is written at its reference's length."""
+    written = [generator.sentences(one.ids, 3 * len(one.target) // 4, len(one.target) + 30) for one in some]
+    return rouge([" ".join(one) for one in written], [generator.vocabulary.decode(one.target) for one in some])[
+        "rouge1"
+    ]

@@ -1,0 +1,77 @@
+"""What each sentence is worth to a task."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from itertools import pairwise
+from random import Random
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from rag_filters.summarizing.blend import Array
+from rag_filters_training.qfs.tasks import Task
+
+LOW_TARGET = 0.05
+_UNIGRAM_WEIGHT = 0.15
+_OUTSIDE_EVIDENCE = 0.1
+
+
+def rouge_target(sentence: str, summary: str) -> float:
+    """The paper's regression target: ROUGE-2 F1 + 0.15 ROUGE-1 F1.
+
+    >>> rouge_target("Kilns fired.", "kiln fires"), rouge_target("An otter", "kiln fires")
+    (1.15, 0.0)
+    """
+    unigrams, bigrams = (
+        2 * (ours & theirs).total() / (ours.total() + theirs.total() or 1)
+        for ours, theirs in zip(_grams(sentence), _grams(summary), strict=True)
+    )
+    return bigrams + _UNIGRAM_WEIGHT * unigrams
+
+
+def rouge_targets(task: Task) -> Array:
+    """Each sentence's mean target over the references. With none, or with short answers, its `worth`."""
+    if task.short or not task.summaries:
+        return worth(task)
+    return np.array([fmean(rouge_target(one.text, summary) for summary in task.summaries) for one in task.sentences])
+
+
+def worth(task: Task) -> Array:
+    """From 0 to 1, for losses that compare the sentences of a task. It also uses the evidence and short answers."""
+    inside = np.array([task.in_evidence(one) for one in task.sentences], dtype=float)
+    if not task.summaries:
+        return inside
+    if task.short:
+        answers = [answer.casefold() for answer in task.summaries]
+        holds = np.array([any(answer in one.text.casefold() for answer in answers) for one in task.sentences])
+        found = holds * (inside if task.evidence else 1.0)
+        return np.asarray(found if found.any() else inside)
+    found = rouge_targets(task) ** 2 * (np.maximum(inside, _OUTSIDE_EVIDENCE) if task.evidence else 1)
+    return np.asarray(found / (found.max() or 1))
+
+
+def down_sampled(targets: Sequence[float] | Array, share: float, random: Random) -> list[int]:
+    """The places of all high targets, and of a share of the low ones."""
+    return [place for place, target in enumerate(targets) if target >= LOW_TARGET or random.random() < share]
+
+
+class _Stemmer:
+    """Porter's stemmer as `rouge_score` uses it, with each word stemmed once."""
+
+    def __init__(self) -> None:
+        from nltk.stem.porter import PorterStemmer
+
+        self.stem = cache(PorterStemmer().stem)
+
+
+_stemmer = cache(_Stemmer)
+
+
+@lru_cache(maxsize=20_000)
+def _grams(text: str) -> tuple[Counter[Any], Counter[Any]]:
+    from rouge_score.tokenize import tokenize
+
+    tokens = tokenize(text, _stemmer())
+    return Counter(tokens), Counter(pairwise(tokens))

@@ -1,0 +1,47 @@
+"""The recipe keys that every run of the Trainer has."""
+
+from dataclasses import dataclass
+
+from rag_filters.checks import check_choice, check_count, check_number
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What to train, and for how long.
+
+    Attributes:
+        model: The hub id or folder to start from.
+        learning_rate: AdamW's peak rate, with linear decay.
+        batch_size: Samples in a batch, on each device.
+        accumulation: Batches in a step.
+        epochs: Passes over the samples. The one that does best on validation is kept.
+        warm_up_steps: Capped at a tenth of the run.
+        seed: Decides the samples, their order and the first weights.
+        lora_rank: With 0, every weight trains.
+        lora_modules: A regular expression for the modules that LoRA adapts. By default, every linear layer.
+        dropout: Whether the model's own dropout is on.
+        save_steps: How often a checkpoint is written.
+    """
+
+    model: str
+    learning_rate: float
+    batch_size: int
+    accumulation: int = 1
+    epochs: int = 15
+    warm_up_steps: int = 200
+    seed: int = 0
+    lora_rank: int = 0
+    lora_modules: str = "all-linear"
+    dropout: bool = True
+    save_steps: int = 500
+
+    def __post_init__(self) -> None:
+        """Refuse bad values before any work is done."""
+        self._check_counts(0, "warm_up_steps", "seed", "lora_rank")
+        self._check_counts(1, "batch_size", "accumulation", "epochs", "save_steps")
+        check_number("learning_rate", self.learning_rate, 0, 1, ends=False)
+        check_choice("dropout", self.dropout, True, False)
+
+    def _check_counts(self, least: int, *names: str) -> None:
+        for name in names:
+            check_count(name, getattr(self, name), least)
