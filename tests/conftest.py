@@ -2,7 +2,7 @@ import functools
 
 import pytest
 
-from rag_filters import CrossAttentionFilter
+from rag_filters import CrossAttentionFilter, HQFSSummarizer
 from random_models import save_base, save_filter
 from samples import HIT, UNRELATED
 
@@ -15,6 +15,11 @@ def small():
 @pytest.fixture(scope="session", params=["small", "base"])
 def shipped(request):
     return CrossAttentionFilter.from_pretrained(request.param)
+
+
+@pytest.fixture(scope="session")
+def summarizer():
+    return HQFSSummarizer.from_pretrained()
 
 
 @pytest.fixture(scope="session")

@@ -2,10 +2,15 @@
 
 import json
 import random
+from pathlib import Path
 
 Q = "When is the kiln fired?"
 HIT = "The kiln is fired every Tuesday."
 MISS = "Otters sleep in shallow water."
+
+HANDBOOK_FILE = Path(__file__).parent.parent / "examples" / "handbook.md"
+HANDBOOK = HANDBOOK_FILE.read_text()
+BUDGET = "What did the committee decide about the budget?"
 
 # (query, a text that answers it), each on a subject of its own.
 PAIRS = [

@@ -5,6 +5,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM
 
 from rag_filters.models.encoders import load_encoder
+from rag_filters.models.graphs import GraphedEncoder
 from rag_filters.models.hub import Hub
 from rag_filters.models.packing import Packing
 
@@ -41,6 +42,19 @@ def test_bf16_stays_close_to_fp32(sequences):
     folder = Hub().fetch("google/flan-t5-small")
     full, half = (encode(folder, dtype, sequences)[-1].float() for dtype in (torch.float32, torch.bfloat16))
     assert torch.cosine_similarity(full, half).mean() > 0.995
+
+
+@pytest.mark.parametrize("kind", ["flan", "bart"])
+@torch.inference_mode()
+def test_batches_padded_for_graphs_keep_their_states(kind, stock_folder, monkeypatch):
+    recorded = []
+    monkeypatch.setattr(GraphedEncoder, "_record", lambda self, run: recorded.append(run) or run)
+    plain = load_encoder(stock_folder(kind), CPU, torch.float32)
+    graphed = GraphedEncoder(plain)
+    for lengths in ([64, 9, 30], [5, 20], [3, 7, 60, 1], [70], [300] * 30):
+        ids, packing = torch.randint(4, 99, (sum(lengths),)), Packing(lengths, CPU)
+        torch.testing.assert_close(graphed(ids, packing, [2, 3]), plain(ids, packing, [2, 3]), atol=1e-4, rtol=1e-4)
+    assert len(recorded) == 2
 
 
 def test_no_decoder_weight_is_held():

@@ -17,6 +17,10 @@ from samples import UNRELATED, Q, filler
 REQUESTS = [Request(Q, [Document("", text) for text in [*UNRELATED, filler(200)]])]
 
 
+def raw_scores(scorer, requests):
+    return [[reading.raw for reading in readings] for readings in scorer.read(requests)]
+
+
 @unittest.skipUnless(torch.cuda.is_available(), "needs a CUDA GPU")
 class TestCuda(unittest.TestCase):
     device = "cuda"
@@ -30,8 +34,8 @@ class TestCuda(unittest.TestCase):
         return Runtime(self.stored[kind], device, dtype).scorer(method)
 
     def compare(self, dtype, tolerance, **which):
-        expected = self.scorer("cpu", "float32", **which).raw_scores(REQUESTS)
-        found = self.scorer(self.device, dtype, **which).raw_scores(REQUESTS)
+        expected = raw_scores(self.scorer("cpu", "float32", **which), REQUESTS)
+        found = raw_scores(self.scorer(self.device, dtype, **which), REQUESTS)
         torch.testing.assert_close(torch.tensor(found), torch.tensor(expected), atol=tolerance, rtol=tolerance)
 
     def test_fp32_matches_the_cpu(self):
@@ -48,21 +52,29 @@ class TestCuda(unittest.TestCase):
     def test_the_summary_method_matches_the_cpu(self):
         self.compare("float32", 1e-3, kind="bart", method="summary")
 
+    def test_graphs_match_plain_launches(self):
+        for kind in self.stored:
+            plain, graphed = (Runtime(self.stored[kind], self.device, "float32", on).scorer("query") for on in (0, 1))
+            for count in (3, 12, 2, 3):
+                requests = [Request(Q, REQUESTS[0].documents[:count])]
+                expected = raw_scores(plain, requests)
+                torch.testing.assert_close(raw_scores(graphed, requests), expected, atol=1e-3, rtol=1e-3)
+
     def test_one_transfer_to_the_host_a_call(self):
         scorer = self.scorer(self.device)
         scorer.batch_tokens = 600
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-            scorer.raw_scores(REQUESTS)
+            scorer.read(REQUESTS)
         assert sum("Memcpy DtoH" in event.name for event in profile.events()) == 1
 
     def test_running_out_of_memory_shrinks_the_batch(self):
         scorer = self.scorer(self.device, "float32")
         requests = [Request(Q, [Document("", filler(60, seed)) for seed in range(100)])]
-        expected, budget = scorer.raw_scores(requests), scorer.batch_tokens
+        expected, budget = raw_scores(scorer, requests), scorer.batch_tokens
         gc.collect()
         torch.cuda.empty_cache()
         allowed = torch.cuda.memory_reserved() + 300 * 2**20
         torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties(0).total_memory)
         self.addCleanup(torch.cuda.set_per_process_memory_fraction, 1.0)
-        torch.testing.assert_close(scorer.raw_scores(requests), expected, atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(raw_scores(scorer, requests), expected, atol=1e-3, rtol=1e-3)
         assert scorer.batch_tokens < budget

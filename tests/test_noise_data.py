@@ -114,6 +114,12 @@ def test_cnndm_takes_short_articles_and_chunks_of_long_ones():
         assert (sample.summary in ("r0", "r1", "r2"), lengths) == (True, [250, 250])
 
 
+def test_cnndm_chunks_end_with_a_sentence():
+    long = [Record((f"Row {n} has seven words in it. " * 110,), "long") for n in range(3)]
+    (sample,) = Corpus(records(3, words=499) + long, "cnndm").samples(1, Random(0))
+    assert [text[-1] for text, label in zip(sample.documents, sample.relevant, strict=True) if not label] == ["."] * 2
+
+
 def test_distractors_share_no_field_and_no_document():
     own = Record(("a", "b"), "own", frozenset({"clay"}))
     corpus = [own, Record(("c", "d"), "", frozenset({"clay", "art"})), Record(("a", "e"), ""), *records(2)]

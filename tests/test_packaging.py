@@ -43,7 +43,7 @@ def test_an_installed_copy_runs_with_its_weights(source, tmp_path):
 
 
 def test_the_timing_script_needs_no_network_and_no_other_dependency():
-    script = ROOT / "benchmarks" / "latency.py"
+    script = ROOT / "benchmarks" / "offline_latency.py"
     code = f"import runpy, sys; sys.modules['py3langid'] = None; runpy.run_path({str(script)!r}, run_name='__main__')"
     output = run(sys.executable, "-c", code, "--shape=small", "--runs=1", env=os.environ | {"HF_HUB_OFFLINE": "1"})
     assert output.count("median") == 3

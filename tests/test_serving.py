@@ -20,11 +20,11 @@ from llama_index.core.schema import ImageNode, NodeWithScore, TextNode
 from rag_filters import CrossAttentionFilter, remote
 from rag_filters.cli.main import main
 from rag_filters.filtering.query_scorer import QueryScorer
-from rag_filters.langchain import CrossAttentionDocumentCompressor
+from rag_filters.langchain import CrossAttentionDocumentCompressor, HQFSChain
 from rag_filters.llama_index import CrossAttentionPostprocessor
 from rag_filters.serving.app import create_app
 from rag_filters.serving.limits import Limits
-from samples import CHINESE, HIT, MISS, UNRELATED, Q, filler
+from samples import BUDGET, CHINESE, HANDBOOK, HIT, MISS, UNRELATED, Q, filler
 
 TEXTS = [HIT, *UNRELATED[:3]]
 BODY = {"query": Q, "documents": TEXTS}
@@ -81,6 +81,17 @@ def scores(answer):
     return [row["score"] for row in sorted(answer["kept"] + answer["dropped"], key=lambda row: row["index"])]
 
 
+@pytest.mark.parametrize(("query", "mode"), [(Q, "abstractive"), (BUDGET, "extractive"), ("Who won?", "extractive")])
+def test_a_remote_summary_equals_a_local_one(serve, summarizer, query, mode):
+    state = {"input": query, "context": [Document(MISS), Document(HANDBOOK, id="a", metadata={"section": "Rules"})]}
+    assert HQFSChain(base_url=serve(), mode=mode).invoke(state) == HQFSChain(mode=mode).invoke(state)
+
+
+def test_a_bad_summary_request_is_named(serve):
+    answer = httpx.post(f"{serve()}/summarize", json=BODY | {"length": 0})
+    assert (answer.status_code, "length" in answer.json()["message"]) == (400, True)
+
+
 @pytest.mark.filterwarnings("ignore:This model has no calibration")
 @pytest.mark.parametrize(
     "options",
@@ -89,6 +100,7 @@ def scores(answer):
         {"top_n": 2, "threshold": 0, "order": "input"},
         {"annotate_only": True, "relative": False},
         {"method": "summary"},
+        {"prune": True, "threshold": 0},
     ],
 )
 def test_remote_equals_local_in_both_frameworks(serve, tiny_folder, monkeypatch, options):
@@ -101,8 +113,10 @@ def test_remote_equals_local_in_both_frameworks(serve, tiny_folder, monkeypatch,
             kept = CrossAttentionDocumentCompressor(**place, **options).compress_documents(documents, Q)
         with pytest.warns(UserWarning, match="cannot read 1 of the documents"):
             found = CrossAttentionPostprocessor(**place, **options).postprocess_nodes(nodes, query_str=Q)
-        rows = [(one.id, one.metadata) for one in kept] + [(one.node_id, one.metadata) for one in found]
-        return [{"id": key, **metadata} for key, metadata in rows]
+        rows = [(one.id + one.page_content, one.metadata) for one in kept] + [
+            (one.node_id, one.metadata) for one in found
+        ]
+        return [{"id": key, **row, "relevance_spans": str(row.get("relevance_spans"))} for key, row in rows]
 
     local, url = run(model=tiny_folder, dtype="float32", device="cpu"), serve()
     monkeypatch.setattr(CrossAttentionFilter, "from_pretrained", None)
@@ -125,12 +139,12 @@ def test_32_clients_share_batches_and_get_their_own_results_beside_a_bad_one(ser
 
 
 def test_a_failure_inside_a_batch_reaches_its_own_request_alone(serve, held, monkeypatch):
-    def raw_scores(self, requests, check, real=QueryScorer.raw_scores):
+    def read(self, requests, check, real=QueryScorer.read):
         if any(request.query == "boom" for request in requests):
             raise RuntimeError("secret")
         return real(self, requests, check)
 
-    monkeypatch.setattr(QueryScorer, "raw_scores", raw_scores)
+    monkeypatch.setattr(QueryScorer, "read", read)
     url = serve()
     with ThreadPoolExecutor(3) as pool:
         futures = []

@@ -9,6 +9,7 @@ from rag_filters_training.commands import (
     corpus,
     detect,
     distil,
+    evidence,
     generator,
     label,
     noise,
@@ -26,7 +27,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run `rag-filters-train`."""
     parser = argparse.ArgumentParser(prog="rag-filters-train", description="Make models for rag-filters.")
     add_commands(
-        parser, adapt, label, step, distil, corpus, noise, summarizer, tune, detect, ranker, generator, queries
+        parser,
+        adapt,
+        label,
+        step,
+        distil,
+        evidence,
+        corpus,
+        noise,
+        summarizer,
+        tune,
+        detect,
+        ranker,
+        generator,
+        queries,
     )
     try:
         return run_command(parser, argv)

@@ -1,13 +1,16 @@
-"""Tables, JSON and progress bars for the terminal."""
+"""What commands put out: tables, JSON, progress bars and pages."""
 
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Column, Table
 from rich.text import Text
+
+from rag_filters.pages import page
 
 _HEADINGS = {
     "fpr": "FPR at 95% TPR",
@@ -67,6 +70,20 @@ def print_line(text: str) -> None:
 def print_json(value: object) -> None:
     """Print a value for programs to read."""
     sys.stdout.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
+    """Refuse, before any work, a file that cannot be written or that is one of the inputs."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name a file to write.")
+    if path.resolve() in [Path(one).resolve() for one in inputs]:
+        raise ValueError(f"Writing {path} would overwrite an input. Choose another file.")
+
+
+def write_page(path: Path, title: str, content: str) -> None:
+    """Write a view as a whole HTML page."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(page(title, content).encode())
 
 
 def progress_bar() -> Progress:

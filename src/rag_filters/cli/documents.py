@@ -1,5 +1,6 @@
 """Turning the paths on a command line into passages."""
 
+import argparse
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,24 @@ from rag_filters.textfiles import decode, json_lines, plain_suffix, read_text
 
 _JSONL = (".jsonl", ".ndjson")
 _SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", *_JSONL)
+
+
+def add_document_paths(parser: argparse.ArgumentParser) -> None:
+    """The paths that `given_documents` reads."""
+    parser.add_argument(
+        "paths",
+        metavar="PATH",
+        nargs="*",
+        help='a text or Markdown file (one document), a JSONL file (one {"text", "title", "id"} a line), '
+        "a folder of those, or - for standard input (the default)",
+    )
+
+
+def given_documents(arguments: argparse.Namespace) -> list[tuple[str, Passage]]:
+    """The documents at those paths or, with none, on standard input."""
+    if not arguments.paths and sys.stdin.isatty():
+        raise ValueError("Name a file or a folder, or pipe documents in.")
+    return read_documents(arguments.paths or ["-"])
 
 
 def read_documents(paths: Sequence[str]) -> list[tuple[str, Passage]]:

@@ -3,13 +3,15 @@
 import argparse
 from collections.abc import Mapping, Sequence
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from rag_filters.checks import check_count
+from rag_filters.checks import check_choice, check_count
 from rag_filters.cli import options
-from rag_filters.cli.display import print_figures, print_json, progress_bar
+from rag_filters.cli.display import check_output, print_figures, print_json, progress_bar
 from rag_filters.evaluation.intervals import intervals, mean_resampled, resampled
+from rag_filters.evaluation.plots import plot_tradeoffs
 from rag_filters.evaluation.report import Figures, figures, mean_figures, score_set
 from rag_filters.examples import read_examples
 
@@ -23,6 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--intervals", action="store_true", help="add 95%% bootstrap intervals over the queries")
     parser.add_argument("--limit", type=int, metavar="N", help="use the first N queries of each file")
     parser.add_argument("--json", action="store_true", help="print JSON, with figures as shares of 1")
+    parser.add_argument(
+        "--plot", metavar="FILE", type=Path, help="draw recall against what is dropped: PNG, SVG or PDF"
+    )
     options.add_selection_options(parser)
     options.add_model_options(parser)
 
@@ -32,6 +37,8 @@ def run(arguments: argparse.Namespace) -> None:
     selection = options.selection_options(arguments)
     if arguments.limit is not None:
         check_count("--limit", arguments.limit, 1)
+    if arguments.plot:
+        _check_plot(arguments.plot, arguments.files)
     sets = {name: read_examples(path)[: arguments.limit] for name, path in _named(arguments.files).items()}
     document_filter = options.load_filter(arguments)
     peers = None
@@ -40,16 +47,20 @@ def run(arguments: argparse.Namespace) -> None:
 
         peers = Baselines(options.hub(arguments), arguments.device)
     report: dict[str, Any] = {}
+    curves = {}
     resamples: dict[str, list[list[Figures]]] = {}
     with progress_bar() as progress:
         tasks = {name: progress.add_task(name, total=len(examples)) for name, examples in sets.items()}
         for name, examples in sets.items():
             baselines = peers.for_set(examples) if peers else {}
             scored = score_set(examples, document_filter, baselines, selection, partial(progress.advance, tasks[name]))
+            curves[name] = (examples, scored)
             report[name] = {"queries": len(examples), "scorers": {n: figures(examples, s) for n, s in scored.items()}}
             for scorer, one in scored.items() if arguments.intervals else ():
                 resamples.setdefault(scorer, []).append(resampled(examples, one))
                 report[name].setdefault("intervals", {})[scorer] = intervals(resamples[scorer][-1])
+    if arguments.plot:
+        plot_tradeoffs(curves, arguments.plot)
     mean = _mean(list(report.values()))
     if resamples:
         mean["intervals"] = {scorer: intervals(mean_resampled(some)) for scorer, some in resamples.items()}
@@ -63,6 +74,13 @@ def run(arguments: argparse.Namespace) -> None:
         print_figures(
             ("set", "queries", "scorer"), rows, [ends for _, one in shown for ends in one.get("intervals", {}).values()]
         )
+
+
+def _check_plot(path: Path, inputs: Sequence[Path]) -> None:
+    check_output(path, inputs)
+    check_choice("The ending of --plot", path.suffix.lower(), ".png", ".svg", ".pdf")
+    if not find_spec("matplotlib"):
+        raise OSError("--plot needs its extra: pip install 'rag-filters[plot]'")
 
 
 def _named(paths: Sequence[Path]) -> dict[str, Path]:

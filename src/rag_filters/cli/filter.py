@@ -1,13 +1,12 @@
 """Score documents against a query, and show which are kept."""
 
 import argparse
-import sys
 
 from rich.table import Column
 
 from rag_filters.cli import options
 from rag_filters.cli.display import print_json, print_line, print_table
-from rag_filters.cli.documents import read_documents
+from rag_filters.cli.documents import add_document_paths, given_documents
 from rag_filters.filtering.results import FilterResult
 
 _PREVIEW_CHARACTERS = 70
@@ -16,25 +15,18 @@ _PREVIEW_CHARACTERS = 70
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("query", metavar="QUERY", help="the question or search terms")
-    parser.add_argument(
-        "paths",
-        metavar="PATH",
-        nargs="*",
-        help='a text or Markdown file (one document), a JSONL file (one {"text", "title", "id"} a line), '
-        "a folder of those, or - for standard input (the default)",
-    )
-    parser.add_argument("--json", action="store_true", help="print JSON, with each document's whole text")
+    add_document_paths(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON, with each document's text")
     parser.add_argument("--order", choices=("score", "input"), help="how to list documents (default: score)")
     options.add_selection_options(parser)
+    options.add_prune_option(parser)
     options.add_model_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     selection = options.selection_options(arguments)
-    if not arguments.paths and sys.stdin.isatty():
-        raise ValueError("Name a file or a folder to filter, or pipe documents in.")
-    documents = read_documents(arguments.paths or ["-"])
+    documents = given_documents(arguments)
     sources = [source for source, _ in documents]
     if documents:
         result = options.load_filter(arguments).filter(arguments.query, [p for _, p in documents], **selection)
@@ -47,7 +39,7 @@ def _print_json(result: FilterResult, sources: list[str]) -> None:
     lists = {
         name: [
             {"index": p.index, "source": sources[p.index], "id": p.passage.id, "title": p.passage.title}
-            | {"score": p.score, "raw_score": p.raw_score, "scored": p.scored, "text": p.text}
+            | {"score": p.score, "raw_score": p.raw_score, "scored": p.scored, "text": p.text, "spans": p.spans}
             for p in passages
         ]
         for name, passages in (("kept", result.kept), ("dropped", result.dropped))

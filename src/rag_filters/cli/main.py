@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from types import ModuleType
 
-from rag_filters.cli import calibrate, download, evaluate, filter, serve
+from rag_filters.cli import calibrate, download, evaluate, explain, filter, serve, summarize
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `rag-filters`."""
     parser = argparse.ArgumentParser(prog="rag-filters", description="Drop the retrieved documents that do not matter.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('rag-filters')}")
-    add_commands(parser, filter, calibrate, evaluate, download, serve)
+    add_commands(parser, filter, explain, summarize, calibrate, evaluate, download, serve)
     return run_command(parser, argv)
 
 

@@ -11,18 +11,7 @@ from rag_filters.filtering.results import Selection
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
 
-_LOAD_OPTIONS = (
-    "method",
-    "alpha",
-    "beta",
-    "delta",
-    "layer",
-    "ngram",
-    "device",
-    "dtype",
-    "cache_dir",
-    "local_files_only",
-)
+_SCORER_OPTIONS = ("method", "alpha", "beta", "delta", "layer", "ngram", "cuda_graphs")
 
 
 def add_source_options(parser: argparse.ArgumentParser, default: str | None = "base", required: bool = False) -> None:
@@ -34,18 +23,25 @@ def add_source_options(parser: argparse.ArgumentParser, default: str | None = "b
     group.add_argument("--local-files-only", action="store_true", help="never use the network")
 
 
+def add_hardware_options(parser: argparse.ArgumentParser) -> None:
+    """Where a model runs."""
+    group = parser.add_argument_group("hardware")
+    group.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
+    group.add_argument("--dtype", help="float32 or bfloat16 (default: by the hardware)")
+
+
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     """The arguments of `from_pretrained`."""
     add_source_options(parser)
+    add_hardware_options(parser)
     group = parser.add_argument_group("scorer")
-    group.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
-    group.add_argument("--dtype", help="float32 or bfloat16 (default: by the hardware)")
     group.add_argument("--method", choices=("query", "summary"), help="summary is query-free CODE")
     group.add_argument("--alpha", type=float, help="query-free: the power of each attention weight")
     group.add_argument("--beta", type=float, help="query-free: how much more a rare summary token counts")
     group.add_argument("--delta", type=float, help="query-free: drop documents with r at or below this")
     group.add_argument("--layer", type=int, help="query-free: the decoder layer to read (-1 is the last)")
     group.add_argument("--ngram", type=int, choices=(1, 2), help="query-free: unigram or bigram p(y)")
+    group.add_argument("--cuda-graphs", action="store_true", help="on CUDA, replay the encoder as graphs")
 
 
 def add_example_files(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +61,16 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--on-unscored", choices=("keep", "drop", "raise"), help="for text the model cannot read")
 
 
+def add_prune_option(parser: argparse.ArgumentParser) -> None:
+    """The option of `filter` that changes the kept text."""
+    parser.add_argument("--prune", action="store_true", help="cut kept documents down to their relevant sentences")
+
+
+def placement(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The arguments that both kinds of `from_pretrained` take."""
+    return {name: getattr(arguments, name) for name in ("device", "dtype", "cache_dir", "local_files_only")}
+
+
 def hub(arguments: argparse.Namespace) -> Hub:
     """Where to fetch models, with a progress bar for a person who is watching."""
     return Hub(arguments.cache_dir, arguments.local_files_only, progress=sys.stderr.isatty())
@@ -75,7 +81,7 @@ def load_filter(arguments: argparse.Namespace) -> CrossAttentionFilter:
     if sys.stderr.isatty():
         StoredFilter.open(arguments.model, hub(arguments))  # The library itself downloads in silence.
     return CrossAttentionFilter.from_pretrained(
-        arguments.model, **{name: getattr(arguments, name) for name in _LOAD_OPTIONS}
+        arguments.model, **{name: getattr(arguments, name) for name in _SCORER_OPTIONS}, **placement(arguments)
     )
 
 

@@ -1,10 +1,11 @@
-"""Filter for many apps over HTTP, from one process."""
+"""Filter and summarize for many apps over HTTP, from one process."""
 
 import argparse
 import os
 import socket
 import warnings
 from dataclasses import fields
+from functools import partial
 from importlib.util import find_spec
 from ipaddress import ip_address
 
@@ -13,6 +14,8 @@ from rag_filters.cli import options
 from rag_filters.cli.display import print_line
 from rag_filters.remote import TOKEN_VARIABLE
 from rag_filters.serving.limits import Limits
+from rag_filters.summarizing.stored import StoredSummarizer
+from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (default: %(default)s)")
     parser.add_argument("--port", type=int, default=8000, help="0 takes any free one (default: %(default)s)")
     parser.add_argument("--api-key", help=f"the bearer token that clients must send (default: ${TOKEN_VARIABLE})")
+    parser.add_argument("--summarizer", metavar="MODEL", default="base", help="loaded when first asked (default: base)")
     meanings = ("the largest body, in bytes", "the most tokens in a request", "the most requests in hand at once")
     for limit, meaning in zip(fields(Limits), meanings, strict=True):
         flag = f"--{limit.name.replace('_', '-')}"
@@ -36,6 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(f"The token is blank. Give one, or leave out --api-key and ${TOKEN_VARIABLE}.")
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise OSError("Serving needs its extra: pip install 'rag-filters[serve]'")
+    StoredSummarizer.open(arguments.summarizer, options.hub(arguments))  # A wrong name is reported now.
 
     import uvicorn
 
@@ -47,6 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
         host, port, *_ = listener.getsockname()
         if not token and not ip_address(host).is_loopback:
             warnings.warn(f"Anyone who can reach {host} may use this server. Set ${TOKEN_VARIABLE}.", stacklevel=1)
-        app = create_app(options.load_filter(arguments), limits, token and token.strip())
+        summarizer = partial(HQFSSummarizer.from_pretrained, arguments.summarizer, **options.placement(arguments))
+        app = create_app(options.load_filter(arguments), limits, token and token.strip(), summarizer)
         print_line(f"Serving {arguments.model} at http://{f'[{host}]' if ':' in host else host}:{port}")
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

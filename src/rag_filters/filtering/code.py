@@ -23,8 +23,12 @@ def code_scores(attention: Tensor, frequencies: Tensor, membership: Tensor, alph
     >>> code_scores(torch.tensor([[0.36, 0.0, 0.64]]), torch.tensor([0.25]), owned, alpha=0.5, beta=0.5)
     tensor([0.6000, 1.6000])
     """
-    per_token = (frequencies[:, None] ** -beta * attention**alpha).mean(dim=0)
-    return (per_token * membership).sum(dim=1) / membership.sum(dim=1)
+    return (token_scores(attention, frequencies, alpha, beta) * membership).sum(dim=1) / membership.sum(dim=1)
+
+
+def token_scores(attention: Tensor, frequencies: Tensor, alpha: float, beta: float) -> Tensor:
+    """What each input token adds to r, shape (input tokens,)."""
+    return (frequencies[:, None] ** -beta * attention**alpha).mean(dim=0)
 
 
 def ngram_keys(summary: Sequence[int], ngram: int) -> list[str]:

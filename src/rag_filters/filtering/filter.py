@@ -13,7 +13,7 @@ from rag_filters.examples import Example
 from rag_filters.filtering.calibration import OWN_CUT_OFF, Calibration, CalibrationReport, check_enough
 from rag_filters.filtering.jobs import Job
 from rag_filters.filtering.results import FilterResult, OnUnscored, Order, Selection
-from rag_filters.filtering.scoring import PreparedList
+from rag_filters.filtering.scoring import PreparedList, Reading
 from rag_filters.filtering.settings import SummarySettings
 from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
@@ -57,13 +57,14 @@ class CrossAttentionFilter:
         ngram: int | None = None,
         device: "str | torch.device | None" = None,
         dtype: "str | torch.dtype | None" = None,
+        cuda_graphs: bool = False,
         cache_dir: str | os.PathLike[str] | None = None,
         local_files_only: bool = False,
     ) -> "CrossAttentionFilter":
         """Load a filter, downloading its base model the first time. No forward pass is run.
 
         Args:
-            model: "base", "small", a folder, or the hub id of a saved filter or of any BART or T5.
+            model: "base", "small", "large", a folder, or the hub id of a saved filter or of any BART or T5.
             method: "query" for query-focused CODE, "summary" for the paper's query-free CODE, which ignores
                 the query. By default, what the model was saved with.
             alpha: Query-free: the power of each attention weight.
@@ -73,6 +74,7 @@ class CrossAttentionFilter:
             ngram: Query-free: 1 for unigram p(y), 2 for bigram.
             device: By default CUDA, then MPS, then the CPU.
             dtype: By default bfloat16 where the hardware has it, and float32 elsewhere.
+            cuda_graphs: On CUDA, replay the query-focused encoder as graphs. Other devices ignore it.
             cache_dir: The Hugging Face cache to use.
             local_files_only: Never use the network.
         """
@@ -80,12 +82,13 @@ class CrossAttentionFilter:
         overrides: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         SummarySettings(**overrides)
         check_choice("method", method, "query", "summary", None)
+        check_choice("cuda_graphs", cuda_graphs, True, False)
         stored = StoredFilter.open(model, Hub(cache_dir, local_files_only))
         stored = _override(replace(stored, method=method or stored.method), overrides)
 
         from rag_filters.filtering.runtime import Runtime
 
-        loaded = cls(stored, Runtime(stored, device, dtype))
+        loaded = cls(stored, Runtime(stored, device, dtype, cuda_graphs))
         loaded._runtime.scorer(stored.method)
         if stored.method == "summary" and loaded._uncalibrated:
             warnings.warn(_UNCALIBRATED, stacklevel=2)
@@ -113,6 +116,7 @@ class CrossAttentionFilter:
         relative: bool = True,
         order: Order = "score",
         on_unscored: OnUnscored = "keep",
+        prune: bool = False,
     ) -> FilterResult:
         """Score a list of documents and choose which to keep.
 
@@ -127,8 +131,9 @@ class CrossAttentionFilter:
                 that document alone. The query-free scorer always depends on the list.
             order: Whether `kept` and `dropped` are sorted by "score" or stay in "input" order.
             on_unscored: "keep" or "drop" what the model cannot read, with a warning, or "raise" a ValueError.
+            prune: Cut each kept document down to its relevant sentences.
         """
-        selection = Selection(recall, threshold, top_n, min_keep, relative, order, on_unscored)
+        selection = Selection(recall, threshold, top_n, min_keep, relative, order, on_unscored, prune)
         return self._filter([(query, texts)], selection)[0]
 
     def filter_many(self, requests: Iterable[tuple[str | None, Texts]], **options: Any) -> list[FilterResult]:
@@ -160,10 +165,10 @@ class CrossAttentionFilter:
             prepared = PreparedList(example.query if self.method == "query" else "", example.passages, scorer)
             for note in scorer.notes(prepared.request):
                 warnings.warn(note, stacklevel=2)
-            (raw,) = scorer.raw_scores([prepared.request])
+            (readings,) = scorer.read([prepared.request])
             unscored += len(prepared.unscored)
             for relative, found in lists.items():
-                scored = [passage for passage in prepared.finish(raw, relative) if passage.scored]
+                scored = [passage for passage in prepared.finish(readings, relative) if passage.scored]
                 found.append(([p.score for p in scored], [example.relevant[p.index] for p in scored]))
             if on_progress:
                 on_progress()
@@ -202,11 +207,11 @@ class CrossAttentionFilter:
         jobs = [self.prepare(query, passages, selection) for query, passages in lists]
         for note in dict.fromkeys(note for job in jobs for note in job.notes):
             warnings.warn(note, stacklevel=3)
-        raw: dict[Job, list[float]] = {}
+        readings: dict[Job, list[Reading]] = {}
         for scorer in dict.fromkeys(job.scorer for job in jobs):
             own = [job for job in jobs if job.scorer is scorer]
-            raw.update(zip(own, scorer.raw_scores([job.request for job in own]), strict=True))
-        return [job.finish(raw[job]) for job in jobs]
+            readings.update(zip(own, scorer.read([job.request for job in own]), strict=True))
+        return [job.finish(readings[job]) for job in jobs]
 
     def _method_for(self, query: str | None, passages: Sequence[Passage]) -> Method:
         if query is None or self.method == "summary":

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from rag_filters.filtering.results import FilterResult, OnUnscored, Selection
-from rag_filters.filtering.scoring import PreparedList, Scorer
+from rag_filters.filtering.scoring import PreparedList, Reading, Scorer
 from rag_filters.passages import Passage
 
 
@@ -11,7 +11,7 @@ class Job:
     """A list with its scorer and its options.
 
     Attributes:
-        scorer: Gives `request` the raw scores that `finish` takes.
+        scorer: Gives `request` the readings that `finish` takes.
         request: What there is to score.
         notes: What the caller should be warned of.
     """
@@ -27,9 +27,9 @@ class Job:
         self.request = self._prepared.request
         self.notes = [*_unscored_notes(self._prepared, selection.on_unscored), *scorer.notes(self.request)]
 
-    def finish(self, raw: Sequence[float]) -> FilterResult:
+    def finish(self, readings: Sequence[Reading]) -> FilterResult:
         """Choose what to keep."""
-        return FilterResult(self._prepared.finish(raw, self._selection.relative), self._threshold, self._selection)
+        return FilterResult(self._prepared.finish(readings, self._selection.relative), self._threshold, self._selection)
 
 
 def _unscored_notes(prepared: PreparedList, action: OnUnscored) -> list[str]:

@@ -1,15 +1,21 @@
 """Query-focused CODE: encode each (query, window) on its own, and score it with the trained step."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from rag_filters.filtering.scoring import Request
+from rag_filters.filtering.attention import Attention
+from rag_filters.filtering.scoring import Document, Reading, Request
 from rag_filters.filtering.settings import QuerySettings
 from rag_filters.filtering.step import CrossAttentionStep, unit_scale
 from rag_filters.filtering.windows import Window, WindowCutter
 from rag_filters.models.encoders import Encoder
+from rag_filters.models.graphs import GraphedEncoder
 from rag_filters.models.packing import Packing
 from rag_filters.models.process import forward_pass
 from rag_filters.models.vocabulary import Vocabulary
@@ -18,11 +24,23 @@ from rag_filters.models.vocabulary import Vocabulary
 _BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 32768}
 
 
+class _Seen(NamedTuple):
+    """A window's logit, and the letters and log attention of its body's tokens."""
+
+    logit: float
+    letters: NDArray[np.int32]
+    tokens: NDArray[np.float32]
+
+
 class QueryScorer:
     """Gives each document the logit of its best window."""
 
     def __init__(
-        self, encoder: Encoder, step: CrossAttentionStep, vocabulary: Vocabulary, settings: QuerySettings
+        self,
+        encoder: Encoder | GraphedEncoder,
+        step: CrossAttentionStep,
+        vocabulary: Vocabulary,
+        settings: QuerySettings,
     ) -> None:
         """Join an encoder with the step that was trained on its states."""
         self.vocabulary = vocabulary
@@ -39,9 +57,9 @@ class QueryScorer:
             return []
         return [f"The query has {len(whole):,} tokens: only its first {used // 2} and its last {used // 2} were used."]
 
-    def raw_scores(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[float]]:
+    def read(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
         """Score every list. Only one batch of windows exists at a time, and the host waits for the device once."""
-        owners: list[tuple[int, int]] = []
+        seen: list[tuple[tuple[int, int], NDArray[np.int32], int]] = []
         outputs: list[Tensor] = []
         batch: list[Window] = []
         for owner, window in self._windows(requests):
@@ -49,14 +67,28 @@ class QueryScorer:
                 check()
                 outputs += self._run(batch)
                 batch = []
-            owners.append(owner)
+            seen.append((owner, self.vocabulary.letters(window.ids[window.text]), window.heading))
             batch.append(window)
         check()
-        logits = torch.cat(outputs + self._run(batch)).tolist() if batch else []
-        found: list[list[list[float]]] = [[[] for _ in request.documents] for request in requests]
-        for (request, document), logit in zip(owners, logits, strict=True):
-            found[request][document].append(logit)
-        return [[self.settings.raw_score(windows) for windows in documents] for documents in found]
+        values = torch.cat(outputs + self._run(batch)).cpu().numpy() if batch else np.zeros(0, np.float32)
+        found: list[list[list[_Seen]]] = [[[] for _ in request.documents] for request in requests]
+        for (request, document), letters, heading in seen:
+            logit, tokens, values = values[0], values[1 : 1 + len(letters)], values[1 + len(letters) :]
+            found[request][document].append(_Seen(float(logit), letters[heading:], tokens[heading:]))
+        return [list(map(self._reading, own.documents, some)) for own, some in zip(requests, found, strict=True)]
+
+    def _reading(self, document: Document, windows: Sequence[_Seen]) -> Reading:
+        """A window's tokens count by its chance of being relevant. Where two overlap, each gives its nearer half."""
+        overlap = self.settings.windowing.overlap_tokens
+        letters, logs = [], []
+        for number, one in enumerate(windows):
+            end = len(one.letters) - (overlap - overlap // 2) * (number + 1 < len(windows))
+            own = slice(overlap // 2 * (number > 0), end)
+            letters.append(one.letters[own])
+            logs.append(one.tokens[own] + min(one.logit, 0) - math.log1p(math.exp(-abs(one.logit))))
+        whole = np.concatenate(logs)
+        attention = Attention.of(np.concatenate(letters), np.exp(whole - whole.max()), document.text)
+        return Reading(self.settings.raw_score([one.logit for one in windows]), attention)
 
     def _windows(self, requests: Sequence[Request]) -> Iterator[tuple[tuple[int, int], Window]]:
         for number, (query, documents) in enumerate(requests):
@@ -79,13 +111,15 @@ class QueryScorer:
         return self._run(batch[:middle]) + self._run(batch[middle:])
 
     def _forward(self, batch: list[Window]) -> Tensor:
+        """Each window's logit and then its tokens' log attention, end to end."""
         device = self._encoder.device
         with forward_pass(device.type):
             ids = torch.tensor([token for window in batch for token in window.ids], device=device)
             packing = Packing([len(window.ids) for window in batch], device)
             states = [unit_scale(layer) for layer in self._encoder(ids, packing, self.settings.layers)]
-            logits: Tensor = self._step(self._step.read(batch, states, self.vocabulary))
-            return logits
+            given = self._step.read(batch, states, self.vocabulary)
+            rows = torch.cat([self._step(given)[:, None], self._step.attention(given)], dim=1)
+            return Packing([1 + length for length in given.text_packing.lengths], device).unpad(rows)
 
 
 def _cost(batch: Sequence[Window]) -> int:

@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import Literal
 
 from rag_filters.checks import check_choice, check_count, check_number
+from rag_filters.filtering.attention import Attention, Span
+from rag_filters.filtering.pruning import joined, pruned_spans
 from rag_filters.passages import Passage
 
 Order = Literal["score", "input"]
@@ -31,16 +33,35 @@ class ScoredPassage:
     score: float = 0.0
     raw_score: float = NO_EVIDENCE
     scored: bool = True
+    _spans: tuple[Span, ...] = field(default=(), repr=False)
 
     @property
     def text(self) -> str:
-        """The body, unchanged."""
-        return self.passage.text
+        """The body, unchanged. If it was pruned, its spans joined, with "[...]" in each gap."""
+        return joined(self.passage.text, self.spans)
 
     @property
     def spans(self) -> list[tuple[int, int]]:
         """The (start, end) ranges of the original body that make up `text`."""
-        return [(0, len(self.passage.text))]
+        return list(self._spans) or [(0, len(self.passage.text))]
+
+    @property
+    def attention(self) -> Attention | None:
+        """Where the scorer looked, if it read the document in this process. Not part of the public API."""
+        return vars(self).get("_attention")
+
+    def with_attention(self, attention: Attention) -> "ScoredPassage":
+        """A copy that has it. It is no field, so that `asdict` gives plain values. Not part of the public API."""
+        copy = replace(self)
+        vars(copy)["_attention"] = attention
+        return copy
+
+    @cached_property
+    def pruned(self) -> "ScoredPassage":
+        """A copy with the relevant sentences alone. Not part of the public API."""
+        if self.attention is None:
+            return replace(self)
+        return replace(self, _spans=tuple(pruned_spans(self.passage.text, self.attention, self.score)))
 
 
 @dataclass(frozen=True)
@@ -54,6 +75,7 @@ class Selection:
     relative: bool = True
     order: Order = "score"
     on_unscored: OnUnscored = "keep"
+    prune: bool = False
 
     def __post_init__(self) -> None:
         """Refuse bad values before any work is done."""
@@ -69,6 +91,7 @@ class Selection:
             if self.min_keep > self.top_n:
                 raise ValueError(f"min_keep ({self.min_keep}) cannot be above top_n ({self.top_n}).")
         check_choice("relative", self.relative, True, False)
+        check_choice("prune", self.prune, True, False)
         check_choice("order", self.order, "score", "input")
         check_choice("on_unscored", self.on_unscored, "keep", "drop", "raise")
 
@@ -94,17 +117,24 @@ class FilterResult:
     @property
     def kept(self) -> list[ScoredPassage]:
         """The documents to use: best first with unscored ones last, or in input order if that was asked for."""
-        return [passage for passage in self._ordered if passage.index in self._kept_indices]
+        whole = [passage for passage in self._ordered if passage.index in self._kept_indices]
+        return [passage.pruned for passage in whole] if self._selection.prune else whole
 
     @property
     def dropped(self) -> list[ScoredPassage]:
-        """The other documents, ordered in the same way."""
+        """The other documents, ordered in the same way and never pruned."""
         return [passage for passage in self._ordered if passage.index not in self._kept_indices]
 
     def with_threshold(self, threshold: float) -> "FilterResult":
         """Select again from the same scores."""
         check_number("threshold", threshold, 0, 1)
         return replace(self, threshold=float(threshold))
+
+    def _repr_html_(self) -> str:
+        """A notebook shows this."""
+        from rag_filters.filtering.page import result_html
+
+        return result_html(self._ranked, self._kept_indices, self.threshold, self._selection)
 
     @cached_property
     def _ranked(self) -> tuple[ScoredPassage, ...]:

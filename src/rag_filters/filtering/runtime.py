@@ -12,6 +12,7 @@ from rag_filters.filtering.summary_scorer import SummaryScorer
 from rag_filters.models.checkpoints import Loader, shared_weights
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.encoders import load_encoder
+from rag_filters.models.graphs import GraphedEncoder
 from rag_filters.models.hub import read_model_type
 from rag_filters.models.process import loading
 from rag_filters.models.summarizer import load_summarizer
@@ -25,12 +26,17 @@ class Runtime:
     """Builds each scorer when it is first needed, so that a query-focused filter never loads a decoder."""
 
     def __init__(
-        self, stored: StoredFilter, device: str | torch.device | None, dtype: str | torch.dtype | None
+        self,
+        stored: StoredFilter,
+        device: str | torch.device | None,
+        dtype: str | torch.dtype | None,
+        cuda_graphs: bool = False,
     ) -> None:
         """Settle the device and the number format."""
         self._stored = stored
         self.device = choose_device(device)
         self.dtype = choose_dtype(dtype, self.device, read_model_type(stored.base_folder, str(stored.base_folder)))
+        self._graphed = cuda_graphs and self.device.type == "cuda"
         self._scorers: dict[Method, Scorer] = {}
 
     def scorer(self, method: Method) -> Scorer:
@@ -48,7 +54,8 @@ class Runtime:
         if method == "summary" or stored.query is None:
             return SummaryScorer(self._weights(load_summarizer, "summary"), vocabulary, stored.summary)
         step = CrossAttentionStep.from_bytes(stored.step).to(self.device)
-        return QueryScorer(self._weights(load_encoder, "query"), step, vocabulary, stored.query)
+        encoder = self._weights(load_encoder, "query")
+        return QueryScorer(GraphedEncoder(encoder) if self._graphed else encoder, step, vocabulary, stored.query)
 
     def _weights(self, load: Loader[T], method: Method) -> T:
         return shared_weights(

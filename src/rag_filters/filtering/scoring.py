@@ -7,6 +7,7 @@ from itertools import compress
 from typing import NamedTuple, Protocol
 
 from rag_filters.cleaning import clean
+from rag_filters.filtering.attention import Attention
 from rag_filters.filtering.results import ScoredPassage
 from rag_filters.filtering.settings import QuerySettings, SummarySettings
 from rag_filters.models.vocabulary import Vocabulary
@@ -31,6 +32,13 @@ class Request(NamedTuple):
     documents: Sequence[Document]
 
 
+class Reading(NamedTuple):
+    """What a scorer made of a document."""
+
+    raw: float
+    attention: Attention
+
+
 class TextReader(Protocol):
     """What a list is prepared for."""
 
@@ -52,8 +60,8 @@ class Scorer(TextReader, Protocol):
     def notes(self, request: Request) -> list[str]:
         """What the caller should know about how this request will be read."""
 
-    def raw_scores(self, requests: Sequence[Request], check: Callable[[], None] = ...) -> list[list[float]]:
-        """One score for each document of each request. `check` runs before each forward pass, and may raise."""
+    def read(self, requests: Sequence[Request], check: Callable[[], None] = ...) -> list[list[Reading]]:
+        """A reading of each document of each request. `check` runs before each forward pass, and may raise."""
 
 
 class PreparedList:
@@ -76,15 +84,18 @@ class PreparedList:
         self.scorable = [bool(_WORD.search(d.text)) and i not in self.unscored for i, d in enumerate(self._documents)]
         self.request = Request(query, list(dict.fromkeys(compress(self._documents, self.scorable))))
 
-    def finish(self, raw: Sequence[float], relative: bool) -> tuple[ScoredPassage, ...]:
-        """Hand the raw scores of `request` back to the passages."""
+    def finish(self, readings: Sequence[Reading], relative: bool) -> tuple[ScoredPassage, ...]:
+        """Hand the readings of `request` back to the passages."""
+        raw = [one.raw for one in readings]
         if not all(map(math.isfinite, raw)):
             raise FloatingPointError("The model gave a score that is not finite. Check its weights, or use float32.")
-        scores = zip(self._settings.scores(raw, relative), raw, strict=True)
+        scores = zip(self._settings.scores(raw, relative), readings, strict=True)
         found = dict(zip(self.request.documents, scores, strict=True))
-        return tuple(
-            ScoredPassage(index, passage, scored=False)
-            if index in self.unscored
-            else ScoredPassage(index, passage, *found.get(document, ()))
-            for index, (passage, document) in enumerate(zip(self._passages, self._documents, strict=True))
-        )
+
+        def scored(index: int) -> ScoredPassage:
+            if not self.scorable[index]:
+                return ScoredPassage(index, self._passages[index], scored=index not in self.unscored)
+            score, reading = found[self._documents[index]]
+            return ScoredPassage(index, self._passages[index], score, reading.raw).with_attention(reading.attention)
+
+        return tuple(map(scored, range(len(self._passages))))

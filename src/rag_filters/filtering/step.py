@@ -48,6 +48,8 @@ class CrossAttentionStep(nn.Module):
 
     A gate is a second such step, which tells wholly off-topic text from the rest and lowers only that. Teaching
     the first step to do so as well would cost it accuracy on the documents that retrievers really return.
+
+    Further vectors, `evidence_probes`, may attend to where in the document the answer is. They change no score.
     """
 
     mean: Tensor
@@ -124,6 +126,17 @@ class CrossAttentionStep(nn.Module):
         heads = torch.cat([attended, (attention * values).sum(dim=1)], dim=1)
         logit = heads @ self.head_weights + (batch.matches - 0.4) @ self.match_weights + self.bias
         return logit if self.gate is None else logit + 2 * functional.logsigmoid(self.gate(batch, dropout))
+
+    def attention(self, batch: StepInput) -> Tensor:
+        """The log of each document token's share of its window's attention: shape (windows, longest).
+
+        A step with no evidence probes gives the attention of the heads that raise its score.
+        """
+        probes = getattr(self, "evidence_probes", self.text_probes)
+        own = self.head_weights[: probes.shape[1]]
+        weights = own.clamp(min=1e-6) if probes is self.text_probes else probes.new_ones(probes.shape[1])
+        logits = batch.text_packing.pad(batch.text @ probes).masked_fill(~batch.text_packing.mask[..., None], -1e4)
+        return (logits.log_softmax(dim=1) + (weights / weights.sum()).log()).logsumexp(dim=-1)
 
 
 def match_states(query: Tensor, rarity: Tensor, text: Tensor, real: Tensor) -> Tensor:

@@ -16,10 +16,11 @@ _PIECES_IN_A_GROUP = 4
 
 
 class Piece(NamedTuple):
-    """A whole document or a part of one, as token ids."""
+    """A whole document or a part of one, as token ids, and where in the document they start."""
 
     document: int
     ids: Tensor
+    start: int = 0
 
 
 class InputLayout:
@@ -79,7 +80,11 @@ def group_pieces(documents: Sequence[Tensor], room: int, gap: int = 0) -> list[l
     if sum(len(piece.ids) + gap for piece in pieces) - gap <= room:
         return [pieces] if pieces else []
     size = room // _PIECES_IN_A_GROUP
-    pieces = [Piece(index, part) for index, ids in pieces for part in ids.tensor_split(-(-len(ids) // size))]
+    pieces = [
+        Piece(index, ids[places], int(places[0]))
+        for index, ids, _ in pieces
+        for places in torch.arange(len(ids)).tensor_split(-(-len(ids) // size))
+    ]
     total = sum(len(piece.ids) + gap for piece in pieces)
     # With this many groups, the emptiest always has room for one more piece.
     groups: list[list[Piece]] = [[] for _ in range(-(-total // (room - size)))]

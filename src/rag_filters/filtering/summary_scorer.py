@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from rag_filters.filtering.code import Frequencies, code_scores
-from rag_filters.filtering.scoring import Document, Request
+from rag_filters.filtering.attention import Attention
+from rag_filters.filtering.code import Frequencies, token_scores
+from rag_filters.filtering.scoring import Document, Reading, Request
 from rag_filters.filtering.settings import SummarySettings
 from rag_filters.filtering.summary_inputs import InputLayout, Piece, group_pieces, membership
 from rag_filters.models.process import forward_pass
@@ -31,22 +32,26 @@ class SummaryScorer:
         """Nothing is ever left out."""
         return []
 
-    def raw_scores(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[float]]:
+    def read(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
         """The r of every document of every list."""
-        return [self._score(request.documents, check) if request.documents else [] for request in requests]
+        return [self._read(request.documents, check) if request.documents else [] for request in requests]
 
-    def _score(self, documents: Sequence[Document], check: Callable[[], None]) -> list[float]:
+    def _read(self, documents: Sequence[Document], check: Callable[[], None]) -> list[Reading]:
         texts = (f"{heading}: {text}" if heading else text for heading, text in documents)
         tokens = [torch.tensor(self.vocabulary.encode(text), dtype=torch.int32) for text in texts]
         groups = group_pieces(tokens, self._layout.room, len(self._layout.separator))
-        scores = torch.cat([self._score_group(group, check) for group in groups]).tolist()
-        # r is a mean over a document's tokens, so its pieces count by their length.
-        totals = [0.0] * len(documents)
-        for piece, score in zip((piece for group in groups for piece in group), scores, strict=True):
-            totals[piece.document] += score * len(piece.ids) / len(tokens[piece.document])
-        return totals
+        scores = torch.cat([self._score_group(group, check) for group in groups]).cpu()
+        pieces = [piece for group in groups for piece in group]
+        weights = [torch.zeros(len(own)) for own in tokens]
+        for piece, some in zip(pieces, scores.split([len(piece.ids) for piece in pieces]), strict=True):
+            weights[piece.document][piece.start : piece.start + len(some)] = some
+        return [
+            Reading(own.mean().item(), Attention.of(self.vocabulary.letters(ids.tolist()), own.numpy(), document.text))
+            for document, ids, own in zip(documents, tokens, weights, strict=True)
+        ]
 
     def _score_group(self, group: Sequence[Piece], check: Callable[[], None]) -> Tensor:
+        """The score of each token of the pieces."""
         check()
         settings = self.settings
         ids, owners = self._layout.join([piece.ids.tolist() for piece in group])
@@ -56,5 +61,5 @@ class SummaryScorer:
                 ids, visible, settings.summary_tokens, self.vocabulary.control_ids
             )
             frequencies = torch.tensor(self._frequencies.of(summary), device=layers.device)
-            owned = membership(owners).to(layers.device)
-            return code_scores(layers[settings.layer], frequencies, owned, settings.alpha, settings.beta)
+            owned = membership(owners).any(dim=0).nonzero()[:, 0].to(layers.device)
+            return token_scores(layers[settings.layer], frequencies, settings.alpha, settings.beta)[owned]

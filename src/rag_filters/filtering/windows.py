@@ -9,11 +9,15 @@ from rag_filters.models.vocabulary import Vocabulary
 
 @dataclass(frozen=True)
 class Window:
-    """One encoder input: its token ids, and where the query and the document lie among them."""
+    """One encoder input: its token ids, and where the query and the document lie among them.
+
+    The document's first `heading` tokens are repeated in each of its windows.
+    """
 
     ids: list[int]
     query: slice
     text: slice
+    heading: int = 0
 
 
 class WindowCutter:
@@ -44,7 +48,7 @@ class WindowCutter:
         blocks = self.vocabulary.encode_blocks(text)
         for body in slide(blocks, self.windowing.text_tokens, self.windowing.overlap_tokens):
             ids = lead + repeated + body
-            yield Window(ids + self._after, query_span, slice(len(lead), len(ids)))
+            yield Window(ids + self._after, query_span, slice(len(lead), len(ids)), len(repeated))
 
 
 def slide(blocks: Iterable[list[int]], size: int, overlap: int) -> Iterator[list[int]]:

@@ -4,7 +4,7 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -119,16 +119,24 @@ class T5Encoder(Encoder):
         return normed.to(self.dtype) * self.weights[f"{name}.weight"]
 
     def _position_bias(self, length: int) -> Tensor:
-        """T5's bias by distance, exact nearby and in logarithmic buckets beyond: (1, heads, length, length)."""
+        """T5's bias by distance: shape (1, heads, length, length)."""
         table = self.weights[self._BIAS]
-        per_side = len(table) // 2
-        exact = per_side // 2
-        offset = torch.arange(1 - length, length)
-        distance = offset.abs()
-        reach = math.log(self.config.get("relative_attention_max_distance", 128) / exact)
-        far = exact + (torch.log(distance.clamp(min=exact) / exact) / reach * (per_side - exact)).long()
-        bucket = torch.where(distance < exact, distance, far.clamp(max=per_side - 1)) + per_side * (offset > 0)
-        return table[bucket.to(self.device)].T.unfold(1, length, 1).flip(1)[None].contiguous()
+        buckets = _buckets(length, len(table), self.config.get("relative_attention_max_distance", 128), self.device)
+        return table[buckets].T.unfold(1, length, 1).flip(1)[None].contiguous()
+
+
+# A CUDA graph reads these tensors at their addresses, so none is ever let go. The window bounds their number.
+@cache
+def _buckets(length: int, count: int, farthest: int, device: torch.device) -> Tensor:
+    """The bucket of each offset from 1 - length to length - 1: exact nearby, and logarithmic beyond."""
+    per_side = count // 2
+    exact = per_side // 2
+    offset = torch.arange(1 - length, length)
+    distance = offset.abs()
+    far = (
+        exact + (torch.log(distance.clamp(min=exact) / exact) / math.log(farthest / exact) * (per_side - exact)).long()
+    )
+    return (torch.where(distance < exact, distance, far.clamp(max=per_side - 1)) + per_side * (offset > 0)).to(device)
 
 
 class BartEncoder(Encoder):

@@ -41,6 +41,10 @@ class Packing:
         padded = packed.new_zeros((len(self.lengths) * self.longest, *packed.shape[1:]))
         return padded.index_copy_(0, self._slots, packed).view(len(self.lengths), self.longest, *packed.shape[1:])
 
+    def unpad(self, padded: Tensor) -> Tensor:
+        """Turn (sequences, longest, ...) back into (tokens, ...)."""
+        return padded.flatten(0, 1).index_select(0, self._slots)
+
     def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:
         """Run self-attention within each sequence.
 
@@ -73,4 +77,28 @@ class Packing:
         real = self.mask[:, None, None, :]
         mask = real if bias is None else torch.where(real, bias, -torch.inf)
         output = scaled_dot_product_attention(q, k, v, mask, scale=scale)
-        return output.transpose(1, 2).flatten(0, 1).index_select(0, self._slots)
+        return self.unpad(output.transpose(1, 2))
+
+
+class Grid(Packing):
+    """A layout of one fixed shape. Its padding goes through every layer, and its owner writes the mask."""
+
+    def __init__(self, rows: int, columns: int, device: torch.device) -> None:
+        """Start with every token real."""
+        super().__init__([columns] * rows, device)
+
+    @cached_property
+    def _slots(self) -> Tensor:
+        return torch.arange(sum(self.lengths), device=self.device)
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """A view."""
+        return packed.view(len(self.lengths), self.longest, *packed.shape[1:])
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        """The padding stays."""
+        return padded.flatten(0, 1)
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:
+        """Only the mask tells the sequences' lengths."""
+        return self._attend_padded(query, key, value, bias, scale).flatten(1)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 # The tokenizer needs some hundred bytes for each character that it is given at once.
@@ -20,6 +22,7 @@ class Vocabulary:
         self._tokenizer = tokenizer
         self._unknown = tokenizer.token_to_id("<unk>") or 0
         self._known: dict[str, bool] = {}
+        self._letters: dict[int, int] = {}
         controls = {i: token.content for i, token in tokenizer.get_added_tokens_decoder().items() if token.special}
         self.control_ids = frozenset(controls)
         self._control = re.compile("|".join(map(re.escape, controls.values())) or "(?!)")
@@ -55,6 +58,13 @@ class Vocabulary:
     def decode(self, ids: Sequence[int]) -> str:
         """The text of some token ids."""
         return str(self._tokenizer.decode(list(ids)))
+
+    def letters(self, ids: Sequence[int]) -> NDArray[np.int32]:
+        """How many ASCII letters and digits each token spells."""
+        for token in {token for token in ids if token not in self._letters}:
+            piece = "" if token in self.control_ids else self._tokenizer.id_to_token(token) or ""
+            self._letters[token] = sum(character.isascii() and character.isalnum() for character in piece)
+        return np.array([self._letters[token] for token in ids], dtype=np.int32)
 
     def knows(self, character: str) -> bool:
         """Whether the model has a token for a character."""

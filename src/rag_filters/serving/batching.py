@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from rag_filters.filtering.jobs import Job
 from rag_filters.filtering.results import FilterResult
-from rag_filters.filtering.scoring import Request
+from rag_filters.filtering.scoring import Reading, Request
 
 
 class _AbandonedError(Exception):
@@ -20,12 +20,12 @@ class _Entry:
     job: Job
     costs: Sequence[int]
     result: asyncio.Future[FilterResult]
-    raw: list[float] = field(default_factory=list)
+    readings: list[Reading] = field(default_factory=list)
 
     def next_slice(self, room: int) -> tuple[Request, int]:
         """The next documents, at least one, and their cost. A query-free list is scored whole."""
         query, documents = self.job.request
-        first = end = len(self.raw)
+        first = end = len(self.readings)
         cost = 0
         while end < len(documents) and (not query or end == first or cost + self.costs[end] <= room):
             cost, end = cost + self.costs[end], end + 1
@@ -80,7 +80,7 @@ class Batcher:
         first = next(iter(batch))
         try:
             loop = asyncio.get_running_loop()
-            found = await loop.run_in_executor(self._thread, first.job.scorer.raw_scores, [*batch.values()], check)
+            found = await loop.run_in_executor(self._thread, first.job.scorer.read, [*batch.values()], check)
         except Exception as error:  # noqa: BLE001 - It goes to the request that caused it.
             if len(batch) > 1:
                 for entry, request in batch.items():
@@ -88,10 +88,10 @@ class Batcher:
             elif not first.result.done():
                 first.result.set_exception(error)
             return
-        for entry, raw in zip(batch, found, strict=True):
-            entry.raw += raw
-            if len(entry.raw) == len(entry.costs) and not entry.result.done():
+        for entry, readings in zip(batch, found, strict=True):
+            entry.readings += readings
+            if len(entry.readings) == len(entry.costs) and not entry.result.done():
                 try:
-                    entry.result.set_result(entry.job.finish(entry.raw))
+                    entry.result.set_result(entry.job.finish(entry.readings))
                 except FloatingPointError as error:
                     entry.result.set_exception(error)

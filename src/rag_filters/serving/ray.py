@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import fields
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -15,11 +16,14 @@ from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.remote import TOKEN_VARIABLE
 from rag_filters.serving.app import create_app
 from rag_filters.serving.limits import Limits
+from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 
 def build(args: Mapping[str, Any]) -> Any:
-    """Make the application. `args` holds the arguments of `from_pretrained`, and the limits of each replica."""
+    """Make the application. `args` holds the arguments of `from_pretrained`, the limits and a `summarizer`."""
     loading = dict(args)
+    placement = {name: args[name] for name in ("device", "dtype", "cache_dir", "local_files_only") if name in args}
+    summarizer = partial(HQFSSummarizer.from_pretrained, loading.pop("summarizer", "base"), **placement)
     limits = Limits(**{limit.name: loading.pop(limit.name) for limit in fields(Limits) if limit.name in loading})
     signature(CrossAttentionFilter.from_pretrained).bind(**loading)
     token = os.environ.get(TOKEN_VARIABLE)
@@ -27,7 +31,7 @@ def build(args: Mapping[str, Any]) -> Any:
         raise ValueError(f"${TOKEN_VARIABLE} is blank. Give a token, or leave the variable out.")
 
     def replica() -> Any:
-        return create_app(CrossAttentionFilter.from_pretrained(**loading), limits, token and token.strip())
+        return create_app(CrossAttentionFilter.from_pretrained(**loading), limits, token and token.strip(), summarizer)
 
     # Ray hands a replica five requests at a time by default, which would cap its batches, and queues without end.
     options: dict[str, Any] = {"max_ongoing_requests": limits.max_queue, "max_queued_requests": limits.max_queue}

@@ -2,9 +2,9 @@
 
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, cast
 
 from rag_filters.checks import check_choice, check_count
 from rag_filters.cleaning import clean
@@ -12,6 +12,7 @@ from rag_filters.examples import parse_passage
 from rag_filters.filtering.results import FilterResult, ScoredPassage, Selection
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import OpaquePassage, Passage, check_document_count
+from rag_filters.summarizing.results import Options, Summary
 
 Body = Mapping[str, Any]
 
@@ -31,20 +32,29 @@ def filter_route(body: Body, vocabulary: Vocabulary) -> Call:
     options = [option.name for option in fields(Selection)]
     _check_keys(body, *options)
 
-    def passage(document: object, where: str) -> Passage:
-        if document is None:
-            return OpaquePassage("")
-        return Passage(document) if isinstance(document, str) else parse_passage(document, where)
-
     def row(one: ScoredPassage) -> Body:
-        return {"id": one.passage.id, **{key: getattr(one, key) for key in ("index", "score", "raw_score", "scored")}}
+        found = {"id": one.passage.id, **{key: getattr(one, key) for key in ("index", "score", "raw_score", "scored")}}
+        return found | ({"spans": one.spans} if selection.prune else {})
 
     def answer(result: FilterResult, notes: list[str]) -> Body:
         verdicts = {"kept": list(map(row, result.kept)), "dropped": list(map(row, result.dropped))}
         return {"threshold": result.threshold, **verdicts, "warnings": notes}
 
     selection = Selection(**{name: body[name] for name in options if body.get(name) is not None})
-    return Call(body["query"], _passages(body, passage), selection, answer)
+    return Call(body["query"], _passages(body, _own_passage), selection, answer)
+
+
+def summarize_request(body: Body) -> tuple[str | None, list[Passage], Options]:
+    """The query, the documents and every option of `summarize`."""
+    options = [option.name for option in fields(Options)]
+    _check_keys(body, *options)
+    given = Options(**{name: body[name] for name in options if body.get(name) is not None})
+    return body["query"], _passages(body, _own_passage), given
+
+
+def summarize_answer(summary: Summary, notes: list[str]) -> Body:
+    """A summary, with its warnings."""
+    return {"text": summary.text, "answered": summary.answered, **asdict(summary), "warnings": notes}
 
 
 def rerank_v1(body: Body, vocabulary: Vocabulary) -> Call:
@@ -97,6 +107,15 @@ def _rerank(body: Body, passages: list[Passage], version: str) -> Call:
         return {"id": str(uuid.uuid4()), "results": list(map(row, result.kept)), "meta": meta}
 
     return Call(body["query"], passages, Selection(threshold=0, top_n=body.get("top_n"), relative=False), answer)
+
+
+def _own_passage(document: object, where: str) -> Passage:
+    if document is None:
+        return OpaquePassage("")
+    if isinstance(document, str):
+        return Passage(document)
+    passage = parse_passage(document, where)
+    return replace(passage, section=cast(Body, document).get("section") or ())
 
 
 def _check_keys(body: Body, *optional: str) -> None:

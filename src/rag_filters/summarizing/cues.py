@@ -65,12 +65,12 @@ class Cues:
         total, pairs = sum(topic.values()) or 1.0, set(pairwise(self._query.topic))
 
         def shares(bags: Sequence[set[str]]) -> Array:
-            return np.array([sum(weight for word, weight in topic.items() if word in bag) for bag in bags]) / total
+            return np.array([sum(weight for word, weight in topic.items() if word in bag) / total for bag in bags])
 
         own = shares(self._bags)
         spread = [_peaked(self._smoothed(own**2, reach)) for reach in (2, 8, 30)]
         passages = shares([set().union(*self._bags[start:end]) for start, end in pairwise(self._edges)])
-        likely = np.argsort(-(own + spread[1]), kind="stable")[:_FEEDBACK_SENTENCES] if own.any() else []
+        likely = np.argsort(-(own + spread[1]), kind="stable")[: _FEEDBACK_SENTENCES if own.any() else 0]
         return [
             own,
             _peaked(own),

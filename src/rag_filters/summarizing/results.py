@@ -1,11 +1,12 @@
 """What a summarizer is asked for, and what it returns."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import InitVar, dataclass
 from typing import Literal
 
 from rag_filters.checks import check_choice, check_count
+from rag_filters.passages import Passage
 
 Mode = Literal["abstractive", "extractive"]
 Length = Literal["auto"] | int
@@ -61,6 +62,11 @@ class Summary:
     """An answer. It has no sentences if the sources do not answer."""
 
     sentences: tuple[SummarySentence, ...]
+    _sources: InitVar[Sequence[Passage]] = ()
+
+    def __post_init__(self, _sources: Sequence[Passage]) -> None:
+        """Keep the sources for display. They are no field, so that `asdict` gives the answer alone."""
+        vars(self)["_passages"] = _sources
 
     @property
     def answered(self) -> bool:
@@ -71,6 +77,12 @@ class Summary:
     def text(self) -> str:
         """The sentences joined, or a plain statement that there is no answer."""
         return "".join(text_chunks(self.sentences))
+
+    def _repr_html_(self) -> str:
+        """A notebook shows this."""
+        from rag_filters.summarizing.page import summary_html
+
+        return summary_html(self.sentences, vars(self)["_passages"])
 
 
 def text_chunks(sentences: Iterable[SummarySentence]) -> Iterator[str]:

@@ -84,7 +84,8 @@ class HQFSSummarizer:
             length: About how many tokens to return, in whole sentences. "auto" chooses from the query.
             unsupported: Whether to "drop" a written sentence that its sources do not support, or "flag" it.
         """
-        return Summary(tuple(self.stream(query, as_passages(texts), Options(mode, length, unsupported))))
+        passages = as_passages(texts)
+        return Summary(tuple(self.stream(query, passages, Options(mode, length, unsupported))), passages)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `from_pretrained` opens. Base models from the hub are named there, not copied."""

@@ -12,6 +12,8 @@ from rag_filters_training.commands import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     options.add_list_options(parser)
+    formats = ("float32", "bfloat16")
+    parser.add_argument("--dtype", choices=formats, default=formats[0], help="the encoder's (default: %(default)s)")
     model_options.add_source_options(parser, default="google/flan-t5-base")
 
 
@@ -24,7 +26,8 @@ def run(arguments: argparse.Namespace) -> None:
         recipe, lists = options.list_inputs(arguments, track)
         base = StoredFilter.open(arguments.model, model_options.hub(arguments))
         base.check_target(arguments.out)
-        trained, held_out = train_filter(base, lists, recipe, cache, choose_device(arguments.device), track)
+        device = choose_device(arguments.device)
+        trained, held_out = train_filter(base, lists, recipe, cache, device, track, arguments.dtype)
     replace(trained, card=b"").save(arguments.out)
     print_figures(["held-out domain"], [([domain], found) for domain, found in held_out.items()])
     print_line(f"Saved the filter to {arguments.out}.")

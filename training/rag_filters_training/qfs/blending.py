@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -88,4 +89,5 @@ def _fit(features: Array, width: int, loss: Callable[[Tensor], Tensor]) -> Netwo
         return total
 
     optimizer.step(step)
-    return Network(*(one.detach().double().round(decimals=5).tolist() for one in weights))
+    rounded: list[Any] = [one.detach().double().round(decimals=5).tolist() for one in weights]
+    return Network(*rounded)

@@ -45,15 +45,17 @@ class EncodedList:
 class ListEncoder:
     """Cuts lists into windows as inference does, and finds their states."""
 
-    def __init__(self, stored: StoredFilter, depths: Sequence[float], cache: Path, device: torch.device) -> None:
+    def __init__(
+        self, stored: StoredFilter, depths: Sequence[float], cache: Path, device: torch.device, dtype: str = "float32"
+    ) -> None:
         """Load the encoder. `depths` choose its layers, unless the model has a step and so has settings."""
-        self.encoder = load_encoder(stored.base_folder, device, torch.float32, stored.adapters.get("query"))
+        self.encoder = load_encoder(stored.base_folder, device, getattr(torch, dtype), stored.adapters.get("query"))
         layers = sorted({max(1, round(share * self.encoder.depth)) for share in depths})
         self.settings = stored.query or QuerySettings(layers)
         self.vocabulary = Vocabulary.load(stored.base_folder)
         self.folder = cache / weights_identity(stored, "query")
         self._cutter = WindowCutter(self.vocabulary, self.settings.windowing)
-        self._states = StateCache(self.folder, self.encoder, self.settings.layers)
+        self._states = StateCache(self.folder / dtype, self.encoder, self.settings.layers)
 
     def scorable(self, lists: Sequence[TrainingList]) -> list[TrainingList]:
         """The lists without the documents that inference would not score, with a warning if there are any."""

@@ -20,7 +20,13 @@ from rag_filters_training.relevance.recipe import Recipe
 
 
 def train_filter(
-    base: StoredFilter, lists: Sequence[TrainingList], recipe: Recipe, cache: Path, device: torch.device, track: Track
+    base: StoredFilter,
+    lists: Sequence[TrainingList],
+    recipe: Recipe,
+    cache: Path,
+    device: torch.device,
+    track: Track,
+    dtype: str = "float32",
 ) -> tuple[StoredFilter, dict[str, Figures]]:
     """Train a new step on a model's frozen encoder. Its query-free scorer, if it has one, stays as it is.
 
@@ -36,7 +42,7 @@ def train_filter(
     adapters = dict(base.adapters)
     adapters.pop("query", None)
     base = replace(base, method="summary", query=None, adapters=adapters)
-    encoder = ListEncoder(base, recipe.depths, cache, device)
+    encoder = ListEncoder(base, recipe.depths, cache, device, dtype)
     settings = replace(encoder.settings, relative_weight=recipe.relative_weight, relative_bounds=recipe.relative_bounds)
     lists = encoder.scorable(lists)
     torch.manual_seed(recipe.seed)

@@ -1,29 +1,25 @@
 """The filter as a LangChain document compressor."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
-try:
-    from langchain_core.callbacks import (
-        AsyncCallbackManager,
-        AsyncCallbackManagerForChainRun,
-        CallbackManager,
-        CallbackManagerForChainRun,
-        Callbacks,
-    )
-    from langchain_core.documents import BaseDocumentCompressor, Document
-    from langchain_core.runnables import RunnableConfig, RunnableSerializable
-    from langchain_core.runnables.config import run_in_executor
-    from pydantic import ConfigDict
-except ModuleNotFoundError as error:
-    raise ImportError("rag_filters.langchain needs the 'langchain' extra: rag-filters[langchain].") from error
+from langchain_core.callbacks import (
+    AsyncCallbackManager,
+    AsyncCallbackManagerForChainRun,
+    CallbackManager,
+    CallbackManagerForChainRun,
+    Callbacks,
+)
+from langchain_core.documents import BaseDocumentCompressor, Document
+from langchain_core.runnables import RunnableConfig, RunnableSerializable
+from langchain_core.runnables.config import run_in_executor
+from pydantic import ConfigDict
 
-from rag_filters.components import FilterComponent, dropped_records
-from rag_filters.filtering.results import FilterResult
+from rag_filters.components.filtering import FilterComponent, dropped_records
+from rag_filters.filtering.results import FilterResult, ScoredPassage
+from rag_filters.langchain.inputs import checked, unpack
 from rag_filters.passages import Passage
-
-__all__ = ["CrossAttentionDocumentCompressor"]
 
 _EVENT = "rag_filters"
 
@@ -65,7 +61,7 @@ class CrossAttentionDocumentCompressor(
         """Filter `input["context"]` for `input["input"]`. Other keys pass through."""
 
         def run(state: dict[str, Any], run_manager: CallbackManagerForChainRun) -> dict[str, Any]:
-            kept = self.compress_documents(*_unpack(state), run_manager.get_child(), **kwargs)
+            kept = self.compress_documents(*unpack(state), run_manager.get_child(), **kwargs)
             return {**state, "context": kept}
 
         return self._call_with_config(run, input, config)
@@ -76,29 +72,21 @@ class CrossAttentionDocumentCompressor(
         """Like `invoke`, with the work done in a thread."""
 
         async def run(state: dict[str, Any], run_manager: AsyncCallbackManagerForChainRun) -> dict[str, Any]:
-            kept = await self.acompress_documents(*_unpack(state), run_manager.get_child(), **kwargs)
+            kept = await self.acompress_documents(*unpack(state), run_manager.get_child(), **kwargs)
             return {**state, "context": kept}
 
         return await self._acall_with_config(run, input, config)
 
     def _passages(self, documents: Sequence[Document]) -> list[Passage]:
-        for index, document in enumerate(documents):
-            if not isinstance(document, Document):
-                raise TypeError(f"Item {index} must be a LangChain Document, got {type(document).__name__}.")
-        return [Passage(d.page_content, self._heading(d.metadata), d.id) for d in documents]
+        return [Passage(d.page_content, self._heading(d.metadata), d.id) for d in checked(documents)]
 
     def _copies(self, documents: Sequence[Document], result: FilterResult) -> list[Document]:
-        return [
-            documents[p.index].model_copy(update={"metadata": deepcopy(documents[p.index].metadata) | verdict})
-            for p, verdict in self._returned(result)
-        ]
+        def copy(one: ScoredPassage, verdict: dict[str, Any]) -> Document:
+            document = documents[one.index]
+            text = self._pruned_text(one) or document.page_content
+            return document.model_copy(update={"page_content": text, "metadata": deepcopy(document.metadata) | verdict})
 
-
-def _unpack(state: object) -> tuple[Sequence[Document], str | None]:
-    if not isinstance(state, Mapping) or "context" not in state:
-        found = f"the keys {list(state)}" if isinstance(state, Mapping) else type(state).__name__
-        raise ValueError(f'In a chain the compressor takes {{"input": query, "context": documents}}, got {found}.')
-    return state["context"], state.get("input")
+        return [copy(*returned) for returned in self._returned(result)]
 
 
 def _event(result: FilterResult) -> dict[str, Any]:

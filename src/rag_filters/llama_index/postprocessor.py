@@ -2,20 +2,16 @@
 
 from typing import Any
 
-try:
-    from llama_index.core.callbacks import CBEventType, EventPayload
-    from llama_index.core.instrumentation import get_dispatcher
-    from llama_index.core.instrumentation.events.rerank import ReRankEndEvent, ReRankStartEvent
-    from llama_index.core.postprocessor.types import BaseNodePostprocessor
-    from llama_index.core.schema import BaseNode, ImageNode, MetadataMode, Node, NodeWithScore, QueryBundle
-    from pydantic import ConfigDict
-except ModuleNotFoundError as error:
-    raise ImportError("rag_filters.llama_index needs the 'llama-index' extra: rag-filters[llama-index].") from error
+from llama_index.core.callbacks import CBEventType, EventPayload
+from llama_index.core.instrumentation import get_dispatcher
+from llama_index.core.instrumentation.events.rerank import ReRankEndEvent, ReRankStartEvent
+from llama_index.core.postprocessor.types import BaseNodePostprocessor
+from llama_index.core.schema import NodeWithScore, QueryBundle, TextNode
+from pydantic import ConfigDict
 
-from rag_filters.components import FilterComponent, dropped_records
-from rag_filters.passages import OpaquePassage, Passage
-
-__all__ = ["CrossAttentionPostprocessor"]
+from rag_filters.components.filtering import FilterComponent, dropped_records
+from rag_filters.filtering.results import ScoredPassage
+from rag_filters.llama_index.nodes import as_passage
 
 _dispatcher = get_dispatcher(__name__)
 
@@ -49,18 +45,19 @@ class CrossAttentionPostprocessor(FilterComponent, BaseNodePostprocessor):
             EventPayload.TOP_K: top_n,
         }
         with self.callback_manager.event(CBEventType.RERANKING, payload=payload) as event:
-            result = self._judge(query, [self._passage(item.node) for item in nodes])
-            kept = [self._copy(nodes[p.index], p.score, verdict) for p, verdict in self._returned(result)]
+            result = self._judge(query, [as_passage(item.node, self._heading(item.node.metadata)) for item in nodes])
+            kept = [self._copy(nodes[p.index], p, verdict) for p, verdict in self._returned(result)]
             event.on_end({EventPayload.NODES: kept, "threshold": result.threshold, "dropped": dropped_records(result)})
         _dispatcher.event(ReRankEndEvent(nodes=kept))
         return kept
 
-    def _passage(self, node: BaseNode) -> Passage:
-        kind = OpaquePassage if _holds_media(node) else Passage
-        return kind(node.get_content(metadata_mode=MetadataMode.NONE), self._heading(node.metadata), node.node_id)
-
-    def _copy(self, item: NodeWithScore, score: float, verdict: dict[str, Any]) -> NodeWithScore:
+    def _copy(self, item: NodeWithScore, scored: ScoredPassage, verdict: dict[str, Any]) -> NodeWithScore:
         node = item.node.model_copy(deep=True)
+        if text := self._pruned_text(scored):
+            node.set_content(text)
+            node.embedding = None
+            if isinstance(node, TextNode):
+                node.start_char_idx = node.end_char_idx = None
         # After another of our filters, the node's score is ours and the retriever's is already in the metadata.
         refiltered = "retrieval_score" in node.metadata and item.score == node.metadata.get("relevance_score")
         retrieved = node.metadata["retrieval_score"] if refiltered else item.score
@@ -68,11 +65,4 @@ class CrossAttentionPostprocessor(FilterComponent, BaseNodePostprocessor):
         node.metadata.update(added)
         for excluded in (node.excluded_llm_metadata_keys, node.excluded_embed_metadata_keys):
             excluded.extend([key for key in added if key not in excluded])
-        return NodeWithScore(node=node, score=item.score if self.annotate_only else score)
-
-
-def _holds_media(node: BaseNode) -> bool:
-    """A caption does not tell us what a picture shows, so such a node is not judged by it."""
-    if isinstance(node, Node):
-        return any(resource is not None for resource in (node.image_resource, node.audio_resource, node.video_resource))
-    return isinstance(node, ImageNode)
+        return NodeWithScore(node=node, score=item.score if self.annotate_only else scored.score)

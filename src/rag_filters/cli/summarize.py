@@ -1,0 +1,71 @@
+"""Answer a query from documents, with a source for every sentence."""
+
+import argparse
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from rag_filters.cli import options
+from rag_filters.cli.display import check_output, print_json, print_line, write_page
+from rag_filters.cli.documents import add_document_paths, given_documents
+from rag_filters.passages import Passage
+from rag_filters.summarizing.results import NOT_ANSWERED, Options, Summary
+from rag_filters.summarizing.settings import LAYOUTS
+from rag_filters.summarizing.summarizer import HQFSSummarizer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.add_argument("query", metavar="QUERY", help='the question or request, or "" for a general summary')
+    add_document_paths(parser)
+    parser.add_argument("--mode", choices=("abstractive", "extractive"), default="abstractive", help="write, or quote")
+    parser.add_argument("--length", type=_length, default="auto", metavar="N", help="about N tokens (default: auto)")
+    parser.add_argument(
+        "--unsupported", choices=("drop", "flag"), default="drop", help="for a sentence with no support"
+    )
+    parser.add_argument("--layout", choices=LAYOUTS, help="the generator's input (default: the model's)")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with the sources highlighted")
+    options.add_source_options(parser)
+    options.add_hardware_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
+    wanted = Options(arguments.mode, arguments.length, arguments.unsupported)
+    if not arguments.paths and len(arguments.query) < 200 and arguments.query and Path(arguments.query).is_file():
+        raise ValueError(f'The first argument is the query. For a general summary: summarize "" {arguments.query}')
+    if arguments.html:
+        check_output(arguments.html, arguments.paths)
+    passages = [replace(passage, id=passage.id or source) for source, passage in given_documents(arguments)]
+    summary = Summary(())
+    if passages:
+        summarizer = HQFSSummarizer.from_pretrained(
+            arguments.model, layout=arguments.layout, **options.placement(arguments)
+        )
+        summary = summarizer.summarize(passages, arguments.query, **asdict(wanted))
+    if arguments.html:
+        write_page(arguments.html, arguments.query or "Summary", summary._repr_html_())
+    (_print_json if arguments.json else _print_text)(summary, passages)
+
+
+def _length(value: str) -> int | str:
+    return int(value) if value.isdecimal() else value
+
+
+def _print_json(summary: Summary, passages: list[Passage]) -> None:
+    sentences = [asdict(sentence) for sentence in summary.sentences]
+    for citation in (one for sentence in sentences for one in sentence["citations"]):
+        citation["source"] = passages[citation["index"]].id
+    print_json({"text": summary.text, "answered": summary.answered, "sentences": sentences})
+
+
+def _print_text(summary: Summary, passages: list[Passage]) -> None:
+    cited = list(dict.fromkeys(one for sentence in summary.sentences for one in sentence.citations))
+    for sentence in summary.sentences:
+        marks = [f"[{cited.index(one) + 1}]" for one in sentence.citations] + ["(unsupported)"] * (
+            not sentence.supported
+        )
+        print_line(" ".join([sentence.text, *marks]))
+    print_line("" if summary.answered else NOT_ANSWERED)
+    for number, one in enumerate(cited, 1):
+        print_line(f"[{number}] {passages[one.index].id}, characters {one.start}-{one.end}")

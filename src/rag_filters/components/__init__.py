@@ -1,0 +1,1 @@
+"""What the LangChain and LlamaIndex adapters share: their settings, and the calls into the library."""

@@ -1,0 +1,87 @@
+"""The settings that every component has, and where its model comes from."""
+
+import os
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
+
+from rag_filters.checks import check_number
+from rag_filters.models.process import loading
+from rag_filters.remote import TOKEN_VARIABLE, Server
+
+T = TypeVar("T")
+
+
+def _as_name(value: object) -> object:
+    """Paths, torch devices and torch dtypes become strings, which any serializer can write."""
+    return str(value) if isinstance(value, os.PathLike) or type(value).__module__ == "torch" else value
+
+
+_Name = Annotated[str, BeforeValidator(_as_name)]
+
+# Components are copied and pickled, so they hold settings alone and their models live here.
+_loaded: dict[Hashable, tuple[int | None, Any]] = {}
+
+
+class Component(BaseModel):
+    """A model to load, or a server to call."""
+
+    model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
+
+    # The fields that go to `from_pretrained`, and that a server chooses for itself.
+    load_options: ClassVar[tuple[str, ...]] = ("model", "device", "dtype", "cache_dir", "local_files_only")
+
+    model: _Name = "base"
+    device: _Name | None = None
+    dtype: _Name | None = None
+    cache_dir: _Name | None = None
+    local_files_only: bool = False
+
+    base_url: str | None = None
+    """The address of `rag-filters serve`. With it, no model is loaded here."""
+    api_key: SecretStr | None = Field(default=None, exclude=True)
+    """The server's token. It is never serialized, and defaults to $RAG_FILTERS_API_KEY."""
+    timeout: float = 60.0
+    """How many seconds to wait for the server."""
+
+    metadata_keys: list[str] = ["title"]
+    """The metadata that the model reads in front of the text."""
+
+    @model_validator(mode="after")
+    def _check_server(self) -> Self:
+        check_number("timeout", self.timeout, 0, ends=False)
+        if self.base_url is not None:
+            address = urlsplit(self.base_url)
+            if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
+                raise ValueError("base_url must look like http://127.0.0.1:8000.")
+            defaults = type(self).model_fields
+            if given := [name for name in self.load_options if getattr(self, name) != defaults[name].default]:
+                raise ValueError(f"With base_url the server chooses the model, so give {given[0]} to it instead.")
+        return self
+
+    def _server(self) -> Server | None:
+        token = self.api_key.get_secret_value() if self.api_key else os.environ.get(TOKEN_VARIABLE, "")
+        return None if self.base_url is None else Server(self.base_url, token.strip(), self.timeout)
+
+    def _cached(self, load: Callable[..., T], settings_file: str, **more: Any) -> T:
+        """The process's one copy of the model, loaded again if its folder has been saved since."""
+        options = {name: getattr(self, name) for name in self.load_options} | more
+        key = (settings_file, *options.values())
+        settings = Path(self.model).expanduser() / settings_file
+        saved_at = settings.stat().st_mtime_ns if settings.is_file() else None
+
+        def stale() -> bool:
+            return key not in _loaded or _loaded[key][0] != saved_at
+
+        if stale():
+            with loading():
+                if stale():
+                    _loaded[key] = (saved_at, load(**options))
+        found: T = _loaded[key][1]
+        return found
+
+    def _heading(self, metadata: Mapping[str, Any]) -> str:
+        return ", ".join(str(metadata[key]) for key in self.metadata_keys if metadata.get(key) not in (None, ""))

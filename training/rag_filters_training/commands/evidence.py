@@ -1,0 +1,45 @@
+"""Teach a filter's attention to point at answers, for pruning and the heat map. Its scores do not change."""
+
+import argparse
+from dataclasses import replace
+from pathlib import Path
+
+from rag_filters.checks import check_count
+from rag_filters.cli import options as model_options
+from rag_filters.cli.display import print_line
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters_training.commands import options
+from rag_filters_training.qfs.tasks import read_tasks
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
+    parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help='JSONL examples with a list of "answers"')
+    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
+    parser.add_argument("--rows", type=int, metavar="N", default=150, help="use each file's first N (default: 150)")
+    options.add_cache_option(parser, "--states", "encoder states")
+    options.add_device_option(parser)
+    model_options.add_source_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    """Run the command."""
+    check_count("--rows", arguments.rows, 1)
+    tasks = [task for path in arguments.files for task in read_tasks(path)[: arguments.rows]]
+    stored = StoredFilter.open(arguments.model, model_options.hub(arguments))
+    if not stored.query:
+        raise ValueError(f"{arguments.model} has no trained step. Run `rag-filters-train step` first.")
+    stored.check_target(arguments.out)
+
+    from rag_filters.filtering.step import CrossAttentionStep
+    from rag_filters.models.devices import choose_device
+    from rag_filters_training.relevance.encoding import ListEncoder
+    from rag_filters_training.relevance.evidence import fit_evidence, marked_documents, marked_tables
+
+    documents = [one for task in tasks for one in marked_documents(task)]
+    documents += marked_tables(len(documents) // 6)
+    with options.workplace(arguments.states) as (cache, track):
+        encoder = ListEncoder(stored, [], cache, choose_device(arguments.device))
+        step = fit_evidence(CrossAttentionStep.from_bytes(stored.step), encoder, documents, track)
+    replace(stored, step=step.to_bytes()).save(arguments.out)
+    print_line(f"Saved the filter to {arguments.out}, after learning from {len(documents)} documents.")
