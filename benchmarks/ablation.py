@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 import torch
-from relevance import cell, table
+from reporting import cell, table
 
 from rag_filters.filtering.overlap import OVERLAP_FEATURES
 from rag_filters.filtering.step import StepInput
@@ -43,11 +43,13 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of the recipe's paths")
     parser.add_argument("--states", type=Path, required=True, help="the cache that `rag-filters-train step` filled")
     parser.add_argument("--model", default="google/flan-t5-base")
-    parser.set_defaults(recipe="shipped", share=1.0, cache_dir=None, local_files_only=False, device="cpu")
+    parser.add_argument("--share", type=float, default=1.0, help="as it was given to `step`")
+    parser.add_argument("--dtype", default="float32", help="as it was given to `step`")
+    parser.set_defaults(recipe="shipped", cache_dir=None, local_files_only=False, device="cpu")
     arguments = parser.parse_args()
     recipe, lists = list_inputs(arguments, silently)
     stored = StoredFilter.open(arguments.model, Hub())
-    encoder = ListEncoder(stored, recipe.depths, arguments.states, torch.device("cpu"))
+    encoder = ListEncoder(stored, recipe.depths, arguments.states, torch.device("cpu"), arguments.dtype)
     settings = replace(encoder.settings, relative_weight=recipe.relative_weight, relative_bounds=recipe.relative_bounds)
     lists = [
         replace(one, source=replace(one.source, trains="step"))

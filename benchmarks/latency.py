@@ -1,91 +1,166 @@
-"""Time the query-focused scorer beside the plain Hugging Face encoder and a MiniLM-shaped cross-encoder.
+"""Time the filters beside the cross-encoder and the paper's method, on real passages. Run it on an idle Linux host.
 
-The models have the real shapes and random weights, so this needs only torch and transformers, and no network:
-
-    PYTHONPATH=src python benchmarks/latency.py [--shape small] [--device cuda] [--dtype float32]
-
-The filter's time includes tokenizing and the step. The peers get ready token ids.
+Contenders take turns, so that a busy moment slows them all. Memory and cold start come from a new process for each.
 """
 
-import argparse
-import statistics
+import json
+import re
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from random import Random
+from statistics import fmean, median
 
+import numpy as np
 import torch
-from tokenizers import Tokenizer, models, pre_tokenizers
-from transformers import BertConfig, BertForSequenceClassification, T5Config, T5EncoderModel
+from contenders import CONTENDERS, PAPER, PEER, Score, export_onnx
+from matplotlib.figure import Figure
+from relevance import UNSEEN, run_filter, run_peer
+from reporting import cell, data_parser, table
 
-from rag_filters.filtering.query_scorer import QueryScorer
-from rag_filters.filtering.scoring import Document, Request
-from rag_filters.filtering.settings import QuerySettings, Windowing
-from rag_filters.filtering.step import CrossAttentionStep
+from rag_filters.evaluation.report import figures
+from rag_filters.examples import read_examples
 from rag_filters.models.devices import choose_device, choose_dtype
-from rag_filters.models.encoders import T5Encoder
+from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 
-SHAPES = {
-    "small": {"d_model": 512, "d_ff": 1024, "num_layers": 8, "num_heads": 6},
-    "base": {"d_model": 768, "d_ff": 2048, "num_layers": 12, "num_heads": 12},
-}
-MINILM = {"hidden_size": 384, "intermediate_size": 1536, "num_hidden_layers": 6, "num_labels": 1}
-WORDS = [f"w{number}" for number in range(1000)]
-QUERY_TOKENS = 10
-PROMPT_TOKENS = 20  # What the prompt takes in Flan-T5's vocabulary.
+# Runs for each (documents, tokens). The slower contenders are timed on the first shape only.
+SHAPES = {(10, 160): 20, (10, 900): 5, (100, 160): 3, (1000, 160): 1}
+FIRST, *_, LARGEST = SHAPES
+ON_EVERY_SHAPE = list(CONTENDERS)[:4]
+
+_CHILD = """
+import json, re, sys, time
+start = time.perf_counter()
+from contenders import CONTENDERS
+score = CONTENDERS[sys.argv[1]]()
+for query, texts in json.load(open(sys.argv[2])):
+    score(query, texts)
+    status = open("/proc/self/status").read()
+    print(time.perf_counter() - start, *(re.search(key + r":\\s+(\\d+)", status)[1] for key in ("VmHWM", "VmRSS")))
+    start = time.perf_counter()
+"""
+
+Request = tuple[str, list[str]]
 
 
-def contenders(
-    arguments: argparse.Namespace, device: torch.device, dtype: torch.dtype
-) -> dict[str, Callable[[], object]]:
-    """Build each model and the call that is timed. Every call ends with its result on the host."""
-    config = T5Config(**SHAPES[arguments.shape], feed_forward_proj="gated-gelu")
-    plain = T5EncoderModel(config).to(device, dtype).eval()
-    cross_encoder = BertForSequenceClassification(BertConfig(**MINILM)).to(device).eval()
+class Requests:
+    """Real queries, and distinct passages cut to a number of Flan-T5's tokens."""
 
-    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(["<unk>", *WORDS])}, unk_token="<unk>"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
-    depth = config.num_layers
-    settings = QuerySettings([depth // 2, 3 * depth // 4, depth], Windowing("w0 " * PROMPT_TOKENS + "{query} {text}"))
-    step = CrossAttentionStep.initial(torch.zeros(3, config.d_model), torch.ones(3, config.d_model), heads=16)
-    encoder = T5Encoder(config.to_dict(), plain.state_dict(), device, dtype)
-    scorer = QueryScorer(encoder, step.to(device), Vocabulary(tokenizer), settings)
+    def __init__(self, data: Path) -> None:
+        """Read the articles of one set."""
+        self._examples = read_examples(data / "relevance/test/covidqa.jsonl.gz")
+        self._vocabulary = Vocabulary.load(Hub().fetch("google/flan-t5-small"))
+        texts = dict.fromkeys(passage.text for example in self._examples for passage in example.passages)
+        self._tokens = [token for text in texts for token in self._vocabulary.encode(text)]
+        self._random = Random(0)
+
+    def __call__(self, documents: int, tokens: int) -> Request:
+        """A new request."""
+        starts = self._random.sample(range(len(self._tokens) - tokens), documents)
+        texts = [self._vocabulary.decode(self._tokens[start : start + tokens]) for start in starts]
+        return self._random.choice(self._examples).query, texts
+
+
+def interleaved(calls: Mapping[str, Callable[..., object]], requests: Sequence[tuple]) -> dict[str, list[float]]:
+    """The seconds that each call takes on each request."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    for request in requests:
+        for name, call in calls.items():
+            time.sleep(0.1)  # Worker threads spin for a while after their last task.
+            start = time.perf_counter()
+            call(*request)
+            times[name].append(time.perf_counter() - start)
+    return times
+
+
+def in_new_process(name: str, requests: Sequence[Request]) -> list[list[float]]:
+    """After each request: its seconds, and the peak and present memory in KiB. The first includes the start."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        json.dump(requests, file)
+        file.flush()
+        output = subprocess.check_output([sys.executable, "-c", _CHILD, name, file.name], cwd=Path(__file__).parent)
+    return [list(map(float, line.split())) for line in output.splitlines()]
+
+
+def qualities(data: Path, queries: int, cache: Path) -> dict[str, float]:
+    """Each setting's mean AUROC on the unseen domains."""
+    sets = {name: read_examples(data / f"relevance/test/{name}.jsonl.gz")[:queries] for name in UNSEEN}
+    default = str(choose_dtype(None, choose_device(None), "t5")).removeprefix("torch.")
+    runs = {f"`{model}`": run_filter(model, sets, cache, default) for model in ("small", "base", "large")}
+    runs |= {f"`{model}`, float32": run_filter(model, sets, cache) for model in ("small", "base")}
+    runs |= dict.fromkeys(ON_EVERY_SHAPE[2:], run_peer(sets, cache))
+    return {label: fmean(figures(sets[s], run[True][s])["auroc"] for s in sets) for label, run in runs.items()}
+
+
+def plot(times: Mapping[str, list[float]], quality: Mapping[str, float], path: Path) -> None:
+    """Quality against latency."""
+    figure = Figure((7, 4), layout="constrained")
+    axes = figure.add_subplot(xscale="log", xlabel="Median for 10 x 160 tokens (ms)", ylabel="AUROC, unseen domains")
+    for name, auroc in quality.items():
+        marker = "s" if "cross" in name else "^" if "float32" in name else "o"
+        axes.plot(1000 * median(times[name]), 100 * auroc, marker, markersize=9, label=name.replace("`", ""))
+    axes.xaxis.set_major_formatter("{x:.0f}")
+    axes.grid(alpha=0.3, which="both")
+    axes.legend(loc="lower right")
+    figure.savefig(path, dpi=110)
+
+
+def hardware() -> str:
+    """The processor, and the instructions that decide the speed."""
+    about = Path("/proc/cpuinfo").read_text()
+    flags = [flag for flag in ("avx2", "avx512_vnni", "avx512_bf16", "amx_bf16") if flag in about]
+    device = torch.cuda.get_device_name() if torch.cuda.is_available() else re.search(r"model name\s*: (.*)", about)[1]
+    return f"{device} ({', '.join(flags)}), {torch.get_num_threads()} threads, torch {torch.__version__}"
+
+
+def main() -> None:
+    """Run the benchmark."""
+    parser = data_parser(__doc__)
+    parser.add_argument("--plot", type=Path, help="where to draw quality against latency")
+    parser.add_argument("--calls", type=int, default=1000, help="for the test of resident memory")
+    arguments = parser.parse_args()
+    arguments.cache.mkdir(parents=True, exist_ok=True)
+    quality, request = qualities(arguments.data, arguments.queries, arguments.cache), Requests(arguments.data)
+    export_onnx()
+    calls: dict[str, Score] = {name: load() for name, load in CONTENDERS.items()}
+    interleaved(calls, [request(*FIRST)])
+    times = {FIRST: interleaved(calls, [request(*FIRST) for _ in range(SHAPES[FIRST])])}
+    calls = {name: calls[name] for name in ON_EVERY_SHAPE}
+    times |= {s: interleaved(calls, [request(*s) for _ in range(SHAPES[s])]) for s in list(SHAPES)[1:-1]}
+
+    def spread(seconds: Sequence[float]) -> str:
+        return " / ".join(f"{1000 * value:,.0f}" for value in np.percentile(seconds, (50, 95)))
+
+    first = times[FIRST]
+    rows = ([n, spread(t), f"{median(t) / median(first[PEER]):.2f}", cell(quality.get(n))] for n, t in first.items())
+    table(f"10 x 160 tokens on {hardware()}", ["", "p50 / p95 (ms)", "Times the cross-encoder", "AUROC"], rows)
+    print(f"{PAPER} takes {median(first[PAPER]) / median(first['`base`']):.1f} times as long as `base`.\n")
+    if arguments.plot:
+        plot(first, quality, arguments.plot)
+    fresh = map(partial(in_new_process, requests=[request(*FIRST), request(*LARGEST)]), calls)
+    rows = (
+        [
+            name,
+            *(spread(times[shape][name]) for shape in list(times)[1:]),
+            f"{1000 * seconds:,.0f}",
+            f"{peak / 1024:,.0f}",
+            f"{cold[0]:.1f}",
+        ]
+        for name, (cold, (seconds, peak, _)) in zip(calls, fresh, strict=True)
+    )
+    shapes = [f"{documents:,} x {tokens} (ms)" for documents, tokens in list(SHAPES)[1:]]
+    table("Larger requests", ["", *shapes, "Peak memory (MiB)", "Cold start (s)"], rows)
 
     random = Random(0)
-    documents = [Document("", " ".join(random.choices(WORDS, k=arguments.tokens))) for _ in range(arguments.documents)]
-    request = Request(" ".join(random.choices(WORDS, k=QUERY_TOKENS)), documents)
-    ids = torch.randint(1000, (arguments.documents, PROMPT_TOKENS + QUERY_TOKENS + arguments.tokens))
-    return {
-        "rag-filters": lambda: scorer.raw_scores([request]),
-        "plain T5 encoder": lambda: plain(ids.to(device)).last_hidden_state[:, 0, 0].tolist(),
-        "cross-encoder (fp32)": lambda: cross_encoder(ids[:, PROMPT_TOKENS:][:, :512].to(device)).logits.tolist(),
-    }
-
-
-@torch.inference_mode()
-def main() -> None:
-    """Run the contenders in turn, so that a busy moment slows them all."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--shape", choices=SHAPES, default="base")
-    parser.add_argument("--device")
-    parser.add_argument("--dtype")
-    parser.add_argument("--documents", type=int, default=10)
-    parser.add_argument("--tokens", type=int, default=160)
-    parser.add_argument("--runs", type=int, default=7)
-    arguments = parser.parse_args()
-    device = choose_device(arguments.device)
-    dtype = choose_dtype(arguments.dtype, device, "t5")
-    calls = contenders(arguments, device, dtype)
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(1 + arguments.runs):
-        for name, call in calls.items():
-            start = time.perf_counter()
-            call()
-            times[name].append(1000 * (time.perf_counter() - start))
-    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else f"{torch.get_num_threads()} threads"
-    print(f"{arguments.shape}, {arguments.documents} x {arguments.tokens} tokens, {device} ({hardware}), {dtype}")
-    for name, (_warm_up, *runs) in times.items():
-        print(f"{name:22} median {statistics.median(runs):8.1f} ms   slowest {max(runs):8.1f} ms")
+    varied = [request(random.randint(1, 3), random.randint(5, 420)) for _ in range(arguments.calls)]
+    resident = [f"{row[2] / 1024:,.0f}" for row in in_new_process("`small`", varied)]
+    marks = [max(arguments.calls * tenths // 10, 1) for tenths in (1, 2, 4, 6, 8, 10)]
+    table("`small`'s resident MiB after so many calls", list(map(str, marks)), [[resident[n - 1] for n in marks]])
 
 
 if __name__ == "__main__":

@@ -7,10 +7,12 @@ import argparse
 import hashlib
 import json
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
+
+from reporting import cell, table
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.evaluation.baselines import CrossEncoder
@@ -39,11 +41,11 @@ def cached(folder: Path, scorer: str, example: Example, score: Callable[[Example
     return [known[keys[passage]] for passage in example.passages]
 
 
-def run_filter(model: str, sets: Sets, cache: Path) -> dict[bool, Run]:
+def run_filter(model: str, sets: Sets, cache: Path, dtype: str = "float32") -> dict[bool, Run]:
     """A filter's scores and verdicts at its default threshold, list-relative and not."""
-    loaded, stored = CrossAttentionFilter.from_pretrained(model, dtype="float32"), StoredFilter.open(model, Hub())
+    loaded, stored = CrossAttentionFilter.from_pretrained(model, dtype=dtype), StoredFilter.open(model, Hub())
     identity = hashlib.sha256(
-        repr((stored.step, asdict(stored.query), getattr(stored.adapters.get("query"), "weights", ""))).encode()
+        repr((stored.step, asdict(stored.query), getattr(stored.adapters.get("query"), "weights", ""), dtype)).encode()
     ).hexdigest()
     runs: dict[bool, Run] = {True: {}, False: {}}
     for name, examples in sets.items():
@@ -97,21 +99,6 @@ def at_recall(peer: Run, sets: Sets, recall: float) -> Run:
     }
 
 
-def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Print Markdown."""
-    lines = ("| " + " | ".join(row) + " |" for row in (columns, ["---"] * len(columns), *rows))
-    print(f"### {title}\n\n" + "\n".join(lines) + "\n")
-
-
-def cell(value: float | None, ends: tuple[float, float] | None = None) -> str:
-    """A percentage, with its interval."""
-    return (
-        "-"
-        if value is None
-        else f"{100 * value:.1f}" + (f" ({100 * ends[0]:.1f} to {100 * ends[1]:.1f})" if ends else "")
-    )
-
-
 def print_ranking(runs: Mapping[str, Run], sets: Sets) -> None:
     """The headline means, and AUROC by set."""
     found = {scorer: {name: figures(sets[name], run[name]) for name in SETS[:-1]} for scorer, run in runs.items()}
@@ -161,13 +148,14 @@ def main() -> None:
     """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--queries", type=int, default=100, help="how many of each set's first queries")
+    parser.add_argument("--dtype", default="float32", help="the filters' number format")
     add_shared_options(parser)
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
     sets = {
         name: read_examples(arguments.data / f"relevance/test/{name}.jsonl.gz")[: arguments.queries] for name in SETS
     }
-    both = {model: run_filter(model, sets, arguments.cache) for model in arguments.models}
+    both = {model: run_filter(model, sets, arguments.cache, arguments.dtype) for model in arguments.models}
     both[PEER] = run_peer(sets, arguments.cache)
     relative, absolute = ({scorer: runs[key] for scorer, runs in both.items()} for key in (True, False))
     print_ranking(relative | {f"{PEER}, our weight": with_our_term(relative[PEER], arguments.models[0])}, sets)

@@ -1,0 +1,50 @@
+"""What the benchmarks share: Markdown tables, intervals, and results that outlive a killed run."""
+
+import argparse
+import hashlib
+import json
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rag_filters.evaluation.intervals import RESAMPLES
+
+
+def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print Markdown."""
+    lines = ("| " + " | ".join(row) + " |" for row in (columns, ["---"] * len(columns), *rows))
+    print(f"### {title}\n\n" + "\n".join(lines) + "\n", flush=True)
+
+
+def cell(value: float | None, ends: tuple[float, float] | None = None) -> str:
+    """A percentage, with its interval."""
+    if value is None:
+        return "-"
+    return f"{100 * value:.1f}" + (f" ({100 * ends[0]:.1f} to {100 * ends[1]:.1f})" if ends else "")
+
+
+def mean_cell(values: Sequence[float]) -> str:
+    """A mean as a percentage, with its 95% bootstrap interval."""
+    means = np.random.default_rng(0).choice(values, (RESAMPLES, len(values))).mean(axis=1)
+    return cell(float(np.mean(values)), tuple(np.percentile(means, (2.5, 97.5))))
+
+
+def remembered(folder: Path, key: object, compute: Callable[[], Any]) -> Any:
+    """A JSON value, computed once for each `repr` of a key."""
+    path = folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.json"
+    if not path.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(compute()))
+    return json.loads(path.read_text())
+
+
+def data_parser(description: str) -> argparse.ArgumentParser:
+    """The data folder, the number of queries and the cache."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, help="holds relevance/test/NAME.jsonl.gz and qfs/NAME.SPLIT.jsonl.gz")
+    parser.add_argument("--queries", type=int, default=100, help="how many of each set")
+    parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "rag-filters-results"))
+    return parser

@@ -1,0 +1,44 @@
+"""Questions with short answers, compared as SQuAD's evaluation compares them."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from rag_filters.examples import Example
+from rag_filters.textfiles import json_lines, read_text
+
+
+@dataclass(frozen=True)
+class Question:
+    """A retrieved list, and the answers that count."""
+
+    example: Example
+    answers: list[str]
+
+
+def read_questions(path: Path) -> list[Question]:
+    """Example rows that may have a list of "answers"."""
+    rows = json_lines(read_text(path), str(path))
+    return [Question(Example.parse(row, where), row.get("answers") or []) for where, row in rows]
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in re.findall(r"[^\W_]+", text.lower()) if word not in ("a", "an", "the")]
+
+
+def holds(text: str, question: Question) -> bool:
+    """Whether a text has the words of an answer, in a row."""
+    whole = f" {' '.join(_words(text))} "
+    return any(f" {' '.join(words)} " in whole for answer in question.answers if (words := _words(answer)))
+
+
+def exact_match(text: str, question: Question) -> bool:
+    """Whether a text is an answer."""
+    return _words(text) in map(_words, question.answers)
+
+
+def f1(text: str, question: Question) -> float:
+    """The overlap in words with the closest answer."""
+    own, answers = Counter(_words(text)), (Counter(_words(answer)) for answer in question.answers)
+    return max(2 * (own & answer).total() / (own.total() + answer.total() or 1) for answer in answers)
