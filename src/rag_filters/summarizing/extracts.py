@@ -9,7 +9,7 @@ from rag_filters.summarizing.results import SummarySentence
 from rag_filters.summarizing.sources import Sentence
 
 # A fact gets a second sentence only if that is nearly as likely to hold it.
-_FACT_SPREAD = 0.7
+_FACT_SPREAD = 0.3
 _MOST_REPEATED = 0.8
 
 

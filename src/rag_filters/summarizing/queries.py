@@ -11,6 +11,7 @@ Guidance = tuple[str, ...]
 LONE_MASK: Guidance = ("", "")
 
 FACT_TOKENS = 30
+PARAGRAPH_TOKENS = 90
 
 _QUESTION_WORD = re.compile(r"\b(?:what|which|who|whom|whose|when|where|why|how)\b", re.IGNORECASE)
 # Words that ask for a summary, or name the sources themselves.
@@ -33,7 +34,8 @@ _ASPECT = frozenset(
 _DESCRIPTION = re.compile(r"\b(?:describe|plot|in detail|relationship|significance|what happens|setting of)\b")
 _PARAGRAPH = re.compile(
     r"\b(?:summar\w+|overview|explain|discuss\w*|compare|outline|tell me about|happened|differences?|pros and cons"
-    r"|opinions?|views?|thoughts?|decisions?|conclusions?)\b|^list\b|\bwhy\b"
+    r"|opinions?|views?|thoughts?|decisions?|conclusions?|impact|what kinds)\b|^list\b|\bwhy\b"
+    r"|^(?:who|what|which)\b.*\band (?:what|how)\b"
     r"|\bhow (?:to|do|does|did|can|could|should|would|will|is|are|was|were|has|have)\b"
     r"|\bwhat\b.*\b(?:think|say|said|decided?|agreed?|proposed?|suggest(?:ed)?|recommend(?:ed)?|concluded?|about)\b"
 )
@@ -101,6 +103,6 @@ class Query:
         if self.general:
             return 60 if self.topic else 120
         if _PARAGRAPH.search(text):
-            return 90
+            return PARAGRAPH_TOKENS
         asks = _QUESTION_WORD.search(text) or self.yes_or_no
         return FACT_TOKENS if asks and not _DEFINITION.match(text) else 60

@@ -15,11 +15,15 @@ from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.blend import Array, Blend, Network
 from rag_filters.summarizing.cues import Cues
 from rag_filters.summarizing.inputs import Pair, ranker_input
-from rag_filters.summarizing.queries import Guidance, Query
+from rag_filters.summarizing.queries import PARAGRAPH_TOKENS, Guidance, Query
 from rag_filters.summarizing.settings import RankerSettings
 from rag_filters.summarizing.sources import Sentence
 
 _BATCH = {"cpu": 12, "mps": 64, "cuda": 256}
+# A section enters an answer only if one of its sentences is within this share of the spread.
+_SECTION_SPREAD = 0.4
+# A paragraph's evidence is scattered, so its best sentence says less about whether there is any.
+_PARAGRAPH_ALLOWANCE = 0.5
 
 # One logit for each input.
 Logits = Callable[[Sequence[Pair]], list[float]]
@@ -89,7 +93,13 @@ class Ranker:
             return Ranking(ranked, scores[order].tolist(), ranked)
         gate = self.blend.fact_gate if query.fact else self.blend.topic_gate
         confidence = gate(cues.for_gate(read[order[0]], logits[order[0]], logits)).item()
-        worthy = ranked[: int((scores >= scores.max() - self.settings.spread).sum())]
+        confidence += _PARAGRAPH_ALLOWANCE * (query.length >= PARAGRAPH_TOKENS)
+        close, closest = (
+            ranked[: int((scores >= scores.max() - share * self.settings.spread).sum())]
+            for share in (1, _SECTION_SPREAD)
+        )
+        sections = {(one.citation.index, one.headings) for one in closest}
+        worthy = [one for one in close if (one.citation.index, one.headings) in sections]
         return Ranking(ranked, scores[order].tolist(), worthy, confidence)
 
     def shortlist(

@@ -19,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--rows", type=int, metavar="N", default=150, help="use each file's first N (default: 150)")
     options.add_cache_option(parser, "--states", "encoder states")
     options.add_device_option(parser)
+    options.add_dtype_option(parser)
     model_options.add_source_options(parser)
 
 
@@ -39,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     documents = [one for task in tasks for one in marked_documents(task)]
     documents += marked_tables(len(documents) // 6)
     with options.workplace(arguments.states) as (cache, track):
-        encoder = ListEncoder(stored, [], cache, choose_device(arguments.device))
+        encoder = ListEncoder(stored, [], cache, choose_device(arguments.device), arguments.dtype)
         step = fit_evidence(CrossAttentionStep.from_bytes(stored.step), encoder, documents, track)
     replace(stored, step=step.to_bytes()).save(arguments.out)
     print_line(f"Saved the filter to {arguments.out}, after learning from {len(documents)} documents.")

@@ -73,6 +73,12 @@ def add_device_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
 
 
+def add_dtype_option(parser: argparse.ArgumentParser) -> None:
+    """The number format of a frozen encoder."""
+    formats = ("float32", "bfloat16")
+    parser.add_argument("--dtype", choices=formats, default=formats[0], help="the encoder's (default: %(default)s)")
+
+
 def add_cache_option(parser: argparse.ArgumentParser, flag: str, what: str) -> None:
     """A folder for results that a second run reuses."""
     parser.add_argument(flag, metavar="DIR", type=Path, help=f"keep {what} here, so that a second run reuses them")

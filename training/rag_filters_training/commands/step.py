@@ -12,8 +12,7 @@ from rag_filters_training.commands import options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     options.add_list_options(parser)
-    formats = ("float32", "bfloat16")
-    parser.add_argument("--dtype", choices=formats, default=formats[0], help="the encoder's (default: %(default)s)")
+    options.add_dtype_option(parser)
     model_options.add_source_options(parser, default="google/flan-t5-base")
 
 
