@@ -5,9 +5,11 @@ import shlex
 from pathlib import Path
 
 import pytest
+from langchain_core.language_models import FakeListChatModel
 from llama_index.core.llms import MockLLM
 
 from rag_filters.cli.main import main
+from samples import Q
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,7 +20,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
     "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
 )
 def test_python_blocks_run(page, retriever, index):
-    names = {"retriever": retriever, "index": index, "llm": MockLLM()}
+    names = {"retriever": retriever, "index": index, "llm": MockLLM(), "chat_model": FakeListChatModel(responses=[Q])}
     for block in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(block, names)
     if "documents" in names:
@@ -42,5 +44,6 @@ def test_the_readme_shows_what_its_first_command_decides(capsys, monkeypatch):
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else []
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]

@@ -8,19 +8,20 @@ from rag_filters.filtering.attention import Attention, Span
 from rag_filters.segments import Segment, refers_back, split
 
 # A sentence stays if its share of the best one's attention, times its document's score, reaches this.
-LEAST_WORTH = 0.05
+# It is the lowest value tried that removes half of the text on each validation set.
+_LEAST_WORTH = 0.1
 
 _GAP = "[...]"
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s")
 
 
-def pruned_spans(text: str, attention: Attention, score: float, least: float = LEAST_WORTH) -> list[Span]:
+def pruned_spans(text: str, attention: Attention, score: float) -> list[Span]:
     """The parts of a document to keep. Its best sentence always stays, and a likelier document keeps more."""
     segments = split(text)
     shares = attention.shares(text, [(one.start, one.end) for one in segments])
     if not any(shares):
         return [(0, len(text))]
-    return spans_with_context(text, segments, [i for i, s in enumerate(shares) if s == 1 or s * score >= least])
+    return spans_with_context(text, segments, [i for i, s in enumerate(shares) if s == 1 or s * score >= _LEAST_WORTH])
 
 
 def spans_with_context(text: str, segments: Sequence[Segment], chosen: Sequence[int]) -> list[Span]:

@@ -1,5 +1,6 @@
 """A summary as HTML, with each citation linked to its highlighted source."""
 
+import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -9,6 +10,7 @@ from rag_filters.summarizing.results import Citation, SummarySentence, text_chun
 
 # Of a long source, only so many characters are shown on either side of a citation.
 _CONTEXT = 400
+_TABLE_OR_CODE = re.compile(r"\||```|~~~")
 
 
 def summary_html(sentences: Sequence[SummarySentence], passages: Sequence[Passage]) -> str:
@@ -17,7 +19,7 @@ def summary_html(sentences: Sequence[SummarySentence], passages: Sequence[Passag
     numbers = {one: number for number, one in enumerate(cited, 1)}
     # One notebook may show many summaries.
     prefix = uuid.uuid4().hex[:8]
-    answer = [as_text(chunk) for chunk in text_chunks(sentences)]
+    answer = [as_text(_unwrapped(chunk)) for chunk in text_chunks(sentences)]
     for at, sentence in enumerate(sentences):
         if not sentence.supported:
             answer[at] = f'<span class="unsupported">{answer[at]}</span> <b>(unsupported)</b>'
@@ -30,6 +32,11 @@ def summary_html(sentences: Sequence[SummarySentence], passages: Sequence[Passag
         body = "".join(_highlighted(passage.text, own_numbers, prefix))
         cards.append(f'<article><header><b>Source {index}</b>{names}</header><p class="body">{body}</p></article>')
     return view(f'<p class="body answer">{"".join(answer)}</p>{"".join(cards)}')
+
+
+def _unwrapped(chunk: str) -> str:
+    """A quoted sentence without its source's line breaks."""
+    return chunk if _TABLE_OR_CODE.search(chunk) else re.sub(r"(?<=\S)\s+", " ", chunk)
 
 
 def _highlighted(text: str, numbers: Mapping[Citation, int], prefix: str) -> Iterator[str]:

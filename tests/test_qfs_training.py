@@ -1,0 +1,135 @@
+"""`ranker`, `generator` and `queries`."""
+
+import json
+from random import Random
+
+import pytest
+import spacy
+import torch
+from langchain_core.language_models import FakeListChatModel
+from rouge_score.rouge_scorer import RougeScorer
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, BartConfig
+
+from rag_filters import HQFSSummarizer
+from rag_filters.models.checkpoints import load_writer
+from rag_filters.models.hub import Hub
+from rag_filters_training.cli import main
+from rag_filters_training.qfs.masking import mask_summary
+from rag_filters_training.qfs.ranker_training import ranking_loss
+from rag_filters_training.qfs.recipe import QFSRecipe
+from rag_filters_training.qfs.targets import down_sampled, rouge_target
+from rag_filters_training.qfs.tasks import read_tasks
+from samples import HIT, PAIRS, UNRELATED, Q, write_corpus
+
+WRITER = FakeListChatModel(responses=["What happens? [/Query] More."])
+RECIPE = """
+[ranker]
+model = "cross-encoder/ms-marco-MiniLM-L6-v2"
+learning_rate = 1e-3
+batch_size = 2
+lora_rank = 2
+lora_modules = '.*query'
+blend = true
+
+[generator]
+model = "google/flan-t5-small"
+learning_rate = 1e-3
+batch_size = 2
+lora_rank = 2
+lora_modules = 'decoder.*\\.q'
+settings = { beams = 2 }
+"""
+
+
+@pytest.fixture
+def flags(tmp_path):
+    rows = [
+        {"sections": [{"title": "Notes", "text": f"{other} {text}"}], "summaries": [{"query": q, "summary": text * 2}]}
+        for (q, text), other in zip(PAIRS, UNRELATED, strict=False)
+    ]
+    (tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (tmp_path / "recipe.toml").write_text(RECIPE)
+    return [f"--data={tmp_path / 'data.jsonl'}", f"--recipe={tmp_path / 'recipe.toml'}", "--max-steps=2"]
+
+
+@pytest.mark.parametrize("loss", ["regression", "pairwise"])
+def test_a_trained_ranker_extracts(flags, tmp_path, loss):
+    assert main(["ranker", *flags, f"--loss={loss}", f"--out={tmp_path / 'out'}"]) == 0
+    trained = HQFSSummarizer.from_pretrained(tmp_path / "out")
+    assert trained.summarize([*UNRELATED, HIT], Q, mode="extractive").text == HIT
+    with pytest.raises(ValueError, match="no generator"):
+        trained.summarize([HIT], Q)
+
+
+def test_a_trained_generator_writes(flags, tmp_path):
+    assert main(["generator", *flags, f"--out={tmp_path / 'out'}"]) == 0
+    assert "Tuesday" in HQFSSummarizer.from_pretrained(tmp_path / "out").summarize([HIT], Q).text
+
+
+def test_a_whole_bart_gets_length_tokens(flags, tmp_path):
+    sizes = {
+        f"{side}_{name}": 2 for side in ("encoder", "decoder") for name in ("layers", "attention_heads", "ffn_dim")
+    }
+    AutoModelForSeq2SeqLM.from_config(BartConfig(d_model=8, **sizes)).save_pretrained(tmp_path / "bart")
+    AutoTokenizer.from_pretrained(Hub().fetch("facebook/bart-base")).save_pretrained(tmp_path / "bart")
+    assert (
+        main(["generator", *flags, f"--model={tmp_path / 'bart'}", "--lora-rank=0", f"--out={tmp_path / 'out'}"]) == 0
+    )
+    generator = HQFSSummarizer.from_pretrained(tmp_path / "out")._runtime.generator()
+    assert generator.vocabulary.control("<len10>") == generator.model.config.vocab_size - 1
+
+
+def test_flan_keeps_its_own_output_layer():
+    model = load_writer(Hub().fetch("google/flan-t5-small"), torch.device("cpu"), torch.float32)
+    assert not torch.equal(model.lm_head.weight, model.shared.weight)
+
+
+@pytest.mark.parametrize("name", ["cpu", "paper", "shipped"])
+def test_the_shipped_recipes_are_valid(name):
+    assert QFSRecipe.read(name).generator.learning_rate > 0
+
+
+def test_targets_are_rouge():
+    sentence, summary = "The kilns were fired on Tuesday, twice.", "A kiln is fired on Tuesdays."
+    expected = RougeScorer(["rouge1", "rouge2"], use_stemmer=True).score(summary, sentence)
+    assert rouge_target(sentence, summary) == pytest.approx(expected["rouge2"][2] + 0.15 * expected["rouge1"][2])
+    kept = down_sampled([0.3] * 10 + [0.01] * 1000, 0.1, Random(0))
+    assert kept[:10] == list(range(10))
+    assert 80 < len(kept) < 140
+
+
+@pytest.mark.parametrize("kind", ["regression", "pairwise", "listwise"])
+def test_each_loss_prefers_the_right_order(kind):
+    targets = torch.tensor([1.0, 0.3, 0.0])
+    assert ranking_loss(kind, targets, targets) < ranking_loss(kind, targets.flip(0), targets)
+
+
+def test_entities_are_masked(tmp_path):
+    pipeline = spacy.blank("en")
+    pipeline.add_pipe("entity_ruler").add_patterns([{"label": "DATE", "pattern": "Tuesday"}])
+    pipeline.to_disk(tmp_path)
+    assert mask_summary(HIT, str(tmp_path)) == ("The kiln is fired every ", ".")
+
+
+def test_mup_rows_share_their_paper(tmp_path):
+    paper = {"title": "Kilns", "abstractText": "We fire.", "sections": [{"heading": "1 Introduction", "text": HIT}]}
+    rows = [{"paper_id": "a", "paper": paper, "summary": summary} for summary in ("One.", "Two.")]
+    (tmp_path / "mup.jsonl").write_text("\ufeff" + "\r\n".join(map(json.dumps, rows)))
+    (task,) = read_tasks(tmp_path / "mup.jsonl")
+    assert task.summaries == ("One.", "Two.")
+    assert [one.section for one in task.passages] == [("Abstract",), ("1 Introduction",)]
+
+
+def test_a_bad_row_is_named(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "A.", "summary": "B."}\n{"text": "A."}')
+    with pytest.raises(ValueError, match="line 2"):
+        read_tasks(tmp_path / "a.jsonl")
+
+
+@pytest.mark.parametrize("writer", [f"--langchain={__name__}:WRITER", "--model=google/flan-t5-small"])
+def test_written_queries_are_marked_and_can_be_trained_on(tmp_path, writer):
+    data, out = write_corpus(tmp_path / "a.jsonl"), tmp_path / "b.jsonl"
+    data.write_text(data.read_text().splitlines()[0])
+    assert main(["queries", f"--data={data}", f"--out={out}", writer]) == 0
+    assert json.loads(out.read_text())["summaries"][0]["labels"] == "model-labelled"
+    assert "[/Query]" not in read_tasks(out)[0].query.text != ""

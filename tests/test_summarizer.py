@@ -1,0 +1,159 @@
+"""The shipped summarizer."""
+
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from rag_filters import HQFSSummarizer, Passage
+from rag_filters.cli.main import main
+from rag_filters.summarizing.generator import Generator
+from rag_filters.summarizing.inputs import generator_input, ranker_input
+from rag_filters.summarizing.queries import Query
+from rag_filters.summarizing.settings import GeneratorSettings, RankerSettings
+from rag_filters.summarizing.sources import read_sentences
+from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q
+
+STORED = Path(__file__).parent / "stored" / "summarizer-format-1"
+modes = pytest.mark.parametrize("mode", ["abstractive", "extractive"])
+
+
+def cited(summary, texts):
+    return [texts[one.index][one.start : one.end] for sentence in summary.sentences for one in sentence.citations]
+
+
+@modes
+def test_a_fact_gets_a_short_answer_and_its_source(summarizer, mode):
+    texts = [*UNRELATED, HANDBOOK]
+    summary = summarizer.summarize(texts, Q, mode=mode)
+    assert (summary.text, cited(summary, texts)) == (HIT, [HIT])
+
+
+@modes
+def test_a_decision_gets_a_supported_paragraph(summarizer, mode):
+    summary = summarizer.summarize([HANDBOOK], BUDGET, mode=mode)
+    assert len(summary.sentences) > 1
+    assert "fees" in summary.text
+    assert "parking" not in summary.text
+    assert all(one.supported and one.citations for one in summary.sentences)
+
+
+@modes
+@pytest.mark.parametrize("query", ["Who won the 1998 World Cup?", "Explain how vaccines work."])
+def test_sources_that_do_not_answer_are_said_not_to(summarizer, mode, query):
+    summary = summarizer.summarize([HANDBOOK], query, mode=mode)
+    assert (summary.answered, summary.text) == (False, "The sources do not answer this question.")
+
+
+@modes
+def test_an_answer_is_not_padded_from_other_sections(summarizer, mode):
+    summary = summarizer.summarize([HANDBOOK], "Why do pots crack?", mode=mode)
+    assert "cold air" in summary.text
+    assert all(one.end < HANDBOOK.index("## Glazes") for sentence in summary.sentences for one in sentence.citations)
+
+
+@pytest.mark.parametrize("texts", [[], [""], [" \n", "---"]])
+def test_no_text_is_no_answer(summarizer, texts):
+    assert not summarizer.summarize(texts, Q).answered
+
+
+@pytest.mark.parametrize("query", [None, BUDGET, "What is the monthly fee for a student?"])
+def test_extracts_are_verbatim(summarizer, query):
+    text = "\ufeff" + HANDBOOK.replace("\n", "\r\n")
+    summary = summarizer.summarize([text], query, mode="extractive")
+    assert [one.text for one in summary.sentences] == cited(summary, [text]) != []
+
+
+def test_length_is_followed(summarizer):
+    short, long = (summarizer.summarize([HANDBOOK], mode="extractive", length=n).text for n in (30, 200))
+    assert len(short.split()) < 30 < 90 < len(long.split())
+
+
+def test_the_end_of_100000_words_is_found(summarizer):
+    text = " ".join(f"Note {n} says this: {UNRELATED[n % 12]}" for n in range(8500)) + f" {HIT}"
+    assert len(text.split()) > 100_000
+    assert summarizer.summarize([text], Q, mode="extractive").text == HIT
+
+
+def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monkeypatch):
+    true, false = (f"The committee agreed to spend {n} pounds on a second wheel." for n in (900, 500))
+    monkeypatch.setattr(Generator, "sentences", lambda *_: iter([BUDGET, false, true]))
+    dropped, flagged = (summarizer.summarize([HANDBOOK], BUDGET, unsupported=way) for way in ("drop", "flag"))
+    assert dropped.sentences[0].text == true
+    assert "500" not in dropped.text
+    assert [(one.text, one.supported) for one in flagged.sentences[:2]] == [(false, False), (true, True)]
+
+
+def test_unreadable_text_is_reported(summarizer):
+    with pytest.warns(UserWarning, match="index 0"):
+        assert summarizer.summarize([CHINESE, HIT], Q, mode="extractive").sentences[0].citations[0].index == 1
+
+
+@pytest.mark.parametrize("options", [{"mode": "short"}, {"length": 0}, {"length": "long"}, {"unsupported": "keep"}])
+def test_bad_options_are_named(summarizer, options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        summarizer.summarize([HIT], Q, **options)
+
+
+def test_the_filter_and_the_summarizer_run_at_once(summarizer, small):
+    texts = [text for _, text in PAIRS]
+
+    def answer(query):
+        return summarizer.summarize([one.text for one in small.filter(query, texts).kept], query).text
+
+    with ThreadPoolExecutor(5) as threads:
+        assert list(threads.map(answer, [query for query, _ in PAIRS] * 2)) == texts * 2
+
+
+def test_the_rankers_input_is_the_papers(summarizer):
+    vocabulary = summarizer.vocabulary
+    sentence = read_sentences([Passage("# One\nA.\n# Method\nWe fire it.")])[1]
+    pair = ranker_input(Query("How is it fired?").guidance(True), sentence, vocabulary, RankerSettings())
+    mask, separator, encode = [vocabulary.control("[MASK]")], vocabulary.closing, vocabulary.encode
+    assert pair.ids[: pair.second] == vocabulary.opening + mask + encode("is it fired?") + separator
+    assert pair.ids[pair.second :] == encode("Method") + 2 * separator + encode("We fire it.") + separator
+
+
+@pytest.mark.parametrize(
+    ("layout", "expected"),
+    [("R-top", "xy"), ("R-ranked", "yxb"), ("AR-top", "axy"), ("AIR-top", "abcdefgxy"), ("ALiR-ranked", "acdefgyxb")],
+)
+def test_layouts(summarizer, layout, expected):
+    sections = {"Abstract": "a", "1 Introduction": "bcdefg", "Method": "xy"}
+    passages = [Passage(" ".join(f"Point {c} holds." for c in own), section=(name,)) for name, own in sections.items()]
+    sentences, vocabulary = read_sentences(passages), summarizer._runtime.generator().vocabulary
+    ranked, settings = [sentences[i] for i in (8, 7, 1)], GeneratorSettings(layout=layout, top_k=2)
+    prompt = generator_input(("", ""), 100, sentences, ranked, vocabulary, settings)
+    assert "".join(one.text[6] for one in prompt.sentences) == expected
+    assert prompt.ids[0] == vocabulary.control("<extra_id_93>")
+
+
+def test_a_stored_folder_opens_and_saves_whole(tmp_path):
+    loaded = HQFSSummarizer.from_pretrained(STORED)
+    assert loaded.summarize([HANDBOOK], Q).text == HIT
+    loaded.save_pretrained(tmp_path)
+
+    def files(folder):
+        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+
+    assert files(tmp_path) == files(STORED)
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    path = shutil.copytree(STORED, tmp_path / "model") / "hqfs.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(ValueError, match="99"):
+        HQFSSummarizer.from_pretrained(path.parent)
+
+
+def test_the_command_names_each_source(capsys):
+    assert main(["summarize", Q, str(HANDBOOK_FILE), "--mode=extractive", "--json"]) == 0
+    (sentence,) = json.loads(capsys.readouterr().out)["sentences"]
+    start = HANDBOOK.index(HIT)
+    assert sentence["citations"] == [
+        {"index": 0, "start": start, "end": start + len(HIT), "source": str(HANDBOOK_FILE)}
+    ]
+    assert main(["summarize", Q, str(HANDBOOK_FILE), "--mode=extractive"]) == 0
+    assert capsys.readouterr().out.startswith(f"{HIT} [1]\n")
