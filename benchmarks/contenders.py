@@ -63,14 +63,14 @@ def on_onnxruntime() -> Score:
 
 
 def papers_method() -> Score:
-    """On `base`'s model and in its number format: one joined input, a greedy summary, and its attention."""
+    """On `base`'s model in the fastest float format: one joined input, a greedy summary, and its attention."""
     import torch
     from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-    from rag_filters.models.devices import choose_device, choose_dtype
+    from rag_filters.models.devices import choose_device, fastest_float
 
     name, device = "google/flan-t5-base", choose_device(None)
-    options = {"attn_implementation": "eager", "dtype": choose_dtype(None, device, "t5")}
+    options = {"attn_implementation": "eager", "dtype": fastest_float(device)}
     model, tokenizer = (
         AutoModelForSeq2SeqLM.from_pretrained(name, **options).to(device),
         AutoTokenizer.from_pretrained(name),

@@ -41,7 +41,7 @@ def contenders(
 ) -> dict[str, Callable[[], object]]:
     """Build each model and the call that is timed. Every call ends with its result on the host."""
     config = T5Config(**SHAPES[arguments.shape], feed_forward_proj="gated-gelu")
-    plain = T5EncoderModel(config).to(device, dtype).eval()
+    plain = T5EncoderModel(config).to(device, dtype if dtype.is_floating_point else torch.float32).eval()
     cross_encoder = BertForSequenceClassification(BertConfig(**MINILM)).to(device).eval()
 
     tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(["<unk>", *WORDS])}, unk_token="<unk>"))

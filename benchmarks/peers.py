@@ -15,7 +15,7 @@ from transformers import (
 
 from rag_filters.evaluation.baselines import CROSS_ENCODER
 from rag_filters.evaluation.bm25 import BM25
-from rag_filters.models.devices import choose_device, choose_dtype
+from rag_filters.models.devices import choose_device, fastest_float
 
 BART = "facebook/bart-large-cnn"
 JUDGE = "facebook/bart-large-mnli"
@@ -53,9 +53,9 @@ def best_within(scores: Sequence[float], cost: Callable[[int], int], budget: int
 
 @cache
 def _load(kind: Any, name: str) -> tuple[Any, Any]:
-    """In the number format that our own models get on this hardware."""
+    """In bfloat16 where the hardware has it, as our own models are."""
     device = choose_device(None)
-    model = kind.from_pretrained(name, dtype=choose_dtype(None, device, ""))
+    model = kind.from_pretrained(name, dtype=fastest_float(device))
     return model.to(device).eval(), AutoTokenizer.from_pretrained(name)
 
 

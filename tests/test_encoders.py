@@ -4,6 +4,7 @@ import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM
 
+from rag_filters.models.checkpoints import load_writer
 from rag_filters.models.encoders import load_encoder
 from rag_filters.models.graphs import GraphedEncoder
 from rag_filters.models.hub import Hub
@@ -37,11 +38,30 @@ def test_states_match_hugging_face(model, padded, sequences, stock_folder, monke
         assert ((states - reference).norm(dim=1) / reference.norm(dim=1)).max() < 1e-4
 
 
+@pytest.mark.parametrize(("fast", "least"), [(torch.bfloat16, 0.995), (torch.int8, 0.99)])
 @torch.inference_mode()
-def test_bf16_stays_close_to_fp32(sequences):
+def test_fast_formats_stay_close_to_fp32(fast, least, sequences):
     folder = Hub().fetch("google/flan-t5-small")
-    full, half = (encode(folder, dtype, sequences)[-1].float() for dtype in (torch.float32, torch.bfloat16))
-    assert torch.cosine_similarity(full, half).mean() > 0.995
+    full, rough = (encode(folder, dtype, sequences)[-1].float() for dtype in (torch.float32, fast))
+    assert least < torch.cosine_similarity(full, rough).mean() < 1
+
+
+@pytest.mark.parametrize("kind", ["t5", "flan", "bart"])
+@torch.inference_mode()
+def test_int8_states_do_not_depend_on_batch_mates(kind, stock_folder, sequences):
+    together = encode(stock_folder(kind), torch.int8, sequences)[-1][-LENGTHS[-1] :]
+    encoder = load_encoder(stock_folder(kind), CPU, torch.int8)
+    (alone,) = encoder(sequences[-1], Packing(LENGTHS[-1:], CPU), [encoder.depth])
+    torch.testing.assert_close(alone, together, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["t5", "flan", "bart"])
+@torch.inference_mode()
+def test_a_writer_in_int8_stays_close_to_fp32(kind, stock_folder, sequences):
+    given = {"input_ids": sequences[2][None], "decoder_input_ids": sequences[0][None]}
+    full, rough = (load_writer(stock_folder(kind), CPU, dtype)(**given).logits for dtype in (torch.float32, torch.int8))
+    assert torch.cosine_similarity(full, rough, dim=-1).min() > 0.99
+    assert not torch.equal(full, rough)
 
 
 @pytest.mark.parametrize("kind", ["flan", "bart"])

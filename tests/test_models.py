@@ -168,11 +168,24 @@ def test_the_best_device_is_chosen(monkeypatch, gpus, mps, expected):
 
 @pytest.mark.parametrize("native", [True, False])
 def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, native):
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0) if native else (7, 5))
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
     for device in ("cuda", "cpu"):
         assert choose_dtype(None, torch.device(device), "t5") == (torch.bfloat16 if native else torch.float32)
     assert choose_dtype(None, torch.device("mps"), "t5") == torch.float32
+
+
+def test_int8_is_chosen_for_a_t5_on_a_cpu_with_vnni_and_no_bf16(monkeypatch):
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: True)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    cpu = torch.device("cpu")
+    assert [choose_dtype(None, cpu, kind) for kind in ("t5", "bart")] == [torch.int8, torch.float32]
+    assert choose_dtype(None, torch.device("mps"), "t5") == torch.float32
+    with pytest.raises(ValueError, match="int8' is for CPUs"):
+        choose_dtype("int8", torch.device("cuda"), "t5")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
+    assert choose_dtype(None, cpu, "t5") == torch.bfloat16
 
 
 def test_a_format_1_folder_keeps_its_scores_and_thresholds():

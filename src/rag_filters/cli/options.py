@@ -27,7 +27,7 @@ def add_hardware_options(parser: argparse.ArgumentParser) -> None:
     """Where a model runs."""
     group = parser.add_argument_group("hardware")
     group.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
-    group.add_argument("--dtype", help="float32 or bfloat16 (default: by the hardware)")
+    group.add_argument("--dtype", help="float32, bfloat16 or int8 (default: by the hardware)")
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:

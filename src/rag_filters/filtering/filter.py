@@ -73,7 +73,7 @@ class CrossAttentionFilter:
             layer: Query-free: the cross-attention layer to read, as a Python index.
             ngram: Query-free: 1 for unigram p(y), 2 for bigram.
             device: By default CUDA, then MPS, then the CPU.
-            dtype: By default bfloat16 where the hardware has it, and float32 elsewhere.
+            dtype: "float32", "bfloat16" or, on a CPU, "int8". By default the hardware decides.
             cuda_graphs: On CUDA, replay the query-focused encoder as graphs. Other devices ignore it.
             cache_dir: The Hugging Face cache to use.
             local_files_only: Never use the network.

@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError
 
 from rag_filters.models.adapters import Adapter
+from rag_filters.models.int8 import with_int8_layers
 from rag_filters.models.process import shared
 
 T = TypeVar("T")
@@ -35,14 +36,14 @@ def load_writer(folder: Path, device: torch.device, dtype: torch.dtype, adapter:
     names = (f"{name}_token_id" for name in ("decoder_start", "eos", "pad"))
     tokens = {name: getattr(model.generation_config, name) for name in names}
     model.generation_config = GenerationConfig(**tokens, no_repeat_ngram_size=3)
-    return model.to(device, dtype)
+    return _placed(model, device, dtype)
 
 
 def load_classifier(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Any:
     """A BERT with one output and its adapter merged."""
     from transformers import AutoModelForSequenceClassification
 
-    return _load(AutoModelForSequenceClassification, folder, dtype, adapter).to(device, dtype)
+    return _placed(_load(AutoModelForSequenceClassification, folder, dtype, adapter), device, dtype)
 
 
 def decoder_start(model: Any) -> list[int]:
@@ -51,12 +52,16 @@ def decoder_start(model: Any) -> list[int]:
     return [model.generation_config.decoder_start_token_id, *opening]
 
 
+def _placed(model: Any, device: torch.device, dtype: torch.dtype) -> Any:
+    return with_int8_layers(model) if dtype == torch.int8 else model.to(device, dtype)
+
+
 def _load(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | None) -> Any:
     try:
         with quiet_transformers():
             model, report = kind.from_pretrained(
                 folder,
-                dtype=torch.float32 if adapter else dtype,
+                dtype=torch.float32 if adapter or dtype == torch.int8 else dtype,
                 use_safetensors=True,
                 local_files_only=True,
                 output_loading_info=True,

@@ -8,6 +8,7 @@ _DTYPES = {
     **dict.fromkeys(("float32", "fp32"), torch.float32),
     **dict.fromkeys(("bfloat16", "bf16"), torch.bfloat16),
     **dict.fromkeys(("float16", "fp16"), torch.float16),
+    "int8": torch.int8,
 }
 
 
@@ -26,15 +27,23 @@ def choose_device(wanted: str | torch.device | None) -> torch.device:
 
 
 def choose_dtype(wanted: str | torch.dtype | None, device: torch.device, model_type: str) -> torch.dtype:
-    """The format asked for, if it is safe; by default bf16 where the hardware has it, and fp32 elsewhere."""
+    """The format asked for, if it is safe; by default bf16, then int8 for a T5, then fp32, as the hardware allows."""
     if wanted in (None, "auto"):
-        return torch.bfloat16 if _has_bf16(device) else torch.float32
+        has_int8 = device.type == "cpu" and model_type == "t5" and torch.cpu._is_vnni_supported()
+        return torch.int8 if has_int8 and not _has_bf16(device) else fastest_float(device)
     dtype = _DTYPES.get(str(wanted).removeprefix("torch."))
     if dtype is None:
-        raise ValueError(f"dtype must be 'float32', 'bfloat16' or 'float16', got {wanted!r}.")
+        raise ValueError(f"dtype must be 'float32', 'bfloat16', 'float16' or 'int8', got {wanted!r}.")
     if dtype == torch.float16 and model_type == "t5":
         raise ValueError("T5 overflows to NaN in float16 (fp16). Use dtype='bfloat16' or dtype='float32'.")
+    if dtype == torch.int8 and device.type != "cpu":
+        raise ValueError(f"dtype='int8' is for CPUs, and the device is {device}. Use dtype='bfloat16' there.")
     return dtype
+
+
+def fastest_float(device: torch.device) -> torch.dtype:
+    """bf16 where the hardware has it, and fp32 elsewhere."""
+    return torch.bfloat16 if _has_bf16(device) else torch.float32
 
 
 def _has_bf16(device: torch.device) -> bool:

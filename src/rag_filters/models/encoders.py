@@ -2,8 +2,9 @@
 
 import json
 import math
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rag_filters.models.adapters import Adapter
+from rag_filters.models.int8 import Int8Linear, quantized
 from rag_filters.models.packing import Packing
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -23,6 +25,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gated-gelu": partial(functional.gelu, approximate="tanh"),
     "gated-silu": functional.silu,
 }
+_TABLES = re.compile("embed_|relative_attention_bias")
 
 
 class Encoder(ABC):
@@ -41,14 +44,17 @@ class Encoder(ABC):
         self.heads: int = config[heads]
         self.width: int = config["d_model"]
         self.device = device
-        self.dtype = dtype
+        self.dtype = torch.float32 if dtype == torch.int8 else dtype
         # LoRA factors (A, B, scale) by layer, while they train. A finished adapter is merged into the weights.
         self.low_rank: dict[str, tuple[Tensor, Tensor, float]] = {}
         self._activation = _ACTIVATIONS[config.get(activation, "relu")]
         found = {short: name for name in weights if (short := _short_name(name))}
         if missing := [name for name in self._weight_names() if name not in found]:
             raise ValueError(f"The checkpoint lacks {len(missing)} encoder weights, such as {missing[0]!r}.")
-        self.weights = {name: weights[found[name]].to(device, dtype) for name in self._weight_names()}
+        self.weights = {name: weights[found[name]].to(device, self.dtype) for name in self._weight_names()}
+        matrices = [name for name, one in self.weights.items() if one.ndim == 2 and not _TABLES.search(name)]
+        layers = [name.removesuffix(".weight") for name in matrices if dtype == torch.int8]
+        self._int8 = {n: Int8Linear(self.weights.pop(f"{n}.weight"), self.weights.get(f"{n}.bias")) for n in layers}
 
     def __call__(self, ids: Tensor, packing: Packing, layers: Collection[int]) -> list[Tensor]:
         """Encode sequences that are laid end to end.
@@ -70,14 +76,23 @@ class Encoder(ABC):
     def _layers(self, ids: Tensor, packing: Packing) -> Iterator[Tensor]: ...
 
     def _linear(self, name: str, x: Tensor) -> Tensor:
+        if self._int8:
+            return self._int8[name].times(*quantized(x))
         y = functional.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
         if name in self.low_rank:
             a, b, scale = self.low_rank[name]
             y = torch.addmm(y, x @ a.T, b.T, alpha=scale)
         return y
 
-    def _by_head(self, name: str, x: Tensor) -> Tensor:
-        return self._linear(name, x).view(len(x), self.heads, -1)
+    def _linears(self, names: Iterable[str], x: Tensor) -> list[Tensor]:
+        """Several layers on one input, which is quantized once."""
+        if not self._int8:
+            return [self._linear(name, x) for name in names]
+        integers = quantized(x)
+        return [self._int8[name].times(*integers) for name in names]
+
+    def _by_head(self, names: Iterable[str], x: Tensor) -> list[Tensor]:
+        return [y.view(len(x), self.heads, -1) for y in self._linears(names, x)]
 
 
 class T5Encoder(Encoder):
@@ -104,11 +119,12 @@ class T5Encoder(Encoder):
         for i in range(self.depth):
             attention, dense = f"block.{i}.layer.0.SelfAttention", f"block.{i}.layer.1.DenseReluDense"
             h = self._norm(f"block.{i}.layer.0.layer_norm", x)
-            q, k, v = (self._by_head(f"{attention}.{part}", h) for part in "qkv")
+            q, k, v = self._by_head((f"{attention}.{part}" for part in "qkv"), h)
             x = x + self._linear(f"{attention}.o", packing.attend(q, k, v, bias, scale=1.0))
             h = self._norm(f"block.{i}.layer.1.layer_norm", x)
             if self._gated:
-                h = self._activation(self._linear(f"{dense}.wi_0", h)).mul_(self._linear(f"{dense}.wi_1", h))
+                gate, value = self._linears((f"{dense}.wi_0", f"{dense}.wi_1"), h)
+                h = self._activation(gate).mul_(value)
             else:
                 h = self._activation(self._linear(f"{dense}.wi", h))
             x = x + self._linear(f"{dense}.wo", h)
@@ -158,7 +174,7 @@ class BartEncoder(Encoder):
         x = x + functional.embedding(packing.positions + self._POSITION_OFFSET, self.weights["embed_positions.weight"])
         x = self._norm("layernorm_embedding", x)
         for i in range(self.depth):
-            q, k, v = (self._by_head(f"layers.{i}.self_attn.{part}_proj", x) for part in "qkv")
+            q, k, v = self._by_head((f"layers.{i}.self_attn.{part}_proj" for part in "qkv"), x)
             attended = packing.attend(q, k, v, None, scale=q.shape[-1] ** -0.5)
             x = x + self._linear(f"layers.{i}.self_attn.out_proj", attended)
             x = self._norm(f"layers.{i}.self_attn_layer_norm", x)

@@ -76,5 +76,5 @@ class Summarizer:
 def load_summarizer(
     folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None
 ) -> Summarizer:
-    """Read a Hugging Face folder, and merge an adapter into it."""
-    return Summarizer(load_writer(folder, device, dtype, adapter))
+    """Read a Hugging Face folder, and merge an adapter into it. Attention is read in floats, never in int8."""
+    return Summarizer(load_writer(folder, device, torch.float32 if dtype == torch.int8 else dtype, adapter))

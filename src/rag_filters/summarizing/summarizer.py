@@ -49,7 +49,7 @@ class HQFSSummarizer:
             layout: The generator's input: "R", "AR", "AIR" or "ALiR", then "-top" or "-ranked". By default, what
                 the model was trained with.
             device: By default CUDA, then MPS, then the CPU.
-            dtype: By default bfloat16 where the hardware has it, and float32 elsewhere.
+            dtype: "float32", "bfloat16" or, on a CPU, "int8". By default the hardware decides.
             cache_dir: The Hugging Face cache to use.
             local_files_only: Never use the network.
         """

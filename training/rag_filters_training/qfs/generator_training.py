@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers import AutoTokenizer, set_seed
 
 from rag_filters.models.checkpoints import decoder_start, load_writer
-from rag_filters.models.devices import choose_dtype
+from rag_filters.models.devices import fastest_float
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.generator import Generator
@@ -46,7 +46,7 @@ def train_generator(
     base = Part.stock(own.model, hub)
     folder, random = base.locate(hub), Random(own.seed)
     set_seed(own.seed)
-    dtype = choose_dtype(None, run.device, "") if own.bfloat16 and own.lora_rank else torch.float32
+    dtype = fastest_float(run.device) if own.bfloat16 and own.lora_rank else torch.float32
     model = load_writer(folder, torch.device("cpu"), dtype)
     with tempfile.TemporaryDirectory() as temporary:
         tokenizer = _with_length_tokens(model, folder, own, Path(temporary))
