@@ -24,7 +24,6 @@ from reporting import cell, data_parser, table
 
 from rag_filters.evaluation.report import figures
 from rag_filters.examples import read_examples
-from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 
@@ -90,9 +89,8 @@ def in_new_process(name: str, requests: Sequence[Request]) -> list[list[float]]:
 def qualities(data: Path, queries: int, cache: Path) -> dict[str, float]:
     """Each setting's mean AUROC on the unseen domains."""
     sets = {name: read_examples(data / f"relevance/test/{name}.jsonl.gz")[:queries] for name in UNSEEN}
-    default = str(choose_dtype(None, choose_device(None), "t5")).removeprefix("torch.")
-    runs = {f"`{model}`": run_filter(model, sets, cache, default) for model in ("small", "base", "large")}
-    runs |= {f"`{model}`, float32": run_filter(model, sets, cache) for model in ("small", "base")}
+    runs = {f"`{model}`": run_filter(model, sets, cache) for model in ("small", "base", "large")}
+    runs |= {f"`{model}`, float32": run_filter(model, sets, cache, "float32") for model in ("small", "base")}
     runs |= dict.fromkeys(ON_EVERY_SHAPE[2:], run_peer(sets, cache))
     return {label: fmean(figures(sets[s], run[True][s])["auroc"] for s in sets) for label, run in runs.items()}
 

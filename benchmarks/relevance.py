@@ -20,6 +20,7 @@ from rag_filters.evaluation.intervals import intervals, mean_resampled, resample
 from rag_filters.evaluation.report import Figures, ScoredSet, figures, mean_figures
 from rag_filters.examples import Example, read_examples
 from rag_filters.filtering.stored import StoredFilter
+from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.hub import Hub
 
 UNSEEN = ("covidqa", "cranfield", "policyqa", "scifact", "tatqa")
@@ -41,8 +42,9 @@ def cached(folder: Path, scorer: str, example: Example, score: Callable[[Example
     return [known[keys[passage]] for passage in example.passages]
 
 
-def run_filter(model: str, sets: Sets, cache: Path, dtype: str = "float32") -> dict[bool, Run]:
+def run_filter(model: str, sets: Sets, cache: Path, dtype: str | None = None) -> dict[bool, Run]:
     """A filter's scores and verdicts at its default threshold, list-relative and not."""
+    dtype = str(choose_dtype(dtype, choose_device(None), "t5"))
     loaded, stored = CrossAttentionFilter.from_pretrained(model, dtype=dtype), StoredFilter.open(model, Hub())
     identity = hashlib.sha256(
         repr((stored.step, asdict(stored.query), getattr(stored.adapters.get("query"), "weights", ""), dtype)).encode()
@@ -148,7 +150,7 @@ def main() -> None:
     """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--queries", type=int, default=100, help="how many of each set's first queries")
-    parser.add_argument("--dtype", default="float32", help="the filters' number format")
+    parser.add_argument("--dtype", help="the filters' number format (default: by the hardware)")
     add_shared_options(parser)
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)

@@ -101,7 +101,7 @@ def transfer(arguments: argparse.Namespace) -> None:
                 corpus.write_text("\n".join(map(json.dumps, documents)))
                 train(["label", str(corpus), "--queries=60", f"--out={labelled}"])
         for model in arguments.models:
-            loaded = CrossAttentionFilter.from_pretrained(model, dtype="float32")
+            loaded = CrossAttentionFilter.from_pretrained(model)
             thresholds = (one.filter("?", []).threshold for one in (loaded, loaded.calibrate(read_examples(labelled))))
             scores = run_filter(model, {name: examples}, arguments.cache)[True][name].scores
             rows.append([name, model, *(" / ".join(map(cell, at(t, examples, scores))) for t in thresholds)])
