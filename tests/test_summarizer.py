@@ -1,6 +1,7 @@
 """The shipped summarizer."""
 
 import json
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -14,6 +15,7 @@ from rag_filters.summarizing.inputs import generator_input, ranker_input
 from rag_filters.summarizing.queries import Query
 from rag_filters.summarizing.settings import GeneratorSettings, RankerSettings
 from rag_filters.summarizing.sources import read_sentences
+from rag_filters.summarizing.support import find_support
 from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q
 
 STORED = Path(__file__).parent / "stored" / "summarizer-format-1"
@@ -84,6 +86,32 @@ def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monke
     assert dropped.sentences[0].text == true
     assert "500" not in dropped.text
     assert [(one.text, one.supported) for one in flagged.sentences[:2]] == [(false, False), (true, True)]
+
+
+def test_an_invention_made_of_the_sources_words_is_caught(summarizer, monkeypatch):
+    invention = "The treasurer decided to keep a second wheel at the desk."
+    monkeypatch.setattr(Generator, "sentences", lambda *_: iter([invention]))
+    assert find_support(invention, read_sentences([Passage(HANDBOOK)])).supported
+    first, *others = summarizer.summarize([HANDBOOK], BUDGET, unsupported="flag").sentences
+    assert (first.text, first.supported) == (invention, False)
+    assert others
+    assert all(one.text in HANDBOOK for one in others)
+
+
+def test_a_heading_is_not_copied_into_a_sentence(summarizer, monkeypatch):
+    sentence = "Wipe the foot of every pot before you glaze it."
+    monkeypatch.setattr(Generator, "sentences", lambda *_: iter([f"Glazes: {sentence}"]))
+    summary = summarizer.summarize([Passage(sentence, title="Glazes")], "How should I glaze a pot?")
+    assert summary.text == sentence
+
+
+def test_avoiding_a_repeat_misspells_no_word(summarizer):
+    written = summarizer.summarize([HANDBOOK], "Why do pots crack?", unsupported="flag").text
+    assert set(re.findall(r"\bki\w+", written)) == {"kiln"}
+
+
+def test_yes_or_no_gets_the_sentence_on_its_subject(summarizer):
+    assert "for decoration only" in summarizer.summarize([HANDBOOK], "Is the copper red safe for food?").text
 
 
 def test_unreadable_text_is_reported(summarizer):

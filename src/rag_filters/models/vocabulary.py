@@ -59,6 +59,10 @@ class Vocabulary:
         """The text of some token ids."""
         return str(self._tokenizer.decode(list(ids)))
 
+    def starts_word(self, token: int) -> bool:
+        """Whether a token begins with T5's or BART's mark for a space."""
+        return (self._tokenizer.id_to_token(token) or "").startswith(("▁", "Ġ"))
+
     def letters(self, ids: Sequence[int]) -> NDArray[np.int32]:
         """How many ASCII letters and digits each token spells."""
         for token in {token for token in ids if token not in self._letters}:

@@ -64,9 +64,7 @@ class Answering:
             return
         if ranking.confidence < 0:
             return
-        supported = False
-        for sentence in write(query, ranking, sentences, generator, length, options.unsupported) if generator else ():
-            supported |= sentence.supported
-            yield sentence
-        if not supported:
+        if generator:
+            yield from write(query, ranking, sentences, generator, length, options.unsupported)
+        else:
             yield from extract(ranking, sentences, length, fact, ranker.vocabulary)

@@ -15,6 +15,7 @@ from rag_filters.summarizing.queries import FACT_TOKENS
 from rag_filters.summarizing.settings import GeneratorSettings
 
 UNANSWERABLE = "unanswerable"
+_VERDICTS = ("Yes", "It's impossible to say", "No")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,14 @@ class Generator:
         first = steps[0][1]
         others = torch.cat([first[:refusal], first[refusal + 1 :]])
         return self.vocabulary.decode([token for token, _ in steps]), (first[refusal] - others.logsumexp(0)).item()
+
+    def belief(self, premise: str, claim: str) -> float:
+        """The chance that a text implies a claim, asked in the form that Flan's models were tuned on."""
+        encode, options = self.vocabulary.encode, " - ".join(_VERDICTS)
+        question = encode(f'Based on the paragraph above can we conclude that "{claim}"? OPTIONS: - {options}')
+        text = encode(premise)[: self.settings.input_tokens]
+        _, logits = next(self._greedy(self.vocabulary.opening + text + question + self.vocabulary.closing, 1, 1))
+        return logits[[encode(verdict)[0] for verdict in _VERDICTS]].softmax(0)[0].item()
 
     def sentences(self, ids: list[int], fewest: int, most: int) -> Iterator[str]:
         """Write between so many tokens. A sentence that the limit cuts short is left out."""
@@ -74,7 +83,9 @@ class Generator:
             if token == end:
                 return
             yield token, logits
-            repeats.append(token)
+            # Banning a later piece of a word would misspell it.
+            if self.vocabulary.starts_word(token):
+                repeats.append(token)
             written.append(token)
             cache, fed = output.cache, [token]
 

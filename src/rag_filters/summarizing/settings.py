@@ -67,6 +67,8 @@ class GeneratorSettings:
         no_repeat: No run of so many tokens is written twice.
         doubt_weight: How much the log odds of "unanswerable" take off the ranker's confidence in a fact.
         least_confidence: What must be left of it.
+        least_belief: The chance of "Yes" that a sentence needs when the generator is asked whether its citations imply
+            it. With 0 it is not asked, which suits a model that was not tuned on instructions.
     """
 
     prompt: str = "{length}{separator}{guidance}{separator}{source}"
@@ -80,6 +82,7 @@ class GeneratorSettings:
     no_repeat: int = 3
     doubt_weight: float = 0.0
     least_confidence: float = 0.0
+    least_belief: float = 0.0
 
     def __post_init__(self) -> None:
         """Refuse bad values."""
@@ -91,3 +94,4 @@ class GeneratorSettings:
         for name, least in {"top_k": 1, "input_tokens": 128, "fact_tokens": 128, "beams": 1, "no_repeat": 2}.items():
             check_count(name, getattr(self, name), least)
         check_number("doubt_weight", self.doubt_weight, 0)
+        check_number("least_belief", self.least_belief, 0, 1)

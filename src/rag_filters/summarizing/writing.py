@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from rag_filters.summarizing.extracts import quotes, repeats, with_antecedent
+from rag_filters.summarizing.extracts import extract, quotes, repeats, with_antecedent
 from rag_filters.summarizing.generator import Generator
 from rag_filters.summarizing.inputs import Prompt, generator_input
 from rag_filters.summarizing.queries import FACT_TOKENS, Query
 from rag_filters.summarizing.ranker import Ranking
-from rag_filters.summarizing.results import SummarySentence, Unsupported
+from rag_filters.summarizing.results import Citation, SummarySentence, Unsupported
 from rag_filters.summarizing.sources import Sentence
 from rag_filters.summarizing.support import find_support
 from rag_filters.summarizing.words import stems
@@ -16,6 +17,8 @@ from rag_filters.summarizing.words import stems
 # A source sentence of up to so many words is itself a direct answer.
 _DIRECT_WORDS = 22
 _LONGEST_WRITTEN = 800
+# After so many useless sentences in a row, the model seldom finds its way back.
+_MOST_MISSES = 3
 
 
 def fact_prompt(query: Query, ranking: Ranking, sentences: Sequence[Sentence], generator: Generator) -> Prompt:
@@ -32,10 +35,12 @@ def state_fact(
 ) -> list[SummarySentence]:
     """The sentence that holds the generator's answer, behind that answer if the sentence is long."""
     prompt, settings = fact_prompt(query, ranking, sentences, generator), generator.settings
-    answer, doubt = generator.fact(prompt.ids)
-    # Asked for yes or no, a small model guesses. The source's own sentence is the safer answer.
+    # Asked for yes or no, a small model guesses. The sentences that hold the question's words are the safer answer.
     if query.yes_or_no:
-        return list(quotes(with_antecedent(ranking.worthy[0], sentences))) if ranking.confidence >= 0 else []
+        best = [ranking.worthy[0], *find_support(query.text, ranking.worthy[:5]).cited]
+        parts = {part for one in best for part in with_antecedent(one, sentences)}
+        return list(quotes(sorted(parts, key=lambda one: one.citation))) if ranking.confidence >= 0 else []
+    answer, doubt = generator.fact(prompt.ids)
     if ranking.confidence - settings.doubt_weight * doubt < settings.least_confidence:
         return []
     read = [one for one in ranking.sentences if one in prompt.sentences] or prompt.sentences
@@ -66,31 +71,67 @@ def write(
     length: int,
     unsupported: Unsupported,
 ) -> Iterator[SummarySentence]:
-    """Write until about `length` tokens have passed the check. There may be none."""
+    """About `length` tokens. Where too few written ones pass the check, the best source sentences follow them."""
+    vocabulary, left = generator.vocabulary, length
+    cited: set[Citation] = set()
+    for one in _written(query, ranking, sentences, generator, min(length, _LONGEST_WRITTEN // 2), unsupported):
+        yield one
+        if one.supported:
+            cited.update(one.citations)
+            left -= len(vocabulary.encode(one.text))
+    fact = query.fact and length <= FACT_TOKENS
+    if not cited:
+        yield from extract(ranking, sentences, length, fact, vocabulary)
+    elif left > length / 4 and not fact:
+        rest = [one for one in ranking.worthy if one.citation not in cited and len(vocabulary.encode(one.text)) <= left]
+        more = extract(replace(ranking, worthy=rest), sentences, left, fact, vocabulary)
+        yield from (one for one in more if cited.isdisjoint(one.citations))
+
+
+def _written(
+    query: Query,
+    ranking: Ranking,
+    sentences: Sequence[Sentence],
+    generator: Generator,
+    length: int,
+    unsupported: Unsupported,
+) -> Iterator[SummarySentence]:
     vocabulary, settings = generator.vocabulary, generator.settings
-    length = min(length, _LONGEST_WRITTEN // 2)
     prompt = generator_input(query.guidance(settings.masked), length, sentences, ranking.worthy, vocabulary, settings)
     # A short source cannot fill a long answer.
     fewest = min(3 * length // 4, prompt.source_tokens // 4)
-    said, used = [stems(query.text)], 0
-    for text in generator.sentences(prompt.ids, fewest, min(2 * length + 20, _LONGEST_WRITTEN)):
-        if text.endswith("?") or any(repeats(stems(text), earlier) for earlier in said):
-            continue
-        support = find_support(text, prompt.sentences)
-        if support.supported and not _writable(support.cited, generator):
-            new = [one for one in support.cited if not any(repeats(one.stems, earlier) for earlier in said[1:])]
-            found = list(quotes(sorted(new, key=lambda one: one.citation)))
-        elif support.supported or unsupported == "flag":
-            found = [SummarySentence(text, support.supported, tuple(sorted(one.citation for one in support.cited)))]
-        else:
-            continue
+    headings = {one.heading for one in prompt.sentences}
+    said, used, misses = [stems(query.text)], 0, 0
+    for draft in generator.sentences(prompt.ids, fewest, min(2 * length + 20, _LONGEST_WRITTEN)):
+        # The prompt names each heading, and the model may copy that.
+        label, _, body = draft.partition(": ")
+        text = body if body and label in headings else draft
+        found = [] if text.endswith("?") else _checked(text, prompt.sentences, said, generator)
+        misses = 0 if any(one.supported for one in found) else misses + 1
+        found = [one for one in found if one.supported or unsupported == "flag"]
         cost = sum(len(vocabulary.encode(one.text)) for one in found)
         if used and used + cost > 1.25 * length:
             return
         yield from found
         said += [stems(one.text) for one in found]
-        if (used := used + cost) >= 0.9 * length:
+        if (used := used + cost) >= 0.9 * length or misses == _MOST_MISSES:
             return
+
+
+def _checked(
+    text: str, sources: Sequence[Sentence], said: Sequence[list[str]], generator: Generator
+) -> list[SummarySentence]:
+    """A sentence with its verdict, or its sources if the model cannot spell them, or nothing if it is no news."""
+    if any(repeats(stems(text), earlier) for earlier in said):
+        return []
+    support, least = find_support(text, sources), generator.settings.least_belief
+    cited, supported = sorted(support.cited, key=lambda one: one.citation), support.supported
+    if supported and not _writable(cited, generator):
+        return list(quotes(one for one in cited if not any(repeats(one.stems, earlier) for earlier in said[1:])))
+    if supported and least and all(text != one.text for one in cited):
+        premise = " ".join(f"{one.label}: {one.text}" if one.label else one.text for one in cited)
+        supported = generator.belief(premise, text) >= least
+    return [SummarySentence(text, supported, tuple(one.citation for one in cited))]
 
 
 def _writable(sources: Sequence[Sentence], generator: Generator) -> bool:
