@@ -56,6 +56,13 @@ def test_an_answer_is_not_padded_from_other_sections(summarizer, mode):
     assert all(one.end < HANDBOOK.index("## Glazes") for sentence in summary.sentences for one in sentence.citations)
 
 
+@modes
+def test_a_keyword_gets_its_own_section(summarizer, mode):
+    summary = summarizer.summarize([HANDBOOK], "parking", mode=mode)
+    assert "six parking spaces" in summary.text
+    assert all(one.start > HANDBOOK.index("## Getting") for sentence in summary.sentences for one in sentence.citations)
+
+
 @pytest.mark.parametrize("texts", [[], [""], [" \n", "---"]])
 def test_no_text_is_no_answer(summarizer, texts):
     assert not summarizer.summarize(texts, Q).answered
@@ -74,7 +81,7 @@ def test_length_is_followed(summarizer):
 
 
 def test_the_end_of_100000_words_is_found(summarizer):
-    text = " ".join(f"Note {n} says this: {UNRELATED[n % 12]}" for n in range(8500)) + f" {HIT}"
+    text = " ".join(f"Note {n} says this: {UNRELATED[n % 12]}" for n in range(8600)) + f" {HIT}"
     assert len(text.split()) > 100_000
     assert summarizer.summarize([text], Q, mode="extractive").text == HIT
 
@@ -89,7 +96,7 @@ def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monke
 
 
 def test_an_invention_made_of_the_sources_words_is_caught(summarizer, monkeypatch):
-    invention = "The treasurer decided to keep a second wheel at the desk."
+    invention = "The committee decided to fire the treasurer in two years."
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([invention]))
     assert find_support(invention, read_sentences([Passage(HANDBOOK)])).supported
     first, *others = summarizer.summarize([HANDBOOK], BUDGET, unsupported="flag").sentences
@@ -101,7 +108,9 @@ def test_an_invention_made_of_the_sources_words_is_caught(summarizer, monkeypatc
 def test_a_heading_is_not_copied_into_a_sentence(summarizer, monkeypatch):
     sentence = "Wipe the foot of every pot before you glaze it."
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([f"Glazes: {sentence}"]))
-    summary = summarizer.summarize([Passage(sentence, title="Glazes")], "How should I glaze a pot?")
+    summary = summarizer.summarize(
+        [Passage(sentence, title="Handbook", section=("Glazes",))], "How should I glaze a pot?"
+    )
     assert summary.text == sentence
 
 
@@ -126,13 +135,17 @@ def test_bad_options_are_named(summarizer, options):
 
 
 def test_the_filter_and_the_summarizer_run_at_once(summarizer, small):
-    texts = [text for _, text in PAIRS]
+    queries, texts = map(list, zip(*PAIRS, strict=True))
 
     def answer(query):
-        return summarizer.summarize([one.text for one in small.filter(query, texts).kept], query).text
+        kept = [one.text for one in small.filter(query, texts).kept]
+        summary = summarizer.summarize(kept, query)
+        return summary.text, cited(summary, kept)
 
     with ThreadPoolExecutor(5) as threads:
-        assert list(threads.map(answer, [query for query, _ in PAIRS] * 2)) == texts * 2
+        together = list(threads.map(answer, queries * 2))
+    assert together == list(map(answer, queries)) * 2
+    assert [sources for _, sources in together] == [[text] for text in texts] * 2
 
 
 def test_the_rankers_input_is_the_papers(summarizer):

@@ -8,7 +8,7 @@ from rag_filters.cleaning import clean
 from rag_filters.passages import OpaquePassage, Passage, check_size
 from rag_filters.readability import is_readable
 from rag_filters.summarizing.extracts import extract
-from rag_filters.summarizing.queries import FACT_TOKENS, Query
+from rag_filters.summarizing.queries import Query
 from rag_filters.summarizing.results import Options, SummarySentence
 from rag_filters.summarizing.sources import read_sentences
 from rag_filters.summarizing.writing import state_fact, write
@@ -55,11 +55,10 @@ class Answering:
             return
         ranking = ranker.rank(query, sentences)
         length = query.length if options.length == "auto" else int(options.length)
-        fact = query.fact and length <= FACT_TOKENS
         if ranking.confidence < _HOPELESS:
             return
         generator = self._runtime.generator() if options.mode == "abstractive" else None
-        if generator and fact and generator.settings.fact_prompt:
+        if generator and query.wants_fact(length) and generator.settings.fact_prompt:
             yield from state_fact(query, ranking, sentences, generator)
             return
         if ranking.confidence < 0:
@@ -67,4 +66,4 @@ class Answering:
         if generator:
             yield from write(query, ranking, sentences, generator, length, options.unsupported)
         else:
-            yield from extract(ranking, sentences, length, fact, ranker.vocabulary)
+            yield from extract(query, ranking, sentences, length, ranker.vocabulary)

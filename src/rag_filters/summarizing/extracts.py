@@ -4,22 +4,21 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.segments import refers_back
+from rag_filters.summarizing.queries import Query
 from rag_filters.summarizing.ranker import Ranking
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.summarizing.sources import Sentence
 
-# A fact gets a second sentence only if that is nearly as likely to hold it.
 _FACT_SPREAD = 0.3
 _MOST_REPEATED = 0.8
 
 
 def extract(
-    ranking: Ranking, sentences: Sequence[Sentence], length: int, fact: bool, vocabulary: Vocabulary
+    query: Query, ranking: Ranking, sentences: Sequence[Sentence], length: int, vocabulary: Vocabulary
 ) -> list[SummarySentence]:
     """The best sentence, and those after it that fit the length and add something, in source order."""
-    close = sum(score >= ranking.scores[0] - _FACT_SPREAD for score in ranking.scores)
     chosen: list[Sentence] = []
-    for one in ranking.worthy[: close if fact else None]:
+    for one in _rivals(query, ranking) if query.wants_fact(length) else ranking.worthy:
         if one in chosen or any(repeats(one.stems, other.stems) for other in chosen):
             continue
         whole = [part for part in with_antecedent(one, sentences) if part not in chosen]
@@ -30,6 +29,13 @@ def extract(
         elif len(chosen) > 2:
             break
     return list(quotes(sorted(chosen, key=lambda one: one.citation)))
+
+
+def _rivals(query: Query, ranking: Ranking) -> list[Sentence]:
+    """The best sentence for a fact, and those that score nearly as well and have as many of the query's words."""
+    close = ranking.worthy[: sum(score >= ranking.scores[0] - _FACT_SPREAD for score in ranking.scores)]
+    shared = [len(set(query.topic).intersection(one.stems)) for one in close]
+    return [one for one, count in zip(close, shared, strict=True) if count >= shared[0]] or ranking.worthy[:1]
 
 
 def repeats(new: Iterable[str], old: Iterable[str]) -> bool:

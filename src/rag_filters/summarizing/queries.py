@@ -90,6 +90,10 @@ class Query:
         """Whether a few words answer it."""
         return self.length == FACT_TOKENS
 
+    def wants_fact(self, length: int) -> bool:
+        """Whether a few words answer it, and the caller has asked for no more."""
+        return self.fact and length <= FACT_TOKENS
+
     @cached_property
     def length(self) -> int:
         """How many tokens an answer should have.

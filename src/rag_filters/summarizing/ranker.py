@@ -18,6 +18,7 @@ from rag_filters.summarizing.inputs import Pair, ranker_input
 from rag_filters.summarizing.queries import PARAGRAPH_TOKENS, Guidance, Query
 from rag_filters.summarizing.settings import RankerSettings
 from rag_filters.summarizing.sources import Sentence
+from rag_filters.summarizing.words import stems
 
 _BATCH = {"cpu": 12, "mps": 64, "cuda": 256}
 # A section enters an answer only if one of its sentences is within this share of the spread.
@@ -98,6 +99,9 @@ class Ranker:
             ranked[: int((scores >= scores.max() - share * self.settings.spread).sum())]
             for share in (1, _SECTION_SPREAD)
         )
+        # Once the best sentence has all of the query's words, a section with none of them is off the subject.
+        if (topic := set(query.topic)) and topic <= set(ranked[0].stems):
+            closest = [one for one in closest if topic.intersection([*one.stems, *stems(one.label)])]
         sections = {(one.citation.index, one.headings) for one in closest}
         worthy = [one for one in close if (one.citation.index, one.headings) in sections]
         return Ranking(ranked, scores[order].tolist(), worthy, confidence)

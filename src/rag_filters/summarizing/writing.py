@@ -72,19 +72,20 @@ def write(
     unsupported: Unsupported,
 ) -> Iterator[SummarySentence]:
     """About `length` tokens. Where too few written ones pass the check, the best source sentences follow them."""
-    vocabulary, left = generator.vocabulary, length
+    vocabulary = generator.vocabulary
+    # Filling a long answer from a short source would only pad it.
+    left = min(length, sum(len(vocabulary.encode(one.text)) for one in ranking.worthy) // 2)
     cited: set[Citation] = set()
     for one in _written(query, ranking, sentences, generator, min(length, _LONGEST_WRITTEN // 2), unsupported):
         yield one
         if one.supported:
             cited.update(one.citations)
             left -= len(vocabulary.encode(one.text))
-    fact = query.fact and length <= FACT_TOKENS
     if not cited:
-        yield from extract(ranking, sentences, length, fact, vocabulary)
-    elif left > length / 4 and not fact:
+        yield from extract(query, ranking, sentences, length, vocabulary)
+    elif left > length / 4 and not query.wants_fact(left):
         rest = [one for one in ranking.worthy if one.citation not in cited and len(vocabulary.encode(one.text)) <= left]
-        more = extract(replace(ranking, worthy=rest), sentences, left, fact, vocabulary)
+        more = extract(query, replace(ranking, worthy=rest), sentences, left, vocabulary)
         yield from (one for one in more if cited.isdisjoint(one.citations))
 
 
@@ -100,13 +101,13 @@ def _written(
     prompt = generator_input(query.guidance(settings.masked), length, sentences, ranking.worthy, vocabulary, settings)
     # A short source cannot fill a long answer.
     fewest = min(3 * length // 4, prompt.source_tokens // 4)
-    headings = {one.heading for one in prompt.sentences}
+    headings = {name for one in prompt.sentences for name in (one.heading, one.title, *one.headings)}
     said, used, misses = [stems(query.text)], 0, 0
     for draft in generator.sentences(prompt.ids, fewest, min(2 * length + 20, _LONGEST_WRITTEN)):
         # The prompt names each heading, and the model may copy that.
         label, _, body = draft.partition(": ")
         text = body if body and label in headings else draft
-        found = [] if text.endswith("?") else _checked(text, prompt.sentences, said, generator)
+        found = [] if text.endswith("?") else _checked(text, prompt, sentences, said, generator)
         misses = 0 if any(one.supported for one in found) else misses + 1
         found = [one for one in found if one.supported or unsupported == "flag"]
         cost = sum(len(vocabulary.encode(one.text)) for one in found)
@@ -119,13 +120,14 @@ def _written(
 
 
 def _checked(
-    text: str, sources: Sequence[Sentence], said: Sequence[list[str]], generator: Generator
+    text: str, prompt: Prompt, sentences: Sequence[Sentence], said: Sequence[list[str]], generator: Generator
 ) -> list[SummarySentence]:
     """A sentence with its verdict, or its sources if the model cannot spell them, or nothing if it is no news."""
     if any(repeats(stems(text), earlier) for earlier in said):
         return []
-    support, least = find_support(text, sources), generator.settings.least_belief
-    cited, supported = sorted(support.cited, key=lambda one: one.citation), support.supported
+    support, least = find_support(text, prompt.sentences), generator.settings.least_belief
+    whole = {part for one in support.cited for part in ([one] if text == one.text else with_antecedent(one, sentences))}
+    cited, supported = sorted(whole, key=lambda one: one.citation), support.supported
     if supported and not _writable(cited, generator):
         return list(quotes(one for one in cited if not any(repeats(one.stems, earlier) for earlier in said[1:])))
     if supported and least and all(text != one.text for one in cited):
