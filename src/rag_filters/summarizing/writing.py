@@ -74,7 +74,7 @@ def write(
     """About `length` tokens. Where too few written ones pass the check, the best source sentences follow them."""
     vocabulary = generator.vocabulary
     # Filling a long answer from a short source would only pad it.
-    left = min(length, sum(len(vocabulary.encode(one.text)) for one in ranking.worthy) // 2)
+    left = min(length, 3 * sum(len(vocabulary.encode(one.text)) for one in ranking.worthy) // 4)
     cited: set[Citation] = set()
     for one in _written(query, ranking, sentences, generator, min(length, _LONGEST_WRITTEN // 2), unsupported):
         yield one
