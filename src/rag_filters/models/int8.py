@@ -44,7 +44,7 @@ class Int8Linear(nn.Module):
         """The same from `quantized` rows, which several layers may share."""
         sums = torch._int_mm(integers, self.weight.T)
         # int32 and float32 are as wide, and converting in place saves a tenth of an encoder's time.
-        y = sums.view(torch.float32).copy_(sums).mul_(scale).mul_(self.scale)
+        y: Tensor = sums.view(torch.float32).copy_(sums).mul_(scale).mul_(self.scale)
         return y if self.bias is None else y.add_(self.bias)
 
 
