@@ -73,7 +73,7 @@ def test_many_threads_load_once_and_take_turns(tmp_path, monkeypatch):
 
 
 def test_a_folder_that_is_saved_again_is_read_again(tiny, tmp_path):
-    component = CrossAttentionDocumentCompressor(model=tmp_path)
+    component = CrossAttentionDocumentCompressor(model=tmp_path, device="cpu", dtype="float32")
     examples = [{"query": Q, "docs": [{"text": f"note {i}", "relevant": True}]} for i in range(20)]
     documents = [Document(f"note {i}") for i in range(20)]
     counts = []

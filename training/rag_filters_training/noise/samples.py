@@ -144,8 +144,9 @@ def _parts(record: Record) -> tuple[str, ...]:
 def _chunks(record: Record) -> tuple[str, ...]:
     """Runs of whole sentences of about 250 words. One fixed size, or a cut mid-sentence, would give them away."""
     chunks: list[list[str]] = [[]]
-    for sentence in map(str.split, _BOUNDARY.split(" ".join(record.documents))):
-        if chunks[-1] and len(chunks[-1]) + len(sentence) / 2 > _CNNDM_CHUNK_WORDS:
+    sentences, size = map(str.split, _BOUNDARY.split(" ".join(record.documents))), _CNNDM_CHUNK_WORDS
+    for sentence in (words[at : at + size] for words in sentences for at in range(0, len(words), size)):
+        if chunks[-1] and len(chunks[-1]) + len(sentence) / 2 > size:
             chunks.append([])
         chunks[-1] += sentence
     if len(chunks) > 1 and len(chunks[-1]) < _CNNDM_SHORTEST_CHUNK:
