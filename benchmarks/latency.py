@@ -28,7 +28,7 @@ from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 
 # Runs for each (documents, tokens). The slower contenders are timed on the first shape only.
-SHAPES = {(10, 160): 20, (10, 900): 5, (100, 160): 3, (1000, 160): 1}
+SHAPES = {(10, 160): 10, (10, 900): 3, (100, 160): 2, (1000, 160): 1}
 FIRST, *_, LARGEST = SHAPES
 ON_EVERY_SHAPE = list(CONTENDERS)[:4]
 
