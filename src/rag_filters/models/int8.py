@@ -38,13 +38,13 @@ class Int8Linear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """From float32 of shape (..., inputs) to float32 of shape (..., outputs)."""
-        return self.times(*quantized(x.flatten(0, -2))).unflatten(0, x.shape[:-1])
+        return self.times(*quantized(x.flatten(0, -2))).view(*x.shape[:-1], -1)
 
     def times(self, integers: Tensor, scale: Tensor) -> Tensor:
         """The same from `quantized` rows, which several layers may share."""
         sums = torch._int_mm(integers, self.weight.T)
         # int32 and float32 are as wide, and converting in place saves a tenth of an encoder's time.
-        y: Tensor = sums.view(torch.float32).copy_(sums).mul_(scale).mul_(self.scale)
+        y = sums.view(torch.float32).copy_(sums).mul_(scale).mul_(self.scale)
         return y if self.bias is None else y.add_(self.bias)
 
 
