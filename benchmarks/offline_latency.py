@@ -24,6 +24,7 @@ from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.encoders import T5Encoder
 from rag_filters.models.graphs import GraphedEncoder
+from rag_filters.models.int8 import float_format
 from rag_filters.models.vocabulary import Vocabulary
 
 SHAPES = {
@@ -41,7 +42,7 @@ def contenders(
 ) -> dict[str, Callable[[], object]]:
     """Build each model and the call that is timed. Every call ends with its result on the host."""
     config = T5Config(**SHAPES[arguments.shape], feed_forward_proj="gated-gelu")
-    plain = T5EncoderModel(config).to(device, dtype if dtype.is_floating_point else torch.float32).eval()
+    plain = T5EncoderModel(config).to(device, float_format(dtype)).eval()
     cross_encoder = BertForSequenceClassification(BertConfig(**MINILM)).to(device).eval()
 
     tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(["<unk>", *WORDS])}, unk_token="<unk>"))

@@ -54,7 +54,7 @@ class System:
         """What a user gets: each sentence's text, and its cited sources with their headings and speakers."""
 
         def compute() -> list[dict[str, str]]:
-            known = {one.citation: f"{one.label}: {one.text}" if one.label else one.text for one in task.sentences}
+            known = {one.citation: one.labelled for one in task.sentences}
             found = Answering(task.query.text, task.passages, options, self.runtime)
             return [{"text": s.text, "cited": " ".join(known.get(c, "") for c in s.citations)} for s in found]
 

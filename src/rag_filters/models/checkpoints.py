@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError
 
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.int8 import with_int8_layers
+from rag_filters.models.int8 import float_format, with_int8_layers
 from rag_filters.models.process import shared
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ def _load(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | None) 
         with quiet_transformers():
             model, report = kind.from_pretrained(
                 folder,
-                dtype=torch.float32 if adapter or dtype == torch.int8 else dtype,
+                dtype=torch.float32 if adapter else float_format(dtype),
                 use_safetensors=True,
                 local_files_only=True,
                 output_loading_info=True,

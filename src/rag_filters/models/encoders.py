@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.int8 import Int8Linear, quantized
+from rag_filters.models.int8 import Int8Linear, float_format, quantized
 from rag_filters.models.packing import Packing
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -44,7 +44,7 @@ class Encoder(ABC):
         self.heads: int = config[heads]
         self.width: int = config["d_model"]
         self.device = device
-        self.dtype = torch.float32 if dtype == torch.int8 else dtype
+        self.dtype = float_format(dtype)
         # LoRA factors (A, B, scale) by layer, while they train. A finished adapter is merged into the weights.
         self.low_rank: dict[str, tuple[Tensor, Tensor, float]] = {}
         self._activation = _ACTIVATIONS[config.get(activation, "relu")]

@@ -4,6 +4,11 @@ import torch
 from torch import Tensor, nn
 
 
+def float_format(dtype: torch.dtype) -> torch.dtype:
+    """The format of everything but the int8 layers."""
+    return torch.float32 if dtype == torch.int8 else dtype
+
+
 def quantized(rows: Tensor) -> tuple[Tensor, Tensor]:
     """Integers, and the scale of each row that restores them.
 

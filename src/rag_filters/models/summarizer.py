@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.checkpoints import decoder_start, load_writer
+from rag_filters.models.int8 import float_format
 
 
 class Summarizer:
@@ -77,4 +78,4 @@ def load_summarizer(
     folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None
 ) -> Summarizer:
     """Read a Hugging Face folder, and merge an adapter into it. Attention is read in floats, never in int8."""
-    return Summarizer(load_writer(folder, device, torch.float32 if dtype == torch.int8 else dtype, adapter))
+    return Summarizer(load_writer(folder, device, float_format(dtype), adapter))

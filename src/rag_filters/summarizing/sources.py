@@ -54,6 +54,11 @@ class Sentence:
         """The heading and the speaker."""
         return ", ".join(filter(None, (self.heading, self.speaker)))
 
+    @property
+    def labelled(self) -> str:
+        """The text behind its label, as a judge of entailment reads it."""
+        return f"{self.label}: {self.text}" if self.label else self.text
+
     @cached_property
     def stems(self) -> list[str]:
         """Its content words."""

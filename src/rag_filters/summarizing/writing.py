@@ -131,7 +131,7 @@ def _checked(
     if supported and not _writable(cited, generator):
         return list(quotes(one for one in cited if not any(repeats(one.stems, earlier) for earlier in said[1:])))
     if supported and least and all(text != one.text for one in cited):
-        premise = " ".join(f"{one.label}: {one.text}" if one.label else one.text for one in cited)
+        premise = " ".join(one.labelled for one in cited)
         supported = generator.belief(premise, text) >= least
     return [SummarySentence(text, supported, tuple(one.citation for one in cited))]
 
