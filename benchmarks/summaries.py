@@ -23,6 +23,7 @@ from rag_filters.summarizing.ranker import Ranking
 from rag_filters.summarizing.results import Options
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.sources import Sentence
+from rag_filters.summarizing.speech import with_tidy_speech
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.summarizing.words import words
 from rag_filters.summarizing.writing import write
@@ -70,7 +71,7 @@ class System:
         def compute() -> str:
             lead = Ranking(task.sentences, [], task.sentences)
             found = write(task.query, lead, task.sentences, self.runtime.generator(), task.query.length, "drop")
-            return " ".join(one.text for one in found)
+            return " ".join(one.text for one in with_tidy_speech(found, task.sentences))
 
         return remembered(self._folder, (self._identity, task, "lead"), compute)
 

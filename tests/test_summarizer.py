@@ -114,6 +114,23 @@ def test_a_heading_is_not_copied_into_a_sentence(summarizer, monkeypatch):
     assert summary.text == sentence
 
 
+@pytest.mark.parametrize(
+    ("turns", "expected"),
+    [
+        (
+            "Chair: Hello .\nPotter: Hi . So , um we we need {disfmarker} uh a 5 um sieve for the the glaze .",
+            "Potter: We need a 5 um sieve for the glaze.",
+        ),
+        ("Q: What now?\nA: To list the sieve for the glaze, run ls , or use the the key.", None),
+    ],
+)
+def test_quoted_speech_is_tidied_and_typed_text_is_not(summarizer, monkeypatch, turns, expected):
+    monkeypatch.setattr(Generator, "sentences", lambda *_: iter([]))
+    text = f"{turns}\n{turns.splitlines()[1].split(':')[0]}: Thanks."
+    summary = summarizer.summarize([text], "sieve for the glaze", length=15)
+    assert summary.text == (expected or turns.splitlines()[1])
+
+
 def test_avoiding_a_repeat_misspells_no_word(summarizer):
     written = summarizer.summarize([HANDBOOK], "Why do pots crack?", unsupported="flag").text
     assert set(re.findall(r"\bki\w+", written)) == {"kiln"}

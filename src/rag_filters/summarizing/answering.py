@@ -11,6 +11,7 @@ from rag_filters.summarizing.extracts import extract
 from rag_filters.summarizing.queries import Query
 from rag_filters.summarizing.results import Options, SummarySentence
 from rag_filters.summarizing.sources import read_sentences
+from rag_filters.summarizing.speech import with_tidy_speech
 from rag_filters.summarizing.writing import state_fact, write
 
 if TYPE_CHECKING:
@@ -59,11 +60,12 @@ class Answering:
             return
         generator = self._runtime.generator() if options.mode == "abstractive" else None
         if generator and query.wants_fact(length) and generator.settings.fact_prompt:
-            yield from state_fact(query, ranking, sentences, generator)
+            yield from with_tidy_speech(state_fact(query, ranking, sentences, generator), sentences)
             return
         if ranking.confidence < 0:
             return
         if generator:
-            yield from write(query, ranking, sentences, generator, length, options.unsupported)
+            written = write(query, ranking, sentences, generator, length, options.unsupported)
+            yield from with_tidy_speech(written, sentences)
         else:
             yield from extract(query, ranking, sentences, length, ranker.vocabulary)

@@ -13,8 +13,10 @@ from rag_filters.segments import Segment, pieces, split
 from rag_filters.summarizing.results import Citation, SummarySentence
 from rag_filters.summarizing.words import stems
 
-# A transcriber's marks and a speaker's fillers.
-_SPOKEN = re.compile(r"\{(?:disfmarker|vocalsound|nonvocalsound|gap|pause|comment)\}|\b(?:[Uu][hm]|Mm-hmm)\b(?: ?,)?")
+# A transcriber's marks and a speaker's fillers. "5 um" is a length.
+FILLER = re.compile(
+    r"\{(?:disfmarker|vocalsound|nonvocalsound|gap|pause|comment)\}|(?<!\d )\b(?:[Uu][hm]|Mm-hmm)\b(?!-)(?: ?,)?"
+)
 _MARKUP = re.compile(r"^[-*+•] |\*\*|`+|!?\[([^\[\]]*)\]\((?:[^()\s]|\([^()\s]*\))*\)")
 _LOOSE = re.compile(r" (?=[,.?!;](?: |$)|'(?:s|t|m|d|re|ve|ll)\b)")
 _WORD = re.compile(r"[^\W_]")
@@ -105,7 +107,7 @@ def _sentences(index: int, passage: Passage, segments: list[Segment], speakers: 
         for start, end in pieces(passage.text, segment.start, segment.end):
             verbatim = passage.text[start:end]
             text = _row(header.text, verbatim) if header else verbatim
-            text = _plain(re.sub(rf"^{re.escape(speaker)}(?: \([^()]*\))?: ", "", text) if speaker else text)
+            text = without_fillers(_MARKUP.sub(r"\1", clean(without_speaker(text, speaker))))
             if _WORD.search(text):
                 yield Sentence(Citation(index, start, end), verbatim, text, title, headings, speaker, header)
 
@@ -117,8 +119,14 @@ def _row(header: str, row: str) -> str:
     return "; ".join(f"{name}: {cell}" if name else cell for name, cell in zip(names, cells, strict=True) if cell) + "."
 
 
-def _plain(text: str) -> str:
-    return _LOOSE.sub("", " ".join(_MARKUP.sub(r"\1", _SPOKEN.sub("", clean(text))).split()))
+def without_speaker(text: str, speaker: str) -> str:
+    """What follows the name that opens a turn."""
+    return re.sub(rf"^{re.escape(speaker)}(?: \([^()]*\))?: ", "", text) if speaker else text
+
+
+def without_fillers(text: str) -> str:
+    """One line with no transcriber's marks, and no space in front of its punctuation."""
+    return _LOOSE.sub("", " ".join(FILLER.sub("", text).split()))
 
 
 def _without_fragments(by_passage: list[list[Sentence]]) -> Iterator[Sentence]:
