@@ -49,6 +49,21 @@ def test_sources_that_do_not_answer_are_said_not_to(summarizer, mode, query):
     assert (summary.answered, summary.text) == (False, "The sources do not answer this question.")
 
 
+@pytest.mark.parametrize("query", ["How do I mix the blue glaze?", "How do I repair the kiln?"])
+def test_sources_on_the_subject_that_lack_the_answer_are_declined(summarizer, query):
+    assert not summarizer.summarize([HANDBOOK], query).answered
+
+
+def test_an_unsure_fact_from_a_lesser_sentence_comes_with_the_best_one(summarizer, monkeypatch):
+    def answer(doubt):
+        monkeypatch.setattr(Generator, "fact", lambda *_: ("a whole day", doubt))
+        return summarizer.summarize([HANDBOOK], Q).text
+
+    assert "a whole day" in answer(-5.0)
+    assert HIT not in answer(-5.0)
+    assert answer(-1.0).startswith(f"{HIT} The kiln then cools")
+
+
 @modes
 def test_an_answer_is_not_padded_from_other_sections(summarizer, mode):
     summary = summarizer.summarize([HANDBOOK], "Why do pots crack?", mode=mode)

@@ -8,11 +8,12 @@ from rag_filters.cleaning import clean
 from rag_filters.passages import OpaquePassage, Passage, check_size
 from rag_filters.readability import is_readable
 from rag_filters.summarizing.extracts import extract
+from rag_filters.summarizing.facts import doubted, state_fact
 from rag_filters.summarizing.queries import Query
 from rag_filters.summarizing.results import Options, SummarySentence
 from rag_filters.summarizing.sources import read_sentences
 from rag_filters.summarizing.speech import with_tidy_speech
-from rag_filters.summarizing.writing import state_fact, write
+from rag_filters.summarizing.writing import write
 
 if TYPE_CHECKING:
     from rag_filters.summarizing.runtime import Runtime
@@ -62,7 +63,7 @@ class Answering:
         if generator and query.wants_fact(length) and generator.settings.fact_prompt:
             yield from with_tidy_speech(state_fact(query, ranking, sentences, generator), sentences)
             return
-        if ranking.confidence < 0:
+        if ranking.confidence < 0 or (generator and doubted(query, ranking, sentences, generator)):
             return
         if generator:
             written = write(query, ranking, sentences, generator, length, options.unsupported)

@@ -1,6 +1,6 @@
 """Writing from a prompt: a few words for a fact, or sentences one at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,13 +26,17 @@ class Generator:
     vocabulary: Vocabulary
     settings: GeneratorSettings
 
-    def fact(self, ids: list[int]) -> tuple[str, float]:
+    def fact(self, ids: list[int], most: int = FACT_TOKENS) -> tuple[str, float]:
         """The best short answer, and the log odds that there is none."""
         refusal = self.vocabulary.encode(UNANSWERABLE)[0]
-        steps = list(self._greedy(ids, 1, FACT_TOKENS, not_first=refusal))
+        steps = list(self._greedy(ids, 1, most, not_first=refusal))
         first = steps[0][1]
         others = torch.cat([first[:refusal], first[refusal + 1 :]])
         return self.vocabulary.decode([token for token, _ in steps]), (first[refusal] - others.logsumexp(0)).item()
+
+    def spells(self, texts: Iterable[str]) -> bool:
+        """Whether it has tokens for these. T5 has none for "<" or "ñ", and would leave them out without a trace."""
+        return all(map(self.vocabulary.knows, {character for text in texts for character in text}))
 
     def belief(self, premise: str, claim: str) -> float:
         """The chance that a text implies a claim, asked in the form that Flan's models were tuned on."""

@@ -86,6 +86,15 @@ class Query:
         return bool(_YES_OR_NO.match(self.text.lower())) and not _QUESTION_WORD.search(self.text)
 
     @property
+    def pointed(self) -> bool:
+        """Whether it is a question on one point, which a source either answers or does not.
+
+        >>> [Query(text).pointed for text in ("Why do pots crack?", "kiln", "What is the plot?", "What happens to Al?")]
+        [True, False, False, False]
+        """
+        return bool(_QUESTION_WORD.search(self.text)) and not self.general and self.length <= PARAGRAPH_TOKENS
+
+    @property
     def fact(self) -> bool:
         """Whether a few words answer it."""
         return self.length == FACT_TOKENS

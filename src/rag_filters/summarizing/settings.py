@@ -65,7 +65,7 @@ class GeneratorSettings:
         fact_tokens: The longest input for a fact.
         beams: With 1, sentences stream as they are written.
         no_repeat: No run of so many tokens is written twice.
-        doubt_weight: How much the log odds of "unanswerable" take off the ranker's confidence in a fact.
+        doubt_weight: How much the log odds of "unanswerable" take off the ranker's confidence in a question.
         least_confidence: What must be left of it.
         least_belief: The chance of "Yes" that a sentence needs when the generator is asked whether its citations imply
             it. With 0 it is not asked, which suits a model that was not tuned on instructions.

@@ -9,9 +9,8 @@ from rag_filters.summarizing.sources import FILLER, Sentence, without_fillers, w
 
 _ASIDE = re.compile(r"\b[Ee]h\b,? ?|(?:^|(?<=, ))(?:I mean|[Yy]ou know), ")
 # "I I", "the the" and "in the in the". A repeated name, number or "very" means something.
-_STUTTER = re.compile(
-    r"(?<!\S)((?:(?:I|a|an|the|to|of|in|on|be|my|for|with|and|but|if|so|it|we|you|they|this|is|are|was)(?:'\w+)? ){1,3}?)\1+"
-)
+_SMALL = "I|a|an|the|to|of|in|on|be|my|for|with|and|but|if|so|it|we|you|they|this|is|are|was"
+_STUTTER = re.compile(rf"(?<!\S)((?:(?:{_SMALL})(?:'\w+)? ){{1,3}}?)\1+")
 _OPENER = re.compile(r"^(?:(?:So|Well|Oh|Anyway), |And )+")
 
 

@@ -1,66 +1,21 @@
 """Answering in the generator's words, with every sentence checked against its sources."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from rag_filters.summarizing.extracts import extract, quotes, repeats, with_antecedent
 from rag_filters.summarizing.generator import Generator
 from rag_filters.summarizing.inputs import Prompt, generator_input
-from rag_filters.summarizing.queries import FACT_TOKENS, Query
+from rag_filters.summarizing.queries import Query
 from rag_filters.summarizing.ranker import Ranking
 from rag_filters.summarizing.results import Citation, SummarySentence, Unsupported
 from rag_filters.summarizing.sources import Sentence
 from rag_filters.summarizing.support import find_support
 from rag_filters.summarizing.words import stems
 
-# A source sentence of up to so many words is itself a direct answer.
-_DIRECT_WORDS = 22
 _LONGEST_WRITTEN = 800
 # After so many useless sentences in a row, the model seldom finds its way back.
 _MOST_MISSES = 3
-
-
-def fact_prompt(query: Query, ranking: Ranking, sentences: Sequence[Sentence], generator: Generator) -> Prompt:
-    """The question, whole, with the best sentences and those that their pronouns need."""
-    best = ranking.worthy[: generator.settings.top_k]
-    ranked = list(dict.fromkeys(part for one in best for part in reversed(with_antecedent(one, sentences))))
-    return generator_input(
-        (query.text,), FACT_TOKENS, sentences, ranked, generator.vocabulary, generator.settings, True
-    )
-
-
-def state_fact(
-    query: Query, ranking: Ranking, sentences: Sequence[Sentence], generator: Generator
-) -> list[SummarySentence]:
-    """The sentence that holds the generator's answer, behind that answer if the sentence is long."""
-    prompt, settings = fact_prompt(query, ranking, sentences, generator), generator.settings
-    # Asked for yes or no, a small model guesses. The sentences that hold the question's words are the safer answer.
-    if query.yes_or_no:
-        best = [ranking.worthy[0], *find_support(query.text, ranking.worthy[:5]).cited]
-        parts = {part for one in best for part in with_antecedent(one, sentences)}
-        return list(quotes(sorted(parts, key=lambda one: one.citation))) if ranking.confidence >= 0 else []
-    answer, doubt = generator.fact(prompt.ids)
-    if ranking.confidence - settings.doubt_weight * doubt < settings.least_confidence:
-        return []
-    read = [one for one in ranking.sentences if one in prompt.sentences] or prompt.sentences
-    answer = answer.strip(" .,;:")
-    exact = re.compile(rf"(?<![\w<>≤≥±~.-]){re.escape(answer)}(?!\w|[.,]\d)", re.IGNORECASE)
-    holders = [one for one in read if answer and exact.search(one.text)]
-    if not holders or set(stems(answer)) <= set(stems(query.text)):
-        closest = find_support(answer, read).cited if set(stems(answer)) - set(stems(query.text)) else []
-        return list(quotes(with_antecedent((closest or read)[0], sentences)))
-    source = holders[0]
-    shown = with_antecedent(source, sentences)
-    words = sum(len(one.text.split()) for one in shown)
-    if (words <= _DIRECT_WORDS and not source.header) or not _writable([source], generator):
-        return list(quotes(shown))
-    found = exact.findall(source.text)[0]
-    # "iPhone" and "max_size" keep their case.
-    opening = found.split()[0]
-    lead = found[0].upper() + found[1:] if opening.isalpha() and opening.islower() else found
-    direct = [SummarySentence(f"{lead}.", True, (source.citation,))]
-    return direct * (2 * len(found) < len(source.text)) + list(quotes([source]))
 
 
 def write(
@@ -128,14 +83,9 @@ def _checked(
     support, least = find_support(text, prompt.sentences), generator.settings.least_belief
     whole = {part for one in support.cited for part in ([one] if text == one.text else with_antecedent(one, sentences))}
     cited, supported = sorted(whole, key=lambda one: one.citation), support.supported
-    if supported and not _writable(cited, generator):
+    if supported and not generator.spells(one.text for one in cited):
         return list(quotes(one for one in cited if not any(repeats(one.stems, earlier) for earlier in said[1:])))
     if supported and least and all(text != one.text for one in cited):
         premise = " ".join(one.labelled for one in cited)
         supported = generator.belief(premise, text) >= least
     return [SummarySentence(text, supported, tuple(one.citation for one in cited))]
-
-
-def _writable(sources: Sequence[Sentence], generator: Generator) -> bool:
-    """T5 has no token for "<" or "ñ", and would leave it out without a trace."""
-    return all(map(generator.vocabulary.knows, {character for one in sources for character in one.text}))

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from rag_filters.segments import split
+from rag_filters.summarizing.facts import fact_prompt
 from rag_filters.summarizing.generator import UNANSWERABLE, Generator
 from rag_filters.summarizing.inputs import generator_input
 from rag_filters.summarizing.queries import LONE_MASK
 from rag_filters.summarizing.ranker import Ranker
 from rag_filters.summarizing.sources import Sentence
 from rag_filters.summarizing.words import stems
-from rag_filters.summarizing.writing import fact_prompt
 from rag_filters_training.qfs.masking import guided
 from rag_filters_training.qfs.recipe import QFSRecipe
 from rag_filters_training.qfs.tasks import Task

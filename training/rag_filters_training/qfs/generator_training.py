@@ -17,13 +17,13 @@ from rag_filters.models.checkpoints import decoder_start, load_writer
 from rag_filters.models.devices import fastest_float
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.summarizing.facts import fact_prompt
 from rag_filters.summarizing.generator import Generator
 from rag_filters.summarizing.inputs import length_token
 from rag_filters.summarizing.ranker import Ranker
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.settings import LENGTH_BINS, GeneratorSettings
 from rag_filters.summarizing.stored import Part, StoredSummarizer
-from rag_filters.summarizing.writing import fact_prompt
 from rag_filters_training.noise.encoding import IGNORED, padded
 from rag_filters_training.noise.measures import rouge
 from rag_filters_training.progress import Track
