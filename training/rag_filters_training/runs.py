@@ -12,6 +12,7 @@ import torch
 from peft import LoraConfig, get_peft_model
 from transformers import Trainer, TrainerCallback, TrainingArguments
 
+from rag_filters.models.devices import fastest_float
 from rag_filters_training.schedule import Schedule
 
 # Written last into a checkpoint, so that one cut short by a kill is never resumed from.
@@ -49,6 +50,7 @@ class Run:
             logging_steps=min(schedule.save_steps, 20),
             seed=schedule.seed,
             use_cpu=cpu,
+            bf16=schedule.mixed_precision and fastest_float(self.device) == torch.bfloat16,
             dataloader_pin_memory=not cpu,
             label_names=["labels"],
             prediction_loss_only=True,

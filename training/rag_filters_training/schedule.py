@@ -20,6 +20,7 @@ class Schedule:
         lora_rank: With 0, every weight trains.
         lora_modules: A regular expression for the modules that LoRA adapts. By default, every linear layer.
         dropout: Whether the model's own dropout is on.
+        mixed_precision: Whether training multiplies in bfloat16 where the hardware has it. Weights stay float32.
         save_steps: How often a checkpoint is written.
     """
 
@@ -33,6 +34,7 @@ class Schedule:
     lora_rank: int = 0
     lora_modules: str = "all-linear"
     dropout: bool = True
+    mixed_precision: bool = False
     save_steps: int = 500
 
     def __post_init__(self) -> None:
@@ -40,7 +42,8 @@ class Schedule:
         self._check_counts(0, "warm_up_steps", "seed", "lora_rank")
         self._check_counts(1, "batch_size", "accumulation", "epochs", "save_steps")
         check_number("learning_rate", self.learning_rate, 0, 1, ends=False)
-        check_choice("dropout", self.dropout, True, False)
+        for name in ("dropout", "mixed_precision"):
+            check_choice(name, getattr(self, name), True, False)
 
     def _check_counts(self, least: int, *names: str) -> None:
         for name in names:
