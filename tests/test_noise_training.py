@@ -99,6 +99,22 @@ def test_the_checkpoint_of_the_lowest_validation_loss_is_kept(run, stock_folder,
     assert [torch.equal(kept, one) for one in (seen[0], seen[-1])] == [True, False]
 
 
+@pytest.mark.parametrize("fastest", [torch.bfloat16, torch.float32])
+def test_mixed_precision_follows_the_hardware_and_saves_float32(run, stock_folder, monkeypatch, fastest):
+    seen = set()
+    monkeypatch.setattr("rag_filters_training.runs.fastest_float", lambda _: fastest)
+
+    def note(module, _, output):
+        if isinstance(module, torch.nn.Linear):
+            seen.add(output.dtype)
+
+    model, recipe = stock_folder("t5"), "mixed_precision = true\nattention_weight = 1.0"
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        folder = run("summarizer", model, "out", "--max-steps=1", "--cpu", recipe=recipe)
+    assert seen == {fastest}
+    assert {one.dtype for one in safetensors.torch.load_file(folder / "model.safetensors").values()} == {torch.float32}
+
+
 def test_flan_keeps_its_own_output_layer(run):
     folder = run("summarizer", "google/flan-t5-small", "out", "--max-steps=1", "--cpu")
     saved = safetensors.torch.load_file(folder / "model.safetensors")
