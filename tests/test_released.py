@@ -1,0 +1,79 @@
+"""Programs and pickles that were made with a release keep working. Saved folders are in test_models.py."""
+
+import importlib.util
+import json
+import pickle
+from dataclasses import asdict
+
+import pytest
+from langchain_core.documents import Document
+from llama_index.core.schema import NodeWithScore, TextNode
+
+from released import FOLDER, TEXTS, surface
+from samples import HIT, MISS, Q
+
+RELEASED = json.loads((FOLDER / "surface.json").read_text())
+
+
+def unpickled(name):
+    return pickle.loads((FOLDER / f"{name}.pickle").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def current():
+    return surface()
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_arguments_fields_and_flags_stay(current, name):
+    assert {key: current[name].get(key) for key in RELEASED[name]} == RELEASED[name]
+
+
+@pytest.mark.parametrize(
+    "path",
+    """serving.ray langchain.compressor langchain.chain llama_index.postprocessor llama_index.synthesizer
+    llama_index.engine components.summarizing filtering.results filtering.attention summarizing.results
+    passages""".split(),
+)
+def test_import_paths_stay(path):
+    assert importlib.util.find_spec(f"rag_filters.{path}")
+
+
+def test_routes_stay(tiny):
+    from rag_filters.serving.app import create_app
+    from rag_filters.serving.limits import Limits
+
+    paths = {route.path for route in create_app(tiny, Limits()).routes}
+    assert paths >= {"/filter", "/summarize", "/v1/rerank", "/v2/rerank", "/health"}
+
+
+def test_a_pickled_result_still_selects_prunes_and_shows():
+    result = unpickled("result")
+    assert [one.passage.text for one in result.passages] == TEXTS
+    assert [one.index for one in result.with_threshold(0).kept] == [1, 0]
+    assert [one.text for one in result.dropped] == [MISS]
+    for kept in (result.kept[0], result.with_threshold(0).kept[0], unpickled("document")):
+        assert HIT in kept.text
+        assert len(kept.text) < len(TEXTS[1])
+    assert "<mark" in result._repr_html_()
+
+
+def test_results_pickle_compare_hash_and_turn_into_json(small):
+    result = small.filter(Q, TEXTS, prune=True)
+    copy = pickle.loads(pickle.dumps(result))
+    assert (copy, copy.kept, hash(copy)) == (result, result.kept, hash(result))
+    assert json.loads(json.dumps(asdict(result)))["passages"][1]["score"] == result.scores[1]
+    assert json.loads(json.dumps(asdict(result.kept[0])))["index"] == 1
+
+
+def test_a_pickled_summary_still_cites_and_shows():
+    summary = unpickled("summary")
+    assert (summary.text, summary.answered, summary.sentences[0].citations[0].index) == (HIT, True, 1)
+    assert "Source 1" in summary._repr_html_()
+
+
+def test_pickled_components_still_run():
+    documents, nodes = [Document(MISS), Document(HIT)], [NodeWithScore(node=TextNode(text=t)) for t in (MISS, HIT)]
+    assert [one.page_content for one in unpickled("compressor").compress_documents(documents, Q)] == [HIT]
+    assert [one.text for one in unpickled("postprocessor").postprocess_nodes(nodes, query_str=Q)] == [HIT]
+    assert unpickled("chain").invoke({"input": Q, "context": documents})["answer"] == HIT
