@@ -8,9 +8,9 @@ from reporting import cell, data_parser, mean_cell, remembered, table
 from short_answers import Question, holds, read_questions
 from summaries import System
 
-from rag_filters.summarizing.queries import Query
+from rag_filters.summarizing.hqfs.queries import Query
 from rag_filters.summarizing.results import Options
-from rag_filters_training.qfs.tasks import Task
+from rag_filters_training.common.tasks import Task
 
 
 def as_task(question: Question) -> Task:

@@ -22,8 +22,8 @@ from matplotlib.figure import Figure
 from relevance import UNSEEN, run_filter, run_peer
 from reporting import cell, data_parser, table
 
+from rag_filters.data.examples import read_examples
 from rag_filters.evaluation.report import figures
-from rag_filters.examples import read_examples
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 

@@ -17,13 +17,13 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import BertConfig, BertForSequenceClassification, T5Config, T5EncoderModel
 
-from rag_filters.filtering.query_scorer import QueryScorer
-from rag_filters.filtering.scoring import Document, Request
-from rag_filters.filtering.settings import QuerySettings, Windowing
-from rag_filters.filtering.step import CrossAttentionStep
+from rag_filters.filtering.focused.scorer import FocusedScorer
+from rag_filters.filtering.focused.settings import FocusedSettings, Windowing
+from rag_filters.filtering.focused.step import CrossAttentionStep
+from rag_filters.filtering.scorer import Document, Request
 from rag_filters.models.devices import choose_device, choose_dtype
-from rag_filters.models.encoders import T5Encoder
-from rag_filters.models.graphs import GraphedEncoder
+from rag_filters.models.encoder.graphs import GraphedEncoder
+from rag_filters.models.encoder.layers import T5Encoder
 from rag_filters.models.int8 import float_format
 from rag_filters.models.vocabulary import Vocabulary
 
@@ -48,12 +48,12 @@ def contenders(
     tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(["<unk>", *WORDS])}, unk_token="<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     depth = config.num_layers
-    settings = QuerySettings([depth // 2, 3 * depth // 4, depth], Windowing("w0 " * PROMPT_TOKENS + "{query} {text}"))
+    settings = FocusedSettings([depth // 2, 3 * depth // 4, depth], Windowing("w0 " * PROMPT_TOKENS + "{query} {text}"))
     step = CrossAttentionStep.initial(torch.zeros(3, config.d_model), torch.ones(3, config.d_model), heads=16)
     encoder = T5Encoder(config.to_dict(), plain.state_dict(), device, dtype)
-    scorer = QueryScorer(encoder, step.to(device), Vocabulary(tokenizer), settings)
+    scorer = FocusedScorer(encoder, step.to(device), Vocabulary(tokenizer), settings)
 
-    graphed = QueryScorer(GraphedEncoder(encoder), step, scorer.vocabulary, settings)
+    graphed = FocusedScorer(GraphedEncoder(encoder), step, scorer.vocabulary, settings)
 
     random = Random(0)
     documents = [Document("", " ".join(random.choices(WORDS, k=arguments.tokens))) for _ in range(arguments.documents)]

@@ -7,7 +7,7 @@ from reporting import cell, data_parser, mean_cell, table
 from short_answers import Question, holds, read_questions
 
 from rag_filters import CrossAttentionFilter, ScoredPassage
-from rag_filters.segments import split
+from rag_filters.text.segments import split
 
 SETS = ("nq", "hotpotqa", "covidqa", "tatqa")
 

@@ -17,8 +17,8 @@ from sentence_transformers import SentenceTransformer
 from short_answers import Question, exact_match, f1, holds, read_questions
 
 from rag_filters import CrossAttentionFilter, Passage
+from rag_filters.data.examples import Example
 from rag_filters.evaluation.baselines import EMBEDDINGS
-from rag_filters.examples import Example
 
 TUNING_LISTS = 100
 

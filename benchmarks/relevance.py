@@ -15,10 +15,11 @@ from statistics import fmean
 from reporting import cell, table
 
 from rag_filters import CrossAttentionFilter
+from rag_filters.data.examples import Example, read_examples
 from rag_filters.evaluation.baselines import CrossEncoder
 from rag_filters.evaluation.intervals import intervals, mean_resampled, resampled
 from rag_filters.evaluation.report import Figures, ScoredSet, figures, mean_figures
-from rag_filters.examples import Example, read_examples
+from rag_filters.filtering.scores import focused_scores
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.hub import Hub
@@ -54,7 +55,7 @@ def run_filter(model: str, sets: Sets, cache: Path, dtype: str | None = None) ->
         raw = [cached(cache, identity, e, lambda e: loaded.filter(e.query, e.passages).raw_scores) for e in examples]
         for relative, run in runs.items():
             threshold = loaded.filter("?", [], relative=relative).threshold
-            scores = [stored.query.scores(row, relative) for row in raw]
+            scores = [focused_scores(row, stored.query, relative) for row in raw]
             # An unscored document has the raw score -100, and is kept.
             kept = [
                 [s >= threshold or r == -100 for s, r in zip(*pair, strict=True)]

@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from rag_filters.examples import Example
-from rag_filters.textfiles import json_lines, read_text
+from rag_filters.data.examples import Example
+from rag_filters.data.textfiles import json_lines, read_text
 
 
 @dataclass(frozen=True)

@@ -19,15 +19,15 @@ from rouge_score.rouge_scorer import RougeScorer
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.answering import Answering
-from rag_filters.summarizing.ranker import Ranking
+from rag_filters.summarizing.answers.speech import with_tidy_speech
+from rag_filters.summarizing.answers.writing import write
+from rag_filters.summarizing.hqfs.ranker import Ranking
+from rag_filters.summarizing.hqfs.sources import Sentence
 from rag_filters.summarizing.results import Options
 from rag_filters.summarizing.runtime import Runtime
-from rag_filters.summarizing.sources import Sentence
-from rag_filters.summarizing.speech import with_tidy_speech
 from rag_filters.summarizing.stored import StoredSummarizer
-from rag_filters.summarizing.words import words
-from rag_filters.summarizing.writing import write
-from rag_filters_training.qfs.tasks import Task, read_tasks
+from rag_filters.text.words import words
+from rag_filters_training.common.tasks import Task, read_tasks
 
 SELECTED_TOKENS = 1024
 JUDGED_SENTENCES = 100

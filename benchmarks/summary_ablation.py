@@ -11,16 +11,16 @@ from reporting import data_parser, table
 from summaries import System, by_bm25, rouge_cells, sampled
 
 from rag_filters.models.hub import Hub
-from rag_filters.summarizing.inputs import generator_input
+from rag_filters.summarizing.hqfs.inputs import generator_input
+from rag_filters.summarizing.hqfs.settings import LAYOUTS
 from rag_filters.summarizing.results import Options
-from rag_filters.summarizing.settings import LAYOUTS
 from rag_filters.summarizing.stored import StoredSummarizer
-from rag_filters_training.progress import silently
+from rag_filters_training.common.progress import silently
+from rag_filters_training.common.runs import Run
 from rag_filters_training.qfs.generator_training import train_generator
 from rag_filters_training.qfs.rankings import cached_ranker
 from rag_filters_training.qfs.recipe import QFSRecipe
 from rag_filters_training.qfs.splits import draw
-from rag_filters_training.runs import Run
 
 COLUMNS = ["ROUGE-1", "ROUGE-2", "ROUGE-L", "Words"]
 LEFT_OUT = {"Nothing": "", "The UMR": " Request: {guidance}", "The length token": "{length} "}

@@ -14,7 +14,7 @@ from reporting import data_parser, table
 from summaries import sampled
 
 from rag_filters import HQFSSummarizer
-from rag_filters.segments import split
+from rag_filters.text.segments import split
 
 
 def requests(data: Path, summarizer: HQFSSummarizer) -> Iterator[tuple[list[str], str]]:

@@ -12,8 +12,8 @@ from statistics import fmean
 from relevance import UNSEEN, add_shared_options, cell, run_filter, table
 
 from rag_filters import CrossAttentionFilter, Passage
+from rag_filters.data.examples import Example, read_examples
 from rag_filters.evaluation.report import ScoredSet, figures
-from rag_filters.examples import Example, read_examples
 from rag_filters.filtering.calibration import Calibration
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub

@@ -7,8 +7,8 @@ import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from transformers import AutoModelForSeq2SeqLM, BartConfig, T5Config
 
-from rag_filters.filtering.settings import QuerySettings
-from rag_filters.filtering.step import CrossAttentionStep
+from rag_filters.filtering.focused.settings import FocusedSettings
+from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
 
 _T5 = {"decoder_start_token_id": 0, "num_decoder_layers": 2}
@@ -52,7 +52,7 @@ def save_filter(kind, folder):
     config = CONFIGS[kind]()
     depth = config.num_hidden_layers
     stored = StoredFilter(save_base(kind, folder).resolve())
-    settings = QuerySettings(layers=[depth - 1, depth])
+    settings = FocusedSettings(layers=[depth - 1, depth])
     step = CrossAttentionStep.initial(torch.zeros(2, config.d_model), torch.ones(2, config.d_model), heads=16)
     step.match_weights.data.fill_(0.5)
     replace(stored, method="query", query=settings, step=step.to_bytes()).save(folder)

@@ -11,10 +11,10 @@ from transformers import AutoModelForSeq2SeqLM
 from rag_filters import CrossAttentionFilter
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.encoders import load_encoder
+from rag_filters.models.encoder.layers import load_encoder
+from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.hub import Hub
-from rag_filters.models.packing import Packing
-from rag_filters.models.summarizer import load_summarizer
+from rag_filters.models.seq2seq import load_seq2seq
 from samples import HIT, MISS, Q
 
 pytestmark = pytest.mark.filterwarnings("ignore:This model has no calibration")
@@ -35,7 +35,7 @@ def test_merged_weights_give_what_peft_gives(stock_folder, tmp_path, kind, optio
     expected = lora(stock_folder(kind), tmp_path, **options)(input_ids=IDS, decoder_input_ids=IDS)
     stored = StoredFilter.open(tmp_path, Hub())
     loading = stored.base_folder, CPU, torch.float32, stored.adapters["summary"]
-    logits = load_summarizer(*loading).model(input_ids=IDS, decoder_input_ids=IDS).logits
+    logits = load_seq2seq(*loading).model(input_ids=IDS, decoder_input_ids=IDS).logits
     torch.testing.assert_close(logits, expected.logits, atol=1e-3, rtol=1e-3)
     (states,) = load_encoder(*loading)(IDS[0], Packing([5], CPU), [3])
     torch.testing.assert_close(states, expected.encoder_last_hidden_state[0], atol=1e-3, rtol=1e-3)

@@ -5,10 +5,10 @@ import torch
 from transformers import AutoModelForSeq2SeqLM
 
 from rag_filters.models.checkpoints import load_writer
-from rag_filters.models.encoders import load_encoder
-from rag_filters.models.graphs import GraphedEncoder
+from rag_filters.models.encoder.graphs import GraphedEncoder
+from rag_filters.models.encoder.layers import load_encoder
+from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.hub import Hub
-from rag_filters.models.packing import Packing
 
 CPU = torch.device("cpu")
 LENGTHS = [5, 300, 41]

@@ -10,15 +10,15 @@ import torch
 
 import rag_filters
 from rag_filters import Passage
-from rag_filters.filtering.query_scorer import QueryScorer
+from rag_filters.filtering.focused.scorer import FocusedScorer
 from samples import CHINESE, HIT, MISS, UNRELATED, Q, filler
 
 
 @pytest.fixture
 def batches(monkeypatch):
     """Every batch of windows that is encoded."""
-    seen, forward = [], QueryScorer._forward
-    monkeypatch.setattr(QueryScorer, "_forward", lambda self, batch: seen.append(batch) or forward(self, batch))
+    seen, forward = [], FocusedScorer._forward
+    monkeypatch.setattr(FocusedScorer, "_forward", lambda self, batch: seen.append(batch) or forward(self, batch))
     return seen
 
 
@@ -135,7 +135,7 @@ def test_the_largest_list_is_accepted_in_bounded_batches(tiny, batches):
 
 
 def test_running_out_of_memory_shrinks_the_batch(tiny, monkeypatch):
-    expected, forward, failures = tiny.filter(Q, UNRELATED).scores, QueryScorer._forward, []
+    expected, forward, failures = tiny.filter(Q, UNRELATED).scores, FocusedScorer._forward, []
 
     def cramped(self, batch):
         if len(batch) > room:
@@ -143,7 +143,7 @@ def test_running_out_of_memory_shrinks_the_batch(tiny, monkeypatch):
             raise torch.OutOfMemoryError
         return forward(self, batch)
 
-    monkeypatch.setattr(QueryScorer, "_forward", cramped)
+    monkeypatch.setattr(FocusedScorer, "_forward", cramped)
     room = 2
     assert tiny.filter(Q, UNRELATED).scores == pytest.approx(expected, abs=1e-5)
     assert failures

@@ -18,10 +18,11 @@ from rag_filters.filtering.stored import StoredFilter
 from rag_filters.langchain import CrossAttentionDocumentCompressor
 from rag_filters.llama_index import CrossAttentionPostprocessor
 from rag_filters.models.hub import Hub
-from rag_filters.models.summarizer import load_summarizer
+from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters_training.cli import main
+from rag_filters_training.common.rouge import rouge
 from rag_filters_training.noise.corpora import read_records
-from rag_filters_training.noise.measures import detection_figures, rouge
+from rag_filters_training.noise.measures import detection_figures
 from rag_filters_training.noise.recipe import NoiseRecipe
 from rag_filters_training.noise.samples import split_records
 from rag_filters_training.noise.sets import tuning_set
@@ -60,7 +61,7 @@ def run(tmp_path):
 
 def weights(folder):
     stored = StoredFilter.open(folder, Hub())
-    loaded = load_summarizer(stored.base_folder, torch.device("cpu"), torch.float32, stored.adapters.get("summary"))
+    loaded = load_seq2seq(stored.base_folder, torch.device("cpu"), torch.float32, stored.adapters.get("summary"))
     return torch.cat([weight.flatten() for weight in loaded.model.parameters()])
 
 
@@ -102,7 +103,7 @@ def test_the_checkpoint_of_the_lowest_validation_loss_is_kept(run, stock_folder,
 @pytest.mark.parametrize("fastest", [torch.bfloat16, torch.float32])
 def test_mixed_precision_follows_the_hardware_and_saves_float32(run, stock_folder, monkeypatch, fastest):
     seen = set()
-    monkeypatch.setattr("rag_filters_training.runs.fastest_float", lambda _: fastest)
+    monkeypatch.setattr("rag_filters_training.common.runs.fastest_float", lambda _: fastest)
 
     def note(module, _, output):
         if isinstance(module, torch.nn.Linear):
@@ -156,7 +157,7 @@ def test_tuning_reads_summaries_of_the_length_that_it_saves(run, stock_folder):
 def test_tuning_again_reads_the_cached_attentions(run, stock_folder, tmp_path, monkeypatch):
     cache = f"--attentions={tmp_path / 'cache'}"
     first = run("tune", stock_folder("bart"), "first", cache)
-    monkeypatch.setattr("rag_filters.models.summarizer.Summarizer.attend", None)
+    monkeypatch.setattr("rag_filters.models.seq2seq.Seq2Seq.attend", None)
     assert (run("tune", stock_folder("bart"), "second", cache) / "tuning.json").read_text() == (
         first / "tuning.json"
     ).read_text()

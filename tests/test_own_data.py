@@ -8,7 +8,7 @@ import pytest
 
 from rag_filters import CrossAttentionFilter, Passage
 from rag_filters.cli.main import main
-from rag_filters.examples import Example, read_examples
+from rag_filters.data.examples import Example, read_examples
 from rag_filters_training.cli import main as train
 from rag_filters_training.relevance.labelling import chunk
 from samples import HIT, MISS, PAIRS, UNRELATED, Q

@@ -11,7 +11,7 @@ from llama_index.core.schema import MetadataMode, NodeWithScore, TextNode
 from rag_filters.filtering.pruning import joined, spans_with_context
 from rag_filters.langchain import CrossAttentionDocumentCompressor
 from rag_filters.llama_index import CrossAttentionPostprocessor
-from rag_filters.segments import split
+from rag_filters.text.segments import split
 from samples import CHINESE, HANDBOOK, HIT, MISS, UNRELATED, Q, filler
 
 BURIED = " ".join([*UNRELATED[:4], HIT, *UNRELATED[4:8]])

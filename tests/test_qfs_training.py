@@ -14,11 +14,11 @@ from rag_filters import HQFSSummarizer
 from rag_filters.models.checkpoints import load_writer
 from rag_filters.models.hub import Hub
 from rag_filters_training.cli import main
+from rag_filters_training.common.tasks import read_tasks
 from rag_filters_training.qfs.masking import mask_summary
 from rag_filters_training.qfs.ranker_training import ranking_loss
 from rag_filters_training.qfs.recipe import QFSRecipe
 from rag_filters_training.qfs.targets import down_sampled, rouge_target
-from rag_filters_training.qfs.tasks import read_tasks
 from samples import HIT, PAIRS, UNRELATED, Q, write_corpus
 
 WRITER = FakeListChatModel(responses=["What happens? [/Query] More."])

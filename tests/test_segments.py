@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_filters import Passage
-from rag_filters.segments import split
-from rag_filters.summarizing.sources import read_sentences
+from rag_filters.summarizing.hqfs.sources import read_sentences
+from rag_filters.text.segments import split
 
 BITS = [
     "Dr. Ito",

@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_filters import FilterResult, Passage, ScoredPassage
-from rag_filters.filtering.results import Selection
+from rag_filters.filtering.selection import Selection
 
 
 def result(scores, threshold=0.5, **options):

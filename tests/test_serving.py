@@ -17,9 +17,10 @@ import uvicorn
 from langchain_core.documents import Document
 from llama_index.core.schema import ImageNode, NodeWithScore, TextNode
 
-from rag_filters import CrossAttentionFilter, remote
+from rag_filters import CrossAttentionFilter
+from rag_filters import client as remote
 from rag_filters.cli.main import main
-from rag_filters.filtering.query_scorer import QueryScorer
+from rag_filters.filtering.focused.scorer import FocusedScorer
 from rag_filters.langchain import CrossAttentionDocumentCompressor, HQFSChain
 from rag_filters.llama_index import CrossAttentionPostprocessor
 from rag_filters.serving.app import create_app
@@ -63,12 +64,12 @@ def held(monkeypatch):
     class Held:
         go, batches = threading.Event(), []
 
-    def forward(self, batch, real=QueryScorer._forward):
+    def forward(self, batch, real=FocusedScorer._forward):
         Held.batches.append(batch)
         assert Held.go.wait(30)
         return real(self, batch)
 
-    monkeypatch.setattr(QueryScorer, "_forward", forward)
+    monkeypatch.setattr(FocusedScorer, "_forward", forward)
     yield Held
     Held.go.set()
 
@@ -139,12 +140,12 @@ def test_32_clients_share_batches_and_get_their_own_results_beside_a_bad_one(ser
 
 
 def test_a_failure_inside_a_batch_reaches_its_own_request_alone(serve, held, monkeypatch):
-    def read(self, requests, check, real=QueryScorer.read):
+    def read(self, requests, check, real=FocusedScorer.read):
         if any(request.query == "boom" for request in requests):
             raise RuntimeError("secret")
         return real(self, requests, check)
 
-    monkeypatch.setattr(QueryScorer, "read", read)
+    monkeypatch.setattr(FocusedScorer, "read", read)
     url = serve()
     with ThreadPoolExecutor(3) as pool:
         futures = []

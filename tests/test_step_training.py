@@ -12,13 +12,13 @@ import pytest
 import torch
 
 from rag_filters import CrossAttentionFilter, Passage
-from rag_filters.examples import Example
-from rag_filters.filtering.step import CrossAttentionStep
+from rag_filters.data.examples import Example
+from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.models.encoders import Encoder
+from rag_filters.models.encoder.layers import Encoder
 from rag_filters.models.hub import Hub
 from rag_filters_training.cli import main
-from rag_filters_training.progress import silently
+from rag_filters_training.common.progress import silently
 from rag_filters_training.relevance import distilling, held_out, pipeline
 from rag_filters_training.relevance.encoding import ListEncoder
 from rag_filters_training.relevance.fitting import list_loss, raw_scores

@@ -10,12 +10,12 @@ import pytest
 
 from rag_filters import HQFSSummarizer, Passage
 from rag_filters.cli.main import main
-from rag_filters.summarizing.generator import Generator
-from rag_filters.summarizing.inputs import generator_input, ranker_input
-from rag_filters.summarizing.queries import Query
-from rag_filters.summarizing.settings import GeneratorSettings, RankerSettings
-from rag_filters.summarizing.sources import read_sentences
-from rag_filters.summarizing.support import find_support
+from rag_filters.summarizing.answers.support import find_support
+from rag_filters.summarizing.hqfs.generator import Generator
+from rag_filters.summarizing.hqfs.inputs import generator_input, ranker_input
+from rag_filters.summarizing.hqfs.queries import Query
+from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
+from rag_filters.summarizing.hqfs.sources import read_sentences
 from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q
 
 STORED = Path(__file__).parent / "stored" / "summarizer-format-1"

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from rag_filters import CrossAttentionFilter
-from rag_filters.filtering.settings import SummarySettings
+from rag_filters.filtering.query_free.inputs import group_pieces
+from rag_filters.filtering.query_free.settings import QueryFreeSettings
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.filtering.summary_inputs import group_pieces
 from rag_filters.models.hub import Hub
 from samples import HIT, MISS, UNRELATED, Q, filler
 
@@ -70,7 +70,7 @@ def test_r_is_the_papers_formula(plain, tmp_path, alpha, beta, layer, ngram):
             terms.append(p**-beta * fmean(weights[x] ** alpha for x in document))
         expected.append(fmean(terms))
 
-    replace(stored, summary=SummarySettings(counts=dict(counts))).save(tmp_path)
+    replace(stored, query_free=QueryFreeSettings(counts=dict(counts))).save(tmp_path)
     options = {"alpha": alpha, "beta": beta, "layer": layer, "ngram": ngram, "dtype": "float32", "device": "cpu"}
     found = CrossAttentionFilter.from_pretrained(tmp_path, **options).filter(None, TEXTS)
     assert found.raw_scores == pytest.approx(expected, rel=1e-3)

@@ -3,8 +3,8 @@
 import pytest
 
 from rag_filters import Passage
-from rag_filters.summarizing.sources import read_sentences
-from rag_filters.summarizing.support import find_support
+from rag_filters.summarizing.answers.support import find_support
+from rag_filters.summarizing.hqfs.sources import read_sentences
 
 SOURCES = read_sentences(
     [

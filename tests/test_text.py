@@ -5,12 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from rag_filters.cleaning import clean
-from rag_filters.filtering.settings import Windowing
-from rag_filters.filtering.windows import WindowCutter, slide
+from rag_filters.filtering.focused.settings import Windowing
+from rag_filters.filtering.focused.windows import WindowCutter, slide
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.readability import is_readable
+from rag_filters.text.cleaning import clean
+from rag_filters.text.readability import is_readable
 from samples import CHINESE, GERMAN, HIT, filler
 
 quick = settings(derandomize=True, database=None, deadline=None)

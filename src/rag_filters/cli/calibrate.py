@@ -5,20 +5,20 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from rag_filters.cli import options
-from rag_filters.cli.display import print_json, print_line, progress_bar
-from rag_filters.examples import read_examples
+from rag_filters.console import flags
+from rag_filters.console.printing import print_json, print_line, progress_bar
+from rag_filters.data.examples import read_examples
 from rag_filters.filtering.calibration import check_enough
-from rag_filters.filtering.results import Selection
+from rag_filters.filtering.selection import Selection
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    options.add_example_files(parser)
+    flags.add_example_files(parser)
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
     parser.add_argument("--recall", type=float, default=0.95, help="the share of relevant documents to keep (0.95)")
     parser.add_argument("--json", action="store_true", help="print JSON, with figures as shares of 1")
-    options.add_model_options(parser)
+    flags.add_model_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     Selection(recall=arguments.recall)
     examples = [example for path in arguments.files for example in read_examples(path)]
     check_enough(sum(any(example.relevant) for example in examples), arguments.recall)
-    document_filter = options.load_filter(arguments)
+    document_filter = flags.load_filter(arguments)
     with progress_bar() as progress:
         advance = partial(progress.advance, progress.add_task("Scoring", total=len(examples)))
         calibrated = document_filter.calibrate(examples, arguments.recall, on_progress=advance)

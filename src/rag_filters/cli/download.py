@@ -4,8 +4,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from rag_filters.cli import options
-from rag_filters.cli.display import print_line
+from rag_filters.console import flags
+from rag_filters.console.printing import print_line
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.summarizing.stored import StoredSummarizer
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("--to", metavar="DIR", type=Path, help="write one whole folder, to pass as the model")
     parser.add_argument("--summarizer", action="store_true", help="the model is a summarizer, not a filter")
-    options.add_source_options(parser)
+    flags.add_source_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _summarizer(arguments: argparse.Namespace) -> None:
-    hub = options.hub(arguments)
+    hub = flags.hub(arguments)
     stored = StoredSummarizer.open(arguments.model, hub).bundled(hub)
     if arguments.to:
         stored.save(arguments.to)
@@ -33,7 +33,7 @@ def _summarizer(arguments: argparse.Namespace) -> None:
 
 
 def _filter(arguments: argparse.Namespace) -> None:
-    stored = StoredFilter.open(arguments.model, options.hub(arguments))
+    stored = StoredFilter.open(arguments.model, flags.hub(arguments))
     if arguments.to:
         replace(stored, bundled=True).save(arguments.to)
         print_line(f"Saved {arguments.model} and its base model to {arguments.to}. Pass that folder as the model.")

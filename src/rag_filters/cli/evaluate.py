@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from rag_filters.checks import check_choice, check_count
-from rag_filters.cli import options
-from rag_filters.cli.display import check_output, print_figures, print_json, progress_bar
+from rag_filters.console import flags
+from rag_filters.console.printing import check_output, print_figures, print_json, progress_bar
+from rag_filters.data.examples import read_examples
 from rag_filters.evaluation.intervals import intervals, mean_resampled, resampled
 from rag_filters.evaluation.plots import plot_tradeoffs
 from rag_filters.evaluation.report import Figures, figures, mean_figures, score_set
-from rag_filters.examples import read_examples
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    options.add_example_files(parser)
+    flags.add_example_files(parser)
     parser.add_argument(
         "--baseline", action="store_true", help="add the MiniLM cross-encoder, embeddings, BM25, length"
     )
@@ -28,24 +28,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plot", metavar="FILE", type=Path, help="draw recall against what is dropped: PNG, SVG or PDF"
     )
-    options.add_selection_options(parser)
-    options.add_model_options(parser)
+    flags.add_selection_options(parser)
+    flags.add_model_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
-    selection = options.selection_options(arguments)
+    selection = flags.selection_options(arguments)
     if arguments.limit is not None:
         check_count("--limit", arguments.limit, 1)
     if arguments.plot:
         _check_plot(arguments.plot, arguments.files)
     sets = {name: read_examples(path)[: arguments.limit] for name, path in _named(arguments.files).items()}
-    document_filter = options.load_filter(arguments)
+    document_filter = flags.load_filter(arguments)
     peers = None
     if arguments.baseline:
         from rag_filters.evaluation.baselines import Baselines
 
-        peers = Baselines(options.hub(arguments), arguments.device)
+        peers = Baselines(flags.hub(arguments), arguments.device)
     report: dict[str, Any] = {}
     curves = {}
     resamples: dict[str, list[list[Figures]]] = {}

@@ -4,9 +4,9 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from rag_filters.cli import options
-from rag_filters.cli.display import check_output, print_line, write_page
-from rag_filters.cli.documents import add_document_paths, given_documents
+from rag_filters.console import flags
+from rag_filters.console.flags import add_document_paths, given_documents
+from rag_filters.console.printing import check_output, print_line, write_page
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,16 +14,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("query", metavar="QUERY", help="the question or search terms")
     add_document_paths(parser)
     parser.add_argument("--out", metavar="FILE", type=Path, default="explain.html", help="default: %(default)s")
-    options.add_selection_options(parser)
-    options.add_prune_option(parser)
-    options.add_model_options(parser)
+    flags.add_selection_options(parser)
+    flags.add_prune_option(parser)
+    flags.add_model_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
-    selection = options.selection_options(arguments)
+    selection = flags.selection_options(arguments)
     check_output(arguments.out, arguments.paths)
     passages = [replace(passage, id=passage.id or source) for source, passage in given_documents(arguments)]
-    result = options.load_filter(arguments).filter(arguments.query, passages, **selection)
+    result = flags.load_filter(arguments).filter(arguments.query, passages, **selection)
     write_page(arguments.out, arguments.query, result._repr_html_())
     print_line(f"Kept {len(result.kept)} of {len(passages)}. Open {arguments.out} to see why.")

@@ -4,9 +4,9 @@ import argparse
 
 from rich.table import Column
 
-from rag_filters.cli import options
-from rag_filters.cli.display import print_json, print_line, print_table
-from rag_filters.cli.documents import add_document_paths, given_documents
+from rag_filters.console import flags
+from rag_filters.console.flags import add_document_paths, given_documents
+from rag_filters.console.printing import print_json, print_line, print_table
 from rag_filters.filtering.results import FilterResult
 
 _PREVIEW_CHARACTERS = 70
@@ -18,18 +18,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_document_paths(parser)
     parser.add_argument("--json", action="store_true", help="print JSON, with each document's text")
     parser.add_argument("--order", choices=("score", "input"), help="how to list documents (default: score)")
-    options.add_selection_options(parser)
-    options.add_prune_option(parser)
-    options.add_model_options(parser)
+    flags.add_selection_options(parser)
+    flags.add_prune_option(parser)
+    flags.add_model_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
-    selection = options.selection_options(arguments)
+    selection = flags.selection_options(arguments)
     documents = given_documents(arguments)
     sources = [source for source, _ in documents]
     if documents:
-        result = options.load_filter(arguments).filter(arguments.query, [p for _, p in documents], **selection)
+        result = flags.load_filter(arguments).filter(arguments.query, [p for _, p in documents], **selection)
     else:
         result = FilterResult((), 0.0)
     (_print_json if arguments.json else _print_table)(result, sources)

@@ -1,14 +1,11 @@
-"""The entry point: argument parsing, and errors and warnings as single lines."""
+"""The entry point."""
 
 import argparse
-import os
-import sys
-import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
-from types import ModuleType
 
 from rag_filters.cli import calibrate, download, evaluate, explain, filter, serve, summarize
+from rag_filters.console.commands import add_commands, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,36 +14,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('rag-filters')}")
     add_commands(parser, filter, explain, summarize, calibrate, evaluate, download, serve)
     return run_command(parser, argv)
-
-
-def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
-    """Make a command of each module's name, docstring, `add_arguments` and `run`."""
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in modules:
-        name = command.__name__.rpartition(".")[2]
-        subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
-        command.add_arguments(subparser)
-        subparser.set_defaults(run=command.run)
-
-
-def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
-    """Call the chosen command's `run`, and return the exit status."""
-    arguments = parser.parse_args(argv)
-    with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _tell(parser, "warning", message)
-        try:
-            arguments.run(arguments)
-        except BrokenPipeError:
-            # The reader, such as `head`, has left. Python would complain again when it flushes at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 141
-        except (ValueError, OSError) as error:
-            _tell(parser, "error", error)
-            return 1
-        except KeyboardInterrupt:
-            return 130
-    return 0
-
-
-def _tell(parser: argparse.ArgumentParser, kind: str, message: object) -> None:
-    sys.stderr.write(f"{parser.prog}: {kind}: {message}\n")

@@ -10,9 +10,9 @@ from importlib.util import find_spec
 from ipaddress import ip_address
 
 from rag_filters.checks import check_number
-from rag_filters.cli import options
-from rag_filters.cli.display import print_line
-from rag_filters.remote import TOKEN_VARIABLE
+from rag_filters.client import TOKEN_VARIABLE
+from rag_filters.console import flags
+from rag_filters.console.printing import print_line
 from rag_filters.serving.limits import Limits
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.summarizing.summarizer import HQFSSummarizer
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for limit, meaning in zip(fields(Limits), meanings, strict=True):
         flag = f"--{limit.name.replace('_', '-')}"
         parser.add_argument(flag, type=int, metavar="N", default=limit.default, help=f"{meaning} (%(default)s)")
-    options.add_model_options(parser)
+    flags.add_model_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(f"The token is blank. Give one, or leave out --api-key and ${TOKEN_VARIABLE}.")
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise OSError("Serving needs its extra: pip install 'rag-filters[serve]'")
-    StoredSummarizer.open(arguments.summarizer, options.hub(arguments))  # A wrong name is reported now.
+    StoredSummarizer.open(arguments.summarizer, flags.hub(arguments))  # A wrong name is reported now.
 
     import uvicorn
 
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
         host, port, *_ = listener.getsockname()
         if not token and not ip_address(host).is_loopback:
             warnings.warn(f"Anyone who can reach {host} may use this server. Set ${TOKEN_VARIABLE}.", stacklevel=1)
-        summarizer = partial(HQFSSummarizer.from_pretrained, arguments.summarizer, **options.placement(arguments))
-        app = create_app(options.load_filter(arguments), limits, token and token.strip(), summarizer)
+        summarizer = partial(HQFSSummarizer.from_pretrained, arguments.summarizer, **flags.placement(arguments))
+        app = create_app(flags.load_filter(arguments), limits, token and token.strip(), summarizer)
         print_line(f"Serving {arguments.model} at http://{f'[{host}]' if ':' in host else host}:{port}")
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

@@ -4,12 +4,12 @@ import argparse
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from rag_filters.cli import options
-from rag_filters.cli.display import check_output, print_json, print_line, write_page
-from rag_filters.cli.documents import add_document_paths, given_documents
+from rag_filters.console import flags
+from rag_filters.console.flags import add_document_paths, given_documents
+from rag_filters.console.printing import check_output, print_json, print_line, write_page
 from rag_filters.passages import Passage
+from rag_filters.summarizing.hqfs.settings import LAYOUTS
 from rag_filters.summarizing.results import NOT_ANSWERED, Options, Summary
-from rag_filters.summarizing.settings import LAYOUTS
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 
@@ -25,8 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layout", choices=LAYOUTS, help="the generator's input (default: the model's)")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with the sources highlighted")
-    options.add_source_options(parser)
-    options.add_hardware_options(parser)
+    flags.add_source_options(parser)
+    flags.add_hardware_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
     summary = Summary(())
     if passages:
         summarizer = HQFSSummarizer.from_pretrained(
-            arguments.model, layout=arguments.layout, **options.placement(arguments)
+            arguments.model, layout=arguments.layout, **flags.placement(arguments)
         )
         summary = summarizer.summarize(passages, arguments.query, **asdict(wanted))
     if arguments.html:

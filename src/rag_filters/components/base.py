@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, model_validator
 
 from rag_filters.checks import check_number
+from rag_filters.client import TOKEN_VARIABLE, Server
 from rag_filters.models.process import loading
-from rag_filters.remote import TOKEN_VARIABLE, Server
 
 T = TypeVar("T")
 

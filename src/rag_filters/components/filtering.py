@@ -3,26 +3,37 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import fields
-from typing import Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import create_model, model_validator
 
+from rag_filters.client import RemoteFilter
 from rag_filters.components.base import Component
 from rag_filters.filtering.filter import CrossAttentionFilter
-from rag_filters.filtering.remote import RemoteFilter
-from rag_filters.filtering.results import FilterResult, OnUnscored, Order, ScoredPassage, Selection
-from rag_filters.filtering.settings import SummarySettings
+from rag_filters.filtering.query_free.settings import QueryFreeSettings
+from rag_filters.filtering.results import FilterResult, ScoredPassage
+from rag_filters.filtering.selection import Selection
 from rag_filters.filtering.stored import Method
 from rag_filters.models.hub import SETTINGS_FILE
 from rag_filters.passages import Passage
 
-_SUMMARY_OPTIONS = ("alpha", "beta", "delta", "layer", "ngram")
+_QUERY_FREE_OPTIONS = ("alpha", "beta", "delta", "layer", "ngram")
 
 
-class FilterComponent(Component):
+if TYPE_CHECKING:
+
+    class _Selecting(Component, Selection): ...
+
+else:
+    _Selecting = create_model(
+        "_Selecting", __base__=Component, **{f.name: (f.type, f.default) for f in fields(Selection)}
+    )
+
+
+class FilterComponent(_Selecting):
     """The settings of a filter component. `CrossAttentionFilter` describes those that it shares."""
 
-    load_options: ClassVar[tuple[str, ...]] = (*Component.load_options, *_SUMMARY_OPTIONS, "cuda_graphs")
+    load_options: ClassVar[tuple[str, ...]] = (*Component.load_options, *_QUERY_FREE_OPTIONS, "cuda_graphs")
 
     method: Method | None = None
     alpha: float | None = None
@@ -32,15 +43,6 @@ class FilterComponent(Component):
     ngram: int | None = None
     cuda_graphs: bool = False
 
-    recall: float | None = None
-    threshold: float | None = None
-    top_n: int | None = None
-    min_keep: int = 0
-    relative: bool = True
-    order: Order = "score"
-    on_unscored: OnUnscored = "keep"
-    prune: bool = False
-
     annotate_only: bool = False
     """Drop nothing and keep the order, but record each verdict in the metadata."""
     on_error: Literal["raise", "keep"] = "raise"
@@ -49,7 +51,7 @@ class FilterComponent(Component):
     @model_validator(mode="after")
     def _check_options(self) -> Self:
         Selection(**self._selection_options())
-        SummarySettings(**{name: value for name in _SUMMARY_OPTIONS if (value := getattr(self, name)) is not None})
+        QueryFreeSettings(**{name: value for name in _QUERY_FREE_OPTIONS if (value := getattr(self, name)) is not None})
         return self
 
     def warm_up(self) -> None:

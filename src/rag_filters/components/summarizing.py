@@ -7,12 +7,12 @@ from typing import Any, ClassVar, Literal, Self
 from pydantic import Field, StrictInt, model_validator
 
 from rag_filters.checks import check_choice
+from rag_filters.client import RemoteSummarizer
 from rag_filters.components.base import Component
 from rag_filters.models.hub import SUMMARIZER_FILE
 from rag_filters.passages import Passage
-from rag_filters.summarizing.remote import RemoteSummarizer
+from rag_filters.summarizing.hqfs.settings import LAYOUTS
 from rag_filters.summarizing.results import Mode, Options, SummarySentence, Unsupported
-from rag_filters.summarizing.settings import LAYOUTS
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 

@@ -5,8 +5,8 @@ from random import Random
 
 import numpy as np
 
+from rag_filters.data.examples import Example
 from rag_filters.evaluation.report import Figures, ScoredSet, figures, mean_figures
-from rag_filters.examples import Example
 
 RESAMPLES = 500
 

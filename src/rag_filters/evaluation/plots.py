@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from rag_filters.data.examples import Example
 from rag_filters.evaluation.report import ScoredSet, figures
-from rag_filters.examples import Example
 
 _COLUMNS = 3
 

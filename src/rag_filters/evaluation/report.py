@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
+from rag_filters.data.examples import Example
 from rag_filters.evaluation.metrics import aupr, auroc, irrelevant_kept
-from rag_filters.examples import Example
 from rag_filters.filtering.filter import CrossAttentionFilter
 
 FILTER = "filter"

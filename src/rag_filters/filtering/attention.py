@@ -1,7 +1,7 @@
 """Where a scorer looked in a document, and how that maps back to the original text.
 
 The model reads cleaned text, whose offsets differ from the original's. Cleaning keeps ASCII letters and digits in
-order, and every vocabulary spells them out, so a place is given as the number of those in front of it.
+order, and every vocabulary spells them out, so a token's place is the number of those up to its end.
 """
 
 import re
@@ -10,55 +10,61 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from rag_filters.cleaning import drop_invisible
+from rag_filters.text.cleaning import blank_invisible
 
 Span = tuple[int, int]
 
 _OTHER = re.compile(r"[^A-Za-z0-9]+")
+_WORD_AND_GAP = re.compile(r"\w+\W*|\W+")
 
 
 def count_letters(text: str) -> int:
-    """How many ASCII letters and digits a text has once it is cleaned.
+    """How many ASCII letters and digits a visible text has once it is cleaned.
 
     >>> count_letters("ﬁred, café 2")
     9
     """
-    return len(_OTHER.sub("", unicodedata.normalize("NFKC", drop_invisible(text))))
+    return len(_OTHER.sub("", unicodedata.normalize("NFKC", text)))
 
 
-@dataclass(frozen=True, eq=False)
+def token_ends(letters: NDArray[np.int32], body: str) -> NDArray[np.int32]:
+    """The place of each token in a cleaned body, from its letters. A heading's tokens in front have none above 0."""
+    ends: NDArray[np.int32] = letters.cumsum(dtype=np.int32) - max(int(letters.sum()) - count_letters(body), 0)
+    return ends
+
+
+def token_words(text: str, ends: ArrayLike) -> tuple[list[int], NDArray[np.intp]]:
+    """Where each word of an original text starts, and the word that each token's place falls in."""
+    words = list(_WORD_AND_GAP.finditer(blank_invisible(text)))
+    word_ends = np.cumsum([count_letters(word[0]) for word in words])
+    return [word.start() for word in words], np.searchsorted(word_ends, ends).clip(max=len(words) - 1)
+
+
+@dataclass(frozen=True)
 class Attention:
-    """A weight for each token of a document's body.
+    """A weight for each word of a document's original body. It is empty if the document was not read.
 
     Attributes:
-        ends: How many of the body's letters lie in front of each token's end.
+        starts: Where each word starts.
         weights: Not negative.
     """
 
-    ends: NDArray[np.int32]
-    weights: NDArray[np.float32]
+    starts: tuple[int, ...] = ()
+    weights: tuple[float, ...] = ()
 
     @classmethod
-    def of(cls, letters: NDArray[np.int32], weights: NDArray[np.float32], body: str) -> "Attention":
-        """Take each token's letters and weight, and leave out the tokens of a heading in front of the body."""
-        ends = letters.cumsum(dtype=np.int32) - np.int32(max(int(letters.sum()) - count_letters(body), 0))
-        return cls(ends[ends > 0], weights[ends > 0])
+    def place(cls, text: str, ends: NDArray[np.int32], weights: NDArray[np.float32]) -> "Attention":
+        """Add up the weights of each word's tokens.
 
-    def owners(self, text: str, spans: Sequence[Span]) -> NDArray[np.intp]:
-        """The span that each token falls in. The spans are in order, and cover every letter of the original body."""
-        ends = np.cumsum([count_letters(text[start:end]) for start, end in spans])
-        return np.searchsorted(ends, self.ends).clip(max=len(spans) - 1)
-
-    def shares(self, text: str, spans: Sequence[Span]) -> list[float]:
-        """Each such span's weight, as a share of the heaviest one's.
-
-        >>> attention = Attention.of(np.array([3, 2, 4]), np.array([9.0, 1.0, 4.0]), "my kiln")
-        >>> attention.shares("My   KILN", [(0, 2), (5, 9)])
-        [0.25, 1.0]
+        >>> Attention.place("My   KILN", token_ends(np.array([3, 2, 1, 3]), "my kiln"), np.array([9.0, 1, 2, 2]))
+        Attention(starts=(0, 5), weights=(1.0, 4.0))
         """
-        if not spans:
-            return []
-        sums = np.bincount(self.owners(text, spans), self.weights, len(spans))
-        return list(map(float, sums / (sums.max() or 1)))
+        starts, owners = token_words(text, ends[ends > 0])
+        return cls(tuple(starts), tuple(np.bincount(owners, weights[ends > 0], len(starts)).tolist()))
+
+    def sums(self, starts: Sequence[int]) -> list[float]:
+        """The weight of each part, when the text is cut at these ascending places."""
+        owners = (np.searchsorted(starts, self.starts, side="right") - 1).clip(min=0)
+        return list(np.bincount(owners, self.weights, len(starts)).tolist())

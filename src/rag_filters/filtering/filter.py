@@ -4,20 +4,22 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rag_filters.checks import check_choice
-from rag_filters.cleaning import clean
-from rag_filters.examples import Example
+from rag_filters.data.examples import Example
 from rag_filters.filtering.calibration import OWN_CUT_OFF, Calibration, CalibrationReport, check_enough
-from rag_filters.filtering.jobs import Job
-from rag_filters.filtering.results import FilterResult, OnUnscored, Order, Selection
-from rag_filters.filtering.scoring import PreparedList, Reading
-from rag_filters.filtering.settings import SummarySettings
+from rag_filters.filtering.job import Job
+from rag_filters.filtering.query_free.settings import QueryFreeSettings
+from rag_filters.filtering.results import FilterResult
+from rag_filters.filtering.scorer import Reading
+from rag_filters.filtering.selection import Selection
 from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage, Texts, as_passages, check_size
+from rag_filters.text.cleaning import clean
 
 if TYPE_CHECKING:
     import torch
@@ -25,11 +27,21 @@ if TYPE_CHECKING:
     from rag_filters.filtering.runtime import Runtime
     from rag_filters.models.vocabulary import Vocabulary
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 _UNCALIBRATED = (
     "This model has no calibration for query-free CODE, which ignores the query. A stock summarizer's attention "
     "separates documents poorly, and the cut-off is a guess (half of the list's median r). Use 'base' or 'small', or "
     "make a model with `rag-filters-train summarizer` and `tune`."
 )
+
+
+def _shows_selection(method: F) -> F:
+    """Let `help` and `inspect` see the keywords that a method's `**options` stand for."""
+    own = signature(method)
+    options = [one.replace(kind=one.KEYWORD_ONLY) for one in signature(Selection).parameters.values()]
+    vars(method)["__signature__"] = own.replace(parameters=[*list(own.parameters.values())[:-1], *options])
+    return method
 
 
 class CrossAttentionFilter:
@@ -39,7 +51,7 @@ class CrossAttentionFilter:
     """
 
     def __init__(self, stored: StoredFilter, runtime: "Runtime", report: CalibrationReport | None = None) -> None:
-        """Join stored settings with their scorers. Not part of the public API."""
+        """Join stored settings with their scorers. Use `from_pretrained` instead."""
         self._stored = stored
         self._runtime = runtime
         self._report = report
@@ -80,7 +92,7 @@ class CrossAttentionFilter:
         """
         given = {"alpha": alpha, "beta": beta, "delta": delta, "layer": layer, "ngram": ngram}
         overrides: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-        SummarySettings(**overrides)
+        QueryFreeSettings(**overrides)
         check_choice("method", method, "query", "summary", None)
         check_choice("cuda_graphs", cuda_graphs, True, False)
         stored = StoredFilter.open(model, Hub(cache_dir, local_files_only))
@@ -104,37 +116,16 @@ class CrossAttentionFilter:
         """On a filter that `calibrate` returned, what its threshold does to the examples."""
         return self._report
 
-    def filter(
-        self,
-        query: str | None,
-        texts: Texts,
-        *,
-        recall: float | None = None,
-        threshold: float | None = None,
-        top_n: int | None = None,
-        min_keep: int = 0,
-        relative: bool = True,
-        order: Order = "score",
-        on_unscored: OnUnscored = "keep",
-        prune: bool = False,
-    ) -> FilterResult:
+    @_shows_selection
+    def filter(self, query: str | None, texts: Texts, **options: Any) -> FilterResult:
         """Score a list of documents and choose which to keep.
 
         Args:
             query: What the documents were retrieved for. None finds the odd ones out with no query.
             texts: Strings or Passages: at most 10,000, and 50 MB of text.
-            recall: The share of relevant documents to keep. The calibration turns it into a threshold.
-            threshold: Keep scores at or above this. With neither option, the model's own recall target applies.
-            top_n: Keep at most this many, whatever they score.
-            min_keep: Keep this many of the best, whatever they score.
-            relative: Judge each document against the list's best. If False, a score depends on the query and
-                that document alone. The query-free scorer always depends on the list.
-            order: Whether `kept` and `dropped` are sorted by "score" or stay in "input" order.
-            on_unscored: "keep" or "drop" what the model cannot read, with a warning, or "raise" a ValueError.
-            prune: Cut each kept document down to its relevant sentences.
+            options: The fields of `Selection`.
         """
-        selection = Selection(recall, threshold, top_n, min_keep, relative, order, on_unscored, prune)
-        return self._filter([(query, texts)], selection)[0]
+        return self._filter([(query, texts)], Selection(**options))[0]
 
     def filter_many(self, requests: Iterable[tuple[str | None, Texts]], **options: Any) -> list[FilterResult]:
         """Filter several (query, texts) pairs in shared batches, with the options and size limits of one `filter`."""
@@ -162,14 +153,14 @@ class CrossAttentionFilter:
         lists: dict[bool, list[tuple[list[float], list[bool]]]] = {True: [], False: []}
         unscored = 0
         for example in parsed:
-            prepared = PreparedList(example.query if self.method == "query" else "", example.passages, scorer)
-            for note in scorer.notes(prepared.request):
+            job = Job(example.query if self.method == "query" else "", example.passages, scorer, 0.0, Selection())
+            for note in scorer.notes(job.request):
                 warnings.warn(note, stacklevel=2)
-            (readings,) = scorer.read([prepared.request])
-            unscored += len(prepared.unscored)
+            (readings,) = scorer.read([job.request])
             for relative, found in lists.items():
-                scored = [passage for passage in prepared.finish(readings, relative) if passage.scored]
+                scored = [passage for passage in job.scored(readings, relative) if passage.scored]
                 found.append(([p.score for p in scored], [example.relevant[p.index] for p in scored]))
+            unscored += len(example.passages) - len(scored)
             if on_progress:
                 on_progress()
         if unscored:
@@ -185,12 +176,12 @@ class CrossAttentionFilter:
         self._stored.save(Path(folder).expanduser())
 
     @property
-    def vocabulary(self) -> "Vocabulary":
-        """The model's tokenizer. Not part of the public API."""
+    def _vocabulary(self) -> "Vocabulary":
+        """The model's tokenizer."""
         return self._runtime.scorer(self.method).vocabulary
 
-    def prepare(self, query: str | None, passages: list[Passage], selection: Selection) -> Job:
-        """Check one list and make it ready to score. Not part of the public API."""
+    def _prepare(self, query: str | None, passages: list[Passage], selection: Selection) -> Job:
+        """Check one list and make it ready to score."""
         check_size([(query, passages)])
         method = self._method_for(query, passages)
         threshold = self._threshold(method, selection)
@@ -204,7 +195,7 @@ class CrossAttentionFilter:
     def _filter(self, requests: Iterable[tuple[str | None, Texts]], selection: Selection) -> list[FilterResult]:
         lists = [(query, as_passages(texts)) for query, texts in requests]
         check_size(lists)
-        jobs = [self.prepare(query, passages, selection) for query, passages in lists]
+        jobs = [self._prepare(query, passages, selection) for query, passages in lists]
         for note in dict.fromkeys(note for job in jobs for note in job.notes):
             warnings.warn(note, stacklevel=3)
         readings: dict[Job, list[Reading]] = {}
@@ -234,17 +225,17 @@ class CrossAttentionFilter:
 
     @property
     def _uncalibrated(self) -> bool:
-        return not self._stored.summary.tuned and "summary" not in self._stored.calibrations
+        return not self._stored.query_free.tuned and "summary" not in self._stored.calibrations
 
 
 def _override(stored: StoredFilter, overrides: Mapping[str, Any]) -> StoredFilter:
     """Change query-free settings. The stored delta and calibration hold only for the settings they came from."""
-    changed = [name for name, value in overrides.items() if value != getattr(stored.summary, name)]
+    changed = [name for name, value in overrides.items() if value != getattr(stored.query_free, name)]
     if not changed:
         return stored
-    tuned = "summary" in stored.calibrations or (stored.summary.tuned and "delta" not in overrides)
+    tuned = "summary" in stored.calibrations or (stored.query_free.tuned and "delta" not in overrides)
     if tuned:
         warnings.warn(f"Overriding {' and '.join(changed)} sets this model's calibration aside.", stacklevel=3)
     calibrations = {name: value for name, value in stored.calibrations.items() if name != "summary"}
-    summary = replace(replace(stored.summary, delta=None, delta_share=None), **overrides)
-    return replace(stored, summary=summary, calibrations=calibrations)
+    settings = replace(replace(stored.query_free, delta=None, delta_share=None), **overrides)
+    return replace(stored, query_free=settings, calibrations=calibrations)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from rag_filters.filtering.attention import Attention, Span
-from rag_filters.segments import Segment, refers_back, split
+from rag_filters.text.segments import Segment, refers_back, split
 
 # A sentence stays if its share of the best one's attention, times its document's score, reaches this.
 # It is the lowest value tried that removes half of the text on each validation set.
@@ -15,13 +15,14 @@ _GAP = "[...]"
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s")
 
 
-def pruned_spans(text: str, attention: Attention, score: float) -> list[Span]:
+def pruned_spans(text: str, attention: Attention, score: float) -> tuple[Span, ...]:
     """The parts of a document to keep. Its best sentence always stays, and a likelier document keeps more."""
     segments = split(text)
-    shares = attention.shares(text, [(one.start, one.end) for one in segments])
-    if not any(shares):
-        return [(0, len(text))]
-    return spans_with_context(text, segments, [i for i, s in enumerate(shares) if s == 1 or s * score >= _LEAST_WORTH])
+    sums = attention.sums([one.start for one in segments])
+    if not (best := max(sums, default=0)):
+        return ((0, len(text)),)
+    chosen = [i for i, own in enumerate(sums) if own == best or own / best * score >= _LEAST_WORTH]
+    return tuple(spans_with_context(text, segments, chosen))
 
 
 def spans_with_context(text: str, segments: Sequence[Segment], chosen: Sequence[int]) -> list[Span]:

@@ -1,16 +1,14 @@
 """What a filter returns: every score, and the selection made from them."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Literal
+from typing import Any
 
-from rag_filters.checks import check_choice, check_count, check_number
+from rag_filters.checks import check_number
+from rag_filters.display.filtered import Card, result_html
 from rag_filters.filtering.attention import Attention, Span
 from rag_filters.filtering.pruning import joined, pruned_spans
+from rag_filters.filtering.selection import Selection, ranking, select
 from rag_filters.passages import Passage
-
-Order = Literal["score", "input"]
-OnUnscored = Literal["keep", "drop", "raise"]
 
 # The raw score of an empty or unscored document: below any real one, and finite so that it survives JSON.
 NO_EVIDENCE = -100.0
@@ -45,56 +43,6 @@ class ScoredPassage:
         """The (start, end) ranges of the original body that make up `text`."""
         return list(self._spans) or [(0, len(self.passage.text))]
 
-    @property
-    def attention(self) -> Attention | None:
-        """Where the scorer looked, if it read the document in this process. Not part of the public API."""
-        return vars(self).get("_attention")
-
-    def with_attention(self, attention: Attention) -> "ScoredPassage":
-        """A copy that has it. It is no field, so that `asdict` gives plain values. Not part of the public API."""
-        copy = replace(self)
-        vars(copy)["_attention"] = attention
-        return copy
-
-    @cached_property
-    def pruned(self) -> "ScoredPassage":
-        """A copy with the relevant sentences alone. Not part of the public API."""
-        if self.attention is None:
-            return replace(self)
-        return replace(self, _spans=tuple(pruned_spans(self.passage.text, self.attention, self.score)))
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The options that turn scores into kept documents. `CrossAttentionFilter.filter` describes them."""
-
-    recall: float | None = None
-    threshold: float | None = None
-    top_n: int | None = None
-    min_keep: int = 0
-    relative: bool = True
-    order: Order = "score"
-    on_unscored: OnUnscored = "keep"
-    prune: bool = False
-
-    def __post_init__(self) -> None:
-        """Refuse bad values before any work is done."""
-        if self.recall is not None and self.threshold is not None:
-            raise ValueError("Give recall or threshold, not both: a recall target chooses the threshold.")
-        if self.recall is not None:
-            check_number("recall", self.recall, 0, 1, ends=False)
-        if self.threshold is not None:
-            check_number("threshold", self.threshold, 0, 1)
-        check_count("min_keep", self.min_keep, 0)
-        if self.top_n is not None:
-            check_count("top_n", self.top_n, 1)
-            if self.min_keep > self.top_n:
-                raise ValueError(f"min_keep ({self.min_keep}) cannot be above top_n ({self.top_n}).")
-        check_choice("relative", self.relative, True, False)
-        check_choice("prune", self.prune, True, False)
-        check_choice("order", self.order, "score", "input")
-        check_choice("on_unscored", self.on_unscored, "keep", "drop", "raise")
-
 
 @dataclass(frozen=True)
 class FilterResult:
@@ -103,6 +51,9 @@ class FilterResult:
     passages: tuple[ScoredPassage, ...]
     threshold: float
     _selection: Selection = field(default=Selection(), repr=False)
+    # For each document: what pruning leaves of it, and where the scorer looked. Either may be empty.
+    _cuts: tuple[tuple[Span, ...], ...] = field(default=(), repr=False)
+    _attention: tuple[Attention, ...] = field(default=(), repr=False, compare=False)
 
     @property
     def scores(self) -> list[float]:
@@ -117,13 +68,14 @@ class FilterResult:
     @property
     def kept(self) -> list[ScoredPassage]:
         """The documents to use: best first with unscored ones last, or in input order if that was asked for."""
-        whole = [passage for passage in self._ordered if passage.index in self._kept_indices]
-        return [passage.pruned for passage in whole] if self._selection.prune else whole
+        kept = self._kept()
+        return [replace(one, _spans=self._cut(one)) for one in self._ordered() if one.index in kept]
 
     @property
     def dropped(self) -> list[ScoredPassage]:
         """The other documents, ordered in the same way and never pruned."""
-        return [passage for passage in self._ordered if passage.index not in self._kept_indices]
+        kept = self._kept()
+        return [one for one in self._ordered() if one.index not in kept]
 
     def with_threshold(self, threshold: float) -> "FilterResult":
         """Select again from the same scores."""
@@ -132,28 +84,40 @@ class FilterResult:
 
     def _repr_html_(self) -> str:
         """A notebook shows this."""
-        from rag_filters.filtering.page import result_html
-
-        return result_html(self._ranked, self._kept_indices, self.threshold, self._selection)
-
-    @cached_property
-    def _ranked(self) -> tuple[ScoredPassage, ...]:
-        return tuple(sorted(self.passages, key=lambda passage: (not passage.scored, -passage.score)))
-
-    @property
-    def _ordered(self) -> tuple[ScoredPassage, ...]:
-        return self._ranked if self._selection.order == "score" else self.passages
-
-    @cached_property
-    def _kept_indices(self) -> frozenset[int]:
-        options = self._selection
-        passing = [
-            passage.index
-            for rank, passage in enumerate(self._ranked)
-            if (
-                (passage.score >= self.threshold or rank < options.min_keep)
-                if passage.scored
-                else options.on_unscored == "keep"
+        options, kept, cards = self._selection, self._kept(), []
+        for rank, one in enumerate(self.passages[index] for index in ranking(self._known_scores())):
+            forced = rank < options.min_keep if one.scored else options.on_unscored == "keep"
+            bar = 1 if forced else one.score if one.scored else -1
+            attention = self._attention[one.index] if self._attention else Attention()
+            score = one.score if one.scored else None
+            cards.append(
+                Card(one.passage, score, one.index in kept, bar, self._cut(one), attention.starts, attention.weights)
             )
-        ]
-        return frozenset(passing[: options.top_n])
+        return result_html(cards, self.threshold, options.top_n)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Open a pickle. In those of the first release, each document holds its tokens' attention."""
+        if "_attention" not in state:
+            olds = [(one, vars(one).pop("_attention", None)) for one in state["passages"]]
+            found = [
+                Attention.place(one.passage.text, old.ends, old.weights) if old else Attention() for one, old in olds
+            ]
+            pruned = (
+                one._spans or pruned_spans(one.passage.text, own, one.score)
+                for (one, _), own in zip(olds, found, strict=True)
+            )
+            state |= {"_attention": tuple(found), "_cuts": tuple(pruned) if state["_selection"].prune else ()}
+        vars(self).update(state)
+
+    def _known_scores(self) -> list[float | None]:
+        return [one.score if one.scored else None for one in self.passages]
+
+    def _ordered(self) -> list[ScoredPassage]:
+        by_score = self._selection.order == "score"
+        return [self.passages[index] for index in ranking(self._known_scores())] if by_score else list(self.passages)
+
+    def _kept(self) -> set[int]:
+        return set(select(self._known_scores(), self.threshold, self._selection))
+
+    def _cut(self, one: ScoredPassage) -> tuple[Span, ...]:
+        return self._cuts[one.index] if self._cuts else ()

@@ -4,20 +4,20 @@ from typing import TypeVar
 
 import torch
 
-from rag_filters.filtering.query_scorer import QueryScorer
-from rag_filters.filtering.scoring import Scorer
-from rag_filters.filtering.step import CrossAttentionStep
+from rag_filters.filtering.focused.scorer import FocusedScorer
+from rag_filters.filtering.focused.step import CrossAttentionStep
+from rag_filters.filtering.query_free.scorer import QueryFreeScorer
+from rag_filters.filtering.scorer import Scorer
 from rag_filters.filtering.stored import Method, StoredFilter
-from rag_filters.filtering.summary_scorer import SummaryScorer
 from rag_filters.models.checkpoints import Loader, shared_weights
 from rag_filters.models.devices import choose_device, choose_dtype
-from rag_filters.models.encoders import load_encoder
-from rag_filters.models.graphs import GraphedEncoder
+from rag_filters.models.encoder.graphs import GraphedEncoder
+from rag_filters.models.encoder.layers import load_encoder
 from rag_filters.models.hub import read_model_type
 from rag_filters.models.process import loading
-from rag_filters.models.summarizer import load_summarizer
+from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.readability import language_identifier
+from rag_filters.text.readability import language_identifier
 
 T = TypeVar("T")
 
@@ -52,10 +52,10 @@ class Runtime:
         language_identifier()
         vocabulary = Vocabulary.load(stored.base_folder)
         if method == "summary" or stored.query is None:
-            return SummaryScorer(self._weights(load_summarizer, "summary"), vocabulary, stored.summary)
+            return QueryFreeScorer(self._weights(load_seq2seq, "summary"), vocabulary, stored.query_free)
         step = CrossAttentionStep.from_bytes(stored.step).to(self.device)
         encoder = self._weights(load_encoder, "query")
-        return QueryScorer(GraphedEncoder(encoder) if self._graphed else encoder, step, vocabulary, stored.query)
+        return FocusedScorer(GraphedEncoder(encoder) if self._graphed else encoder, step, vocabulary, stored.query)
 
     def _weights(self, load: Loader[T], method: Method) -> T:
         return shared_weights(

@@ -10,7 +10,8 @@ from typing import Any, Literal
 
 from rag_filters.checks import check_choice
 from rag_filters.filtering.calibration import Calibration
-from rag_filters.filtering.settings import QuerySettings, SummarySettings, Windowing
+from rag_filters.filtering.focused.settings import FocusedSettings, Windowing
+from rag_filters.filtering.query_free.settings import QueryFreeSettings
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.folders import matching, read_settings, settings_json, write_folder
 from rag_filters.models.hub import (
@@ -45,7 +46,7 @@ class StoredFilter:
         base_revision: Its commit there.
         bundled: Whether a saved folder holds its own copy of the base model.
         method: The scorer that runs when there is a query.
-        summary: The query-free scorer's settings.
+        query_free: The query-free scorer's settings.
         query: The query-focused scorer's settings, if there is a trained step.
         step: That step's weights, as the bytes of a safetensors file.
         adapters: What each scorer merges into the base model.
@@ -58,8 +59,8 @@ class StoredFilter:
     base_revision: str | None = None
     bundled: bool = True
     method: Method = "summary"
-    summary: SummarySettings = field(default_factory=SummarySettings)
-    query: QuerySettings | None = None
+    query_free: QueryFreeSettings = field(default_factory=QueryFreeSettings)
+    query: FocusedSettings | None = None
     step: bytes = field(default=b"", repr=False)
     adapters: Mapping[Method, Adapter] = field(default_factory=dict)
     calibrations: Mapping[str, Calibration] = field(default_factory=dict, repr=False)
@@ -128,7 +129,7 @@ class StoredFilter:
             "base_revision": self.base_revision,
             "bundled": self.bundled,
             "method": self.method,
-            "summary": asdict(self.summary),
+            "summary": asdict(self.query_free),
             "query": self.query and asdict(self.query),
             "step_file": self._step_file if self.step else None,
             "adapters": {method: adapter.folder_name for method, adapter in self.adapters.items()},
@@ -150,8 +151,8 @@ def _read(folder: Path) -> StoredFilter:
         stored = StoredFilter(
             folder,
             **{key: table[key] for key in ("base_model", "base_revision", "bundled", "method")},
-            summary=SummarySettings(**table["summary"]),
-            query=query and QuerySettings(**query | {"windowing": Windowing(**query["windowing"])}),
+            query_free=QueryFreeSettings(**table["summary"]),
+            query=query and FocusedSettings(**query | {"windowing": Windowing(**query["windowing"])}),
             step=step,
             # Format 1 has no adapters.
             adapters={method: Adapter.read(folder / name) for method, name in table.get("adapters", {}).items()},

@@ -10,11 +10,11 @@ from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.query_engine import RetrieverQueryEngine
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
-from rag_filters.cleaning import clean
 from rag_filters.components.base import Component
 from rag_filters.llama_index.postprocessor import CrossAttentionPostprocessor
 from rag_filters.llama_index.synthesizer import HQFSSynthesizer
-from rag_filters.summarizing.queries import Query
+from rag_filters.summarizing.hqfs.queries import Query
+from rag_filters.text.cleaning import clean
 
 _TOP_K = 10
 

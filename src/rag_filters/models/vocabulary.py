@@ -1,5 +1,6 @@
 """Tokenizing users' text, so that it stays text and threads can share one tokenizer."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,6 +11,12 @@ from tokenizers import Tokenizer
 
 # The tokenizer needs some hundred bytes for each character that it is given at once.
 _BLOCK = re.compile(r".{1,20000}(?= |\Z)|.{1,20000}", re.DOTALL)
+_COMMON_TOKENS = 200
+
+
+def token_rarity(token: int) -> float:
+    """T5 and BART number their tokens from the commonest down, so an id stands in for -log p."""
+    return math.log1p(token / _COMMON_TOKENS)
 
 
 class Vocabulary:

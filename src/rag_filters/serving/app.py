@@ -14,7 +14,6 @@ try:
 except ImportError as error:
     raise ImportError("Serving needs its extra: pip install 'rag-filters[serve]'") from error
 
-from rag_filters.cleaning import clean
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import check_size
@@ -31,6 +30,7 @@ from rag_filters.serving.routes import (
 )
 from rag_filters.serving.summaries import Summaries
 from rag_filters.summarizing.summarizer import HQFSSummarizer
+from rag_filters.text.cleaning import clean
 
 Route = Callable[[Body, Vocabulary], Call]
 # Checks a body in a thread, and gives the work that answers it.
@@ -128,8 +128,8 @@ class _Service:
     def prepare_scoring(self, route: Route, body: Body) -> Callable[[], Awaitable[Body]]:
         """Check everything before the list can join a batch, where a failure would reach other clients."""
         with _blamed_on_client():
-            call = route(body, self._filter.vocabulary)
-            job = self._filter.prepare(call.query, call.passages, call.selection)
+            call = route(body, self._filter._vocabulary)
+            job = self._filter._prepare(call.query, call.passages, call.selection)
         costs = self._costs(job.request.query, map(" ".join, job.request.documents), job.scorer.vocabulary)
 
         async def work() -> Body:
@@ -143,7 +143,7 @@ class _Service:
             query, passages, options = summarize_request(body)
             check_size([(query, passages)])
         texts = (clean(f"{one.heading} {one.text}") for one in passages)
-        self._costs(clean(query or ""), texts, self._filter.vocabulary)
+        self._costs(clean(query or ""), texts, self._filter._vocabulary)
         summarizer = self._summaries.summarizer
         with _blamed_on_client():
             answering = summarizer.prepare(query, passages, options)

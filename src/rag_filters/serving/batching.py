@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from rag_filters.filtering.jobs import Job
+from rag_filters.filtering.job import Job
 from rag_filters.filtering.results import FilterResult
-from rag_filters.filtering.scoring import Reading, Request
+from rag_filters.filtering.scorer import Reading, Request
 
 
 class _AbandonedError(Exception):

@@ -12,8 +12,8 @@ try:
 except ImportError as error:
     raise ImportError("Ray Serve needs its extra: pip install 'rag-filters[ray]'") from error
 
+from rag_filters.client import TOKEN_VARIABLE
 from rag_filters.filtering.filter import CrossAttentionFilter
-from rag_filters.remote import TOKEN_VARIABLE
 from rag_filters.serving.app import create_app
 from rag_filters.serving.limits import Limits
 from rag_filters.summarizing.summarizer import HQFSSummarizer

@@ -7,12 +7,13 @@ from itertools import chain, islice
 from typing import Any, cast
 
 from rag_filters.checks import check_choice, check_count
-from rag_filters.cleaning import clean
-from rag_filters.examples import parse_passage
-from rag_filters.filtering.results import FilterResult, ScoredPassage, Selection
+from rag_filters.data.examples import parse_passage
+from rag_filters.filtering.results import FilterResult, ScoredPassage
+from rag_filters.filtering.selection import Selection
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import OpaquePassage, Passage, check_document_count
 from rag_filters.summarizing.results import Options, Summary
+from rag_filters.text.cleaning import clean
 
 Body = Mapping[str, Any]
 
@@ -54,7 +55,12 @@ def summarize_request(body: Body) -> tuple[str | None, list[Passage], Options]:
 
 def summarize_answer(summary: Summary, notes: list[str]) -> Body:
     """A summary, with its warnings."""
-    return {"text": summary.text, "answered": summary.answered, **asdict(summary), "warnings": notes}
+    return {
+        "text": summary.text,
+        "answered": summary.answered,
+        "sentences": list(map(asdict, summary.sentences)),
+        "warnings": notes,
+    }
 
 
 def rerank_v1(body: Body, vocabulary: Vocabulary) -> Call:

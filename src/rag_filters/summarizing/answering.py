@@ -4,16 +4,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from rag_filters.cleaning import clean
-from rag_filters.passages import OpaquePassage, Passage, check_size
-from rag_filters.readability import is_readable
-from rag_filters.summarizing.extracts import extract
-from rag_filters.summarizing.facts import doubted, state_fact
-from rag_filters.summarizing.queries import Query
+from rag_filters.passages import Passage, check_size
+from rag_filters.summarizing.answers.extracts import extract
+from rag_filters.summarizing.answers.facts import doubted, state_fact
+from rag_filters.summarizing.answers.speech import with_tidy_speech
+from rag_filters.summarizing.answers.writing import write
+from rag_filters.summarizing.hqfs.queries import Query
+from rag_filters.summarizing.hqfs.sources import read_sentences
 from rag_filters.summarizing.results import Options, SummarySentence
-from rag_filters.summarizing.sources import read_sentences
-from rag_filters.summarizing.speech import with_tidy_speech
-from rag_filters.summarizing.writing import write
+from rag_filters.text.readability import Legible
 
 if TYPE_CHECKING:
     from rag_filters.summarizing.runtime import Runtime
@@ -32,23 +31,11 @@ class Answering:
     def __init__(self, query: str | None, passages: Sequence[Passage], options: Options, runtime: "Runtime") -> None:
         """Set aside what the models cannot read."""
         check_size([(query, list(passages))])
-        self._query, self._options, self._runtime = Query(clean(query or "")), options, runtime
-        knows = runtime.ranker.vocabulary.knows
-        unread = [
-            index
-            for index, passage in enumerate(passages)
-            if isinstance(passage, OpaquePassage) or not is_readable(clean(passage.text), knows)
-        ]
-        self.notes = []
-        if passages and not is_readable(self._query.text, knows):
-            unread = list(range(len(passages)))
-            self.notes.append("The summarizer cannot read the query: it reads English text only.")
-        elif unread:
-            what = f"{len(unread)} of the documents (the first is at index {unread[0]})"
-            self.notes.append(f"The summarizer cannot read {what}: it reads English text only. They are left out.")
-        self._passages = list(passages)
-        for index in unread:
-            self._passages[index] = replace(passages[index], text="")
+        legible = Legible.of(query or "", passages, runtime.ranker.vocabulary.knows)
+        self._query, self._options, self._runtime = Query(legible.query or ""), options, runtime
+        self._passages = [replace(one, text=text or "") for one, text in zip(passages, legible.texts, strict=True)]
+        problem = legible.problem("summarizer")
+        self.notes = [problem + " They are left out." * (legible.query is not None)] if problem else []
 
     def __iter__(self) -> Iterator[SummarySentence]:
         """The answer's sentences, of which there are none if the sources do not answer."""

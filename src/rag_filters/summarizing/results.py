@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import InitVar, dataclass
+from dataclasses import astuple, dataclass, field
 from typing import Literal
 
 from rag_filters.checks import check_choice, check_count
+from rag_filters.display.answered import Line, summary_html
 from rag_filters.passages import Passage
 
 Mode = Literal["abstractive", "extractive"]
@@ -62,11 +63,8 @@ class Summary:
     """An answer. It has no sentences if the sources do not answer."""
 
     sentences: tuple[SummarySentence, ...]
-    _sources: InitVar[Sequence[Passage]] = ()
-
-    def __post_init__(self, _sources: Sequence[Passage]) -> None:
-        """Keep the sources for display. They are no field, so that `asdict` gives the answer alone."""
-        vars(self)["_passages"] = _sources
+    # The sources, for display.
+    _passages: Sequence[Passage] = field(default=(), repr=False, compare=False)
 
     @property
     def answered(self) -> bool:
@@ -80,9 +78,11 @@ class Summary:
 
     def _repr_html_(self) -> str:
         """A notebook shows this."""
-        from rag_filters.summarizing.page import summary_html
-
-        return summary_html(self.sentences, vars(self)["_passages"])
+        lines = [
+            Line(text, one.supported, [astuple(citation) for citation in one.citations])
+            for text, one in zip(text_chunks(self.sentences), self.sentences, strict=False)
+        ]
+        return summary_html(lines or [Line(self.text, True, [])], self._passages)
 
 
 def text_chunks(sentences: Iterable[SummarySentence]) -> Iterator[str]:

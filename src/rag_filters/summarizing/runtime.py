@@ -10,10 +10,10 @@ from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.hub import Hub, read_json
 from rag_filters.models.process import loading
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.readability import language_identifier
-from rag_filters.summarizing.generator import Generator
-from rag_filters.summarizing.ranker import Ranker, model_logits
+from rag_filters.summarizing.hqfs.generator import Generator
+from rag_filters.summarizing.hqfs.ranker import Ranker, model_logits
 from rag_filters.summarizing.stored import Part, StoredSummarizer
+from rag_filters.text.readability import language_identifier
 
 
 class Runtime:

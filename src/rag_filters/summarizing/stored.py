@@ -20,8 +20,8 @@ from rag_filters.models.hub import (
     Hub,
     check_whole,
 )
-from rag_filters.summarizing.blend import Blend
-from rag_filters.summarizing.settings import GeneratorSettings, RankerSettings
+from rag_filters.summarizing.hqfs.blend import Blend
+from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
 
 FORMAT_VERSION = 1
 

@@ -4,9 +4,9 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_figures, print_line
-from rag_filters.examples import read_examples
+from rag_filters.console import flags
+from rag_filters.console.printing import print_figures, print_line
+from rag_filters.data.examples import read_examples
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.commands import options
 from rag_filters_training.relevance.recipe import Recipe
@@ -14,13 +14,13 @@ from rag_filters_training.relevance.recipe import Recipe
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    model_options.add_example_files(parser)
+    flags.add_example_files(parser)
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
     parser.add_argument("--recall", type=float, help="the share of relevant documents to keep (default: 0.95)")
     parser.add_argument("--recipe", default="adapt", help="a shipped recipe's name or a TOML file (default: adapt)")
     options.add_cache_option(parser, "--states", "encoder states")
     options.add_device_option(parser)
-    model_options.add_source_options(parser)
+    flags.add_source_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -28,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     recipe = Recipe.read(arguments.recipe)
     recipe = recipe if arguments.recall is None else replace(recipe, recall=arguments.recall)
     examples = [example for path in arguments.files for example in read_examples(path)]
-    stored = StoredFilter.open(arguments.model, model_options.hub(arguments))
+    stored = StoredFilter.open(arguments.model, flags.hub(arguments))
     stored.check_target(arguments.out)
 
     from rag_filters.models.devices import choose_device

@@ -10,8 +10,8 @@ from random import Random
 from typing import Any
 
 from rag_filters.checks import check_count
-from rag_filters.cli.display import print_line
-from rag_filters.examples import read_examples
+from rag_filters.console.printing import print_line
+from rag_filters.data.examples import read_examples
 from rag_filters.passages import Passage
 
 _FEWEST_WORDS = 50

@@ -2,8 +2,8 @@
 
 import argparse
 
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_figures, print_json, print_line
+from rag_filters.console import flags
+from rag_filters.console.printing import print_figures, print_json, print_line
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.commands import options
 from rag_filters_training.noise.corpora import read_records
@@ -19,16 +19,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON, with figures as shares of 1")
     options.add_cache_option(parser, "--attentions", "summaries and attentions")
     options.add_device_option(parser)
-    model_options.add_source_options(parser, default=None, required=True)
+    flags.add_source_options(parser, default=None, required=True)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     recipe, split = options.noise_inputs(arguments)
     tests = detection_sets(read_records(arguments.test), options.other_corpora(arguments), arguments.corpus, recipe)
-    hub = model_options.hub(arguments)
+    hub = flags.hub(arguments)
     stored = StoredFilter.open(arguments.model, hub)
-    if not stored.summary.tuned:
+    if not stored.query_free.tuned:
         raise ValueError(f"{arguments.model} has not been tuned. Run `rag-filters-train tune` on it first.")
 
     from rag_filters.evaluation.baselines import Embedder
@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         readings = reader.read(tuning_set(split, arguments.corpus, recipe), track, "Tuning set") if wanted else []
         trained = {name: train(reader.summarizer, readings, recipe, track) for name, train in wanted.items()}
         report = {
-            name: measure(one, name, reader, stored.summary, trained, embed, track) for name, one in tests.items()
+            name: measure(one, name, reader, stored.query_free, trained, embed, track) for name, one in tests.items()
         }
     if arguments.json:
         print_json({"model": arguments.model, "sets": report})

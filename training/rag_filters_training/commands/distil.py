@@ -2,8 +2,8 @@
 
 import argparse
 
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_line
+from rag_filters.console import flags
+from rag_filters.console.printing import print_line
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.commands import options
 
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     options.add_list_options(parser)
     parser.add_argument("--teacher", default="base", help="the filter to learn from (default: base)")
-    model_options.add_source_options(parser, default=None, required=True)
+    flags.add_source_options(parser, default=None, required=True)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -20,7 +20,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rag_filters.models.devices import choose_device
     from rag_filters_training.relevance.distilling import distil
 
-    hub = model_options.hub(arguments)
+    hub = flags.hub(arguments)
     student, teacher = (StoredFilter.open(name, hub) for name in (arguments.model, arguments.teacher))
     student.check_target(arguments.out)
     with options.workplace(arguments.states) as (cache, track):

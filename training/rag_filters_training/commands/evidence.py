@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from rag_filters.checks import check_count
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_line
+from rag_filters.console import flags
+from rag_filters.console.printing import print_line
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.commands import options
-from rag_filters_training.qfs.tasks import read_tasks
+from rag_filters_training.common.tasks import read_tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,19 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_cache_option(parser, "--states", "encoder states")
     options.add_device_option(parser)
     options.add_dtype_option(parser)
-    model_options.add_source_options(parser)
+    flags.add_source_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     check_count("--rows", arguments.rows, 1)
     tasks = [task for path in arguments.files for task in read_tasks(path)[: arguments.rows]]
-    stored = StoredFilter.open(arguments.model, model_options.hub(arguments))
+    stored = StoredFilter.open(arguments.model, flags.hub(arguments))
     if not stored.query:
         raise ValueError(f"{arguments.model} has no trained step. Run `rag-filters-train step` first.")
     stored.check_target(arguments.out)
 
-    from rag_filters.filtering.step import CrossAttentionStep
+    from rag_filters.filtering.focused.step import CrossAttentionStep
     from rag_filters.models.devices import choose_device
     from rag_filters_training.relevance.encoding import ListEncoder
     from rag_filters_training.relevance.evidence import fit_evidence, marked_documents, marked_tables

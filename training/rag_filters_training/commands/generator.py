@@ -3,8 +3,8 @@
 import argparse
 from dataclasses import replace
 
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_line
+from rag_filters.console import flags
+from rag_filters.console.printing import print_line
 from rag_filters.summarizing.stored import StoredSummarizer, check_target
 from rag_filters_training.commands import options
 from rag_filters_training.qfs.recipe import QFSRecipe
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     options.add_task_options(parser)
     parser.add_argument("--ranker", default="base", help="a folder from `ranker` (default: base, the shipped one)")
-    model_options.add_source_options(parser, default=None)
+    flags.add_source_options(parser, default=None)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -23,12 +23,12 @@ def run(arguments: argparse.Namespace) -> None:
     recipe = QFSRecipe.read(arguments.recipe)
     recipe = replace(recipe, generator=options.overridden(recipe.generator, arguments))
     check_target(arguments.out)
-    split, hub = draw(recipe, arguments.data, arguments.validation), model_options.hub(arguments)
+    split, hub = draw(recipe, arguments.data, arguments.validation), flags.hub(arguments)
     stored = StoredSummarizer.open(arguments.ranker, hub)
 
+    from rag_filters_training.common.runs import Run
     from rag_filters_training.qfs.generator_training import train_generator
     from rag_filters_training.qfs.rankings import cached_ranker
-    from rag_filters_training.runs import Run
 
     place = Run(arguments.out, arguments.max_steps, arguments.cpu)
     with options.workplace(arguments.rankings) as (cache, track):

@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 from rag_filters.checks import check_count
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_line
-from rag_filters.cli.documents import read_documents
+from rag_filters.console import flags
+from rag_filters.console.printing import print_line
+from rag_filters.data.documents import read_documents
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.commands import options
 
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--chunk-words", type=int, default=300, metavar="N", help="cut longer documents (300)")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="decides the passages and the wording")
     options.add_device_option(parser)
-    model_options.add_source_options(parser, default="google/flan-t5-base")
+    flags.add_source_options(parser, default="google/flan-t5-base")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -37,13 +37,13 @@ def run(arguments: argparse.Namespace) -> None:
 
     from rag_filters.evaluation.baselines import CrossEncoder, Embedder
     from rag_filters.models.devices import choose_device
-    from rag_filters.models.summarizer import load_summarizer
+    from rag_filters.models.seq2seq import load_seq2seq
     from rag_filters.models.vocabulary import Vocabulary
     from rag_filters_training.relevance.labelling import QuestionWriter, chunk, label_corpus
 
-    hub, device = model_options.hub(arguments), arguments.device
+    hub, device = flags.hub(arguments), arguments.device
     folder = StoredFilter.open(arguments.model, hub).base_folder
-    writer = QuestionWriter(load_summarizer(folder, choose_device(device), torch.float32), Vocabulary.load(folder))
+    writer = QuestionWriter(load_seq2seq(folder, choose_device(device), torch.float32), Vocabulary.load(folder))
     models = writer, Embedder(hub, device), CrossEncoder(hub, device)
     passages = chunk(documents, arguments.chunk_words)
     with options.workplace(None) as (_, track):

@@ -5,7 +5,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from rag_filters.cli.display import print_line
+from rag_filters.console.printing import print_line
 from rag_filters_training.commands import options
 from rag_filters_training.noise import sets
 from rag_filters_training.noise.corpora import read_records

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from rag_filters.checks import check_count
-from rag_filters.cli.display import progress_bar
-from rag_filters.cli.options import hub
+from rag_filters.console.flags import hub
+from rag_filters.console.printing import progress_bar
+from rag_filters_training.common.progress import Track
+from rag_filters_training.common.schedule import Schedule
 from rag_filters_training.noise.corpora import Record, read_records
 from rag_filters_training.noise.recipe import CORPORA, NoiseRecipe
 from rag_filters_training.noise.samples import Split, split_records
-from rag_filters_training.progress import Track
 from rag_filters_training.relevance.lists import TrainingList, draw_lists
 from rag_filters_training.relevance.recipe import Recipe
 from rag_filters_training.relevance.soft_labels import soften
-from rag_filters_training.schedule import Schedule
 
 S = TypeVar("S", bound=Schedule)
 

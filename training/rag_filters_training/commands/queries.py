@@ -6,11 +6,11 @@ import pkgutil
 from pathlib import Path
 from typing import Any
 
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_line
+from rag_filters.console import flags
+from rag_filters.console.printing import print_line
 from rag_filters_training.commands import options
+from rag_filters_training.common.tasks import Task, read_tasks
 from rag_filters_training.qfs.questions import Ask, langchain_model, local_model, write_query
-from rag_filters_training.qfs.tasks import Task, read_tasks
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="the JSONL file to write")
     parser.add_argument("--langchain", metavar="MODULE:NAME", help="a LangChain model to use in place of --model")
     options.add_device_option(parser)
-    model_options.add_source_options(parser, default="google/flan-t5-base")
+    flags.add_source_options(parser, default="google/flan-t5-base")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _writer(arguments: argparse.Namespace) -> Ask:
     if not arguments.langchain:
-        return local_model(arguments.model, model_options.hub(arguments), arguments.device)
+        return local_model(arguments.model, flags.hub(arguments), arguments.device)
     try:
         return langchain_model(pkgutil.resolve_name(arguments.langchain))
     except (ImportError, AttributeError, TypeError) as error:

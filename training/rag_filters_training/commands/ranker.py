@@ -3,8 +3,8 @@
 import argparse
 from dataclasses import replace
 
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_line
+from rag_filters.console import flags
+from rag_filters.console.printing import print_line
 from rag_filters.summarizing.stored import Part, StoredSummarizer, check_target
 from rag_filters_training.commands import options
 from rag_filters_training.qfs.recipe import QFSRecipe
@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_task_options(parser)
     losses = ("regression", "pairwise", "listwise", "none")
     parser.add_argument("--loss", choices=losses, help="none leaves the model as it is (default: the recipe's)")
-    model_options.add_source_options(parser, default=None)
+    flags.add_source_options(parser, default=None)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -24,12 +24,12 @@ def run(arguments: argparse.Namespace) -> None:
     recipe = QFSRecipe.read(arguments.recipe)
     own = replace(options.overridden(recipe.ranker, arguments), loss=arguments.loss or recipe.ranker.loss)
     check_target(arguments.out)
-    split, hub = draw(recipe, arguments.data, arguments.validation), model_options.hub(arguments)
+    split, hub = draw(recipe, arguments.data, arguments.validation), flags.hub(arguments)
 
+    from rag_filters_training.common.runs import Run
     from rag_filters_training.qfs.blending import fit_blend
     from rag_filters_training.qfs.ranker_training import train_ranker
     from rag_filters_training.qfs.rankings import cached_ranker
-    from rag_filters_training.runs import Run
 
     place = Run(arguments.out, arguments.max_steps, arguments.cpu)
     with options.workplace(arguments.rankings) as (cache, track):

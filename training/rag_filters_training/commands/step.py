@@ -3,8 +3,8 @@
 import argparse
 from dataclasses import replace
 
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_figures, print_line
+from rag_filters.console import flags
+from rag_filters.console.printing import print_figures, print_line
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.commands import options
 
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     options.add_list_options(parser)
     options.add_dtype_option(parser)
-    model_options.add_source_options(parser, default="google/flan-t5-base")
+    flags.add_source_options(parser, default="google/flan-t5-base")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -23,7 +23,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     with options.workplace(arguments.states) as (cache, track):
         recipe, lists = options.list_inputs(arguments, track)
-        base = StoredFilter.open(arguments.model, model_options.hub(arguments))
+        base = StoredFilter.open(arguments.model, flags.hub(arguments))
         base.check_target(arguments.out)
         device = choose_device(arguments.device)
         trained, held_out = train_filter(base, lists, recipe, cache, device, track, arguments.dtype)

@@ -2,8 +2,8 @@
 
 import argparse
 
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_line
+from rag_filters.console import flags
+from rag_filters.console.printing import print_line
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.commands import options
 from rag_filters_training.noise.sets import training_sets
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     options.add_noise_options(parser)
     options.add_run_options(parser)
-    model_options.add_source_options(parser, default=None)
+    flags.add_source_options(parser, default=None)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -21,10 +21,10 @@ def run(arguments: argparse.Namespace) -> None:
     recipe, split = options.noise_inputs(arguments)
     recipe = options.overridden(recipe, arguments)
     train, validation = training_sets(split, arguments.corpus, recipe)
-    base = StoredFilter.open(recipe.model, model_options.hub(arguments))
+    base = StoredFilter.open(recipe.model, flags.hub(arguments))
 
+    from rag_filters_training.common.runs import Run
     from rag_filters_training.noise.trainer import train_summarizer
-    from rag_filters_training.runs import Run
 
     loss = train_summarizer(base, train, validation, recipe, Run(arguments.out, arguments.max_steps, arguments.cpu))
     if loss is not None:

@@ -5,8 +5,8 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from rag_filters.cli import options as model_options
-from rag_filters.cli.display import print_figures, print_line
+from rag_filters.console import flags
+from rag_filters.console.printing import print_figures, print_line
 from rag_filters.filtering.stored import Method, StoredFilter
 from rag_filters_training.commands import options
 from rag_filters_training.noise.sets import tuning_set
@@ -22,17 +22,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--keep-method", action="store_true", help="if the model has a step, queries still go to it")
     options.add_cache_option(parser, "--attentions", "summaries and attentions")
     options.add_device_option(parser)
-    model_options.add_source_options(parser, default=None, required=True)
+    flags.add_source_options(parser, default=None, required=True)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     recipe, split = options.noise_inputs(arguments)
     samples = tuning_set(split, arguments.corpus, recipe)
-    stored = StoredFilter.open(arguments.model, model_options.hub(arguments))
+    stored = StoredFilter.open(arguments.model, flags.hub(arguments))
     stored.check_target(arguments.out)
     given = {name: getattr(arguments, name) for name in ("ngram", "layer", "summary_tokens")}
-    settings = replace(stored.summary, **{name: value for name, value in given.items() if value is not None})
+    settings = replace(stored.query_free, **{name: value for name, value in given.items() if value is not None})
 
     from rag_filters.models.devices import choose_device
     from rag_filters_training.noise.plots import plot_tuning
@@ -40,13 +40,13 @@ def run(arguments: argparse.Namespace) -> None:
     from rag_filters_training.noise.tuning import tune
 
     with options.workplace(arguments.attentions) as (cache, track):
-        reader = Reader(replace(stored, summary=settings), choose_device(arguments.device), cache)
+        reader = Reader(replace(stored, query_free=settings), choose_device(arguments.device), cache)
         reader.summarizer.check_layer(settings.layer)
         tuning = tune(reader.read(samples, track, "Summarizing"), settings, recipe)
     chosen = tuning.settings
     calibrations = {**stored.calibrations, "summary": tuning.calibration}
     method: Method = "query" if arguments.keep_method and stored.query else "summary"
-    replace(stored, method=method, summary=chosen, calibrations=calibrations).save(arguments.out)
+    replace(stored, method=method, query_free=chosen, calibrations=calibrations).save(arguments.out)
 
     grid = [{"alpha": alpha, "beta": beta, **found} for (alpha, beta), found in tuning.grid.items()]
     report = {"samples": len(samples), "layers": tuning.layers, "grid": grid}

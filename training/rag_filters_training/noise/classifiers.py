@@ -9,12 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rag_filters.filtering.summary_inputs import membership
-from rag_filters.models.summarizer import Summarizer
+from rag_filters.filtering.query_free.inputs import membership
+from rag_filters.models.seq2seq import Seq2Seq
+from rag_filters_training.common.progress import Track
 from rag_filters_training.noise.readings import Reading
 from rag_filters_training.noise.recipe import NoiseRecipe
 from rag_filters_training.noise.tuning import labels
-from rag_filters_training.progress import Track
 
 _FROZEN_BATCH = 64
 _HELD_OUT_SHARE = 5
@@ -26,7 +26,7 @@ Classifier = Callable[[Sequence[Reading]], Tensor]
 class PairFeatures(nn.Module):
     """Each document's mean encoder state beside the summary's mean decoder state."""
 
-    def __init__(self, summarizer: Summarizer) -> None:
+    def __init__(self, summarizer: Seq2Seq) -> None:
         """Share the summarizer's model."""
         super().__init__()
         self.model = summarizer.model
@@ -51,7 +51,7 @@ class PairFeatures(nn.Module):
         return torch.cat([owned @ encoded[0], summary.expand(len(owned), -1)], dim=1)
 
 
-def frozen(summarizer: Summarizer, readings: Sequence[Reading], recipe: NoiseRecipe, track: Track) -> list[Classifier]:
+def frozen(summarizer: Seq2Seq, readings: Sequence[Reading], recipe: NoiseRecipe, track: Track) -> list[Classifier]:
     """Train the MLP alone, at the rate of the lowest validation loss. One classifier for each seed."""
     features = PairFeatures(summarizer)
 
@@ -78,7 +78,7 @@ def frozen(summarizer: Summarizer, readings: Sequence[Reading], recipe: NoiseRec
     return [torch.no_grad()(lambda some, head=head: head(encode(some)).cpu()) for head in heads]
 
 
-def ft_all(summarizer: Summarizer, readings: Sequence[Reading], recipe: NoiseRecipe, track: Track) -> list[Classifier]:
+def ft_all(summarizer: Seq2Seq, readings: Sequence[Reading], recipe: NoiseRecipe, track: Track) -> list[Classifier]:
     """Train the MLP and a copy of the summarizer together. One classifier for each seed."""
     train, held_out = _split(readings)
 
@@ -112,7 +112,7 @@ def _head(width: int) -> nn.Module:
 _loss = functional.binary_cross_entropy_with_logits
 
 
-def _targets(readings: Sequence[Reading], summarizer: Summarizer) -> Tensor:
+def _targets(readings: Sequence[Reading], summarizer: Seq2Seq) -> Tensor:
     return torch.tensor(labels(readings), dtype=torch.float32, device=summarizer.device)
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rag_filters.cleaning import clean
-from rag_filters.textfiles import csv_rows, json_lines, plain_suffix, read_text
+from rag_filters.data.textfiles import csv_rows, json_lines, plain_suffix, read_text
+from rag_filters.text.cleaning import clean
 
 # The keys of the documents and of the summary: ours, CNN/DailyMail's, SAMSum's, and those of Delve and S2ORC as
 # they were published for related-work generation.

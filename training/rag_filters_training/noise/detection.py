@@ -7,20 +7,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rag_filters.filtering.settings import SummarySettings
+from rag_filters.filtering.query_free.settings import QueryFreeSettings
+from rag_filters.filtering.scores import query_free_scores
+from rag_filters_training.common.progress import Track
+from rag_filters_training.common.rouge import rouge
 from rag_filters_training.noise.classifiers import Classifier
-from rag_filters_training.noise.measures import detection_figures, rouge
+from rag_filters_training.noise.measures import detection_figures
 from rag_filters_training.noise.readings import Reader
 from rag_filters_training.noise.samples import Sample
 from rag_filters_training.noise.tuning import labels, raw_scores
-from rag_filters_training.progress import Track
 
 
 def measure(
     samples: Sequence[Sample],
     name: str,
     reader: Reader,
-    settings: SummarySettings,
+    settings: QueryFreeSettings,
     classifiers: Mapping[str, Sequence[Classifier]],
     embed: Callable[[Sequence[str]], Tensor],
     track: Track,
@@ -41,7 +43,7 @@ def measure(
     lists = raw_scores(readings, settings)
     cosines = [(vectors := embed(sample.documents)) @ vectors.T for sample in track(samples, "Sentence-BERT")]
     runs: dict[str, list[Any]] = {
-        "CODE": [[score for r in lists for score in settings.scores(r.tolist(), relative=True)]],
+        "CODE": [[score for r in lists for score in query_free_scores(r.tolist(), settings)]],
         **{kind: [classify(readings) for classify in seeds] for kind, seeds in classifiers.items()},
         # A document is as relevant as it is like its nearest neighbour.
         "Sentence-BERT": [torch.cat([(one - 2 * torch.eye(len(one))).amax(dim=1) for one in cosines])],

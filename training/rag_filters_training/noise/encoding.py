@@ -4,18 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
-import torch
-from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
-
-from rag_filters.cleaning import clean
-from rag_filters.filtering.settings import SummarySettings
-from rag_filters.filtering.summary_inputs import InputLayout
-from rag_filters.models.summarizer import Summarizer
+from rag_filters.filtering.query_free.inputs import InputLayout
+from rag_filters.filtering.query_free.settings import QueryFreeSettings
+from rag_filters.models.seq2seq import Seq2Seq
 from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.text.cleaning import clean
 from rag_filters_training.noise.samples import Sample
-
-IGNORED = -100
 
 
 @dataclass(frozen=True)
@@ -31,7 +25,7 @@ class EncodedSample:
 class SampleEncoder:
     """Lays samples out as the filter will."""
 
-    def __init__(self, summarizer: Summarizer, vocabulary: Vocabulary, settings: SummarySettings) -> None:
+    def __init__(self, summarizer: Seq2Seq, vocabulary: Vocabulary, settings: QueryFreeSettings) -> None:
         """Use the settings' prompt, separator and limits."""
         self.vocabulary = vocabulary
         self.layout = InputLayout(vocabulary, settings, summarizer.task_prefix, summarizer.positions)
@@ -55,8 +49,3 @@ def fair_share(lengths: Sequence[int], room: int) -> int:
     """
     used = accumulate([0, *sorted(lengths)[:-1]])
     return max((room - shorter) // (len(lengths) - number) for number, shorter in enumerate(used))
-
-
-def padded(rows: Sequence[Sequence[int]], filler: int) -> Tensor:
-    """Rows of different lengths as one tensor, shape (rows, longest)."""
-    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=filler)

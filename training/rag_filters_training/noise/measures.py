@@ -1,8 +1,5 @@
 """The paper's measures. Distractors are the positive class; all are shares of 1."""
 
-from collections.abc import Sequence
-from statistics import fmean
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -25,12 +22,3 @@ def detection_figures(scores: ArrayLike, relevant: ArrayLike) -> dict[str, float
         "aupr": aupr(suspicion, distractor),
         "irrelevant_kept_at_95": irrelevant_kept(scores, relevant),
     }
-
-
-def rouge(written: Sequence[str], references: Sequence[str]) -> dict[str, float]:
-    """Mean ROUGE-1, -2 and -L as stemmed F1."""
-    from rouge_score.rouge_scorer import RougeScorer
-
-    scorer = RougeScorer(["rouge1", "rouge2", "rougeL"], use_stemmer=True)
-    rows = list(map(scorer.score, references, written))
-    return {name: fmean(row[name].fmeasure for row in rows) for name in rows[0]}

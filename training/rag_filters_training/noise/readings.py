@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.models.summarizer import load_summarizer
+from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters_training.identity import weights_identity
+from rag_filters_training.common.identity import weights_identity
+from rag_filters_training.common.progress import Track
 from rag_filters_training.noise.encoding import EncodedSample, SampleEncoder
 from rag_filters_training.noise.samples import Sample
-from rag_filters_training.progress import Track
 
 
 @dataclass(frozen=True)
@@ -32,9 +32,9 @@ class Reader:
 
     def __init__(self, stored: StoredFilter, device: torch.device, cache: Path) -> None:
         """Load the model. One cache folder may serve many models."""
-        self.summarizer = load_summarizer(stored.base_folder, device, torch.float32, stored.adapters.get("summary"))
-        self.encode = SampleEncoder(self.summarizer, Vocabulary.load(stored.base_folder), stored.summary)
-        self._longest = stored.summary.summary_tokens
+        self.summarizer = load_seq2seq(stored.base_folder, device, torch.float32, stored.adapters.get("summary"))
+        self.encode = SampleEncoder(self.summarizer, Vocabulary.load(stored.base_folder), stored.query_free)
+        self._longest = stored.query_free.summary_tokens
         self._cache = cache / weights_identity(stored, "summary")
         self._cache.mkdir(parents=True, exist_ok=True)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from rag_filters.checks import check_choice, check_number
-from rag_filters_training.recipe_files import read_recipe
-from rag_filters_training.schedule import Schedule
+from rag_filters_training.common.recipe_files import read_recipe
+from rag_filters_training.common.schedule import Schedule
 
 CORPORA = ("cnndm", "samsum", "delve", "s2orc")
 

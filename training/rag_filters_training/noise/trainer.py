@@ -11,17 +11,18 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import Trainer, set_seed
 
-from rag_filters.filtering.code import code_scores
-from rag_filters.filtering.settings import SummarySettings
+from rag_filters.filtering.query_free.formula import code_scores
+from rag_filters.filtering.query_free.inputs import membership
+from rag_filters.filtering.query_free.settings import QueryFreeSettings
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.filtering.summary_inputs import membership
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.summarizer import load_summarizer
+from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters_training.noise.encoding import IGNORED, EncodedSample, SampleEncoder, padded
+from rag_filters_training.common.batches import IGNORED, padded
+from rag_filters_training.common.runs import Run, train_and_keep_best, trainable
+from rag_filters_training.noise.encoding import EncodedSample, SampleEncoder
 from rag_filters_training.noise.recipe import NoiseRecipe
 from rag_filters_training.noise.samples import Sample
-from rag_filters_training.runs import Run, train_and_keep_best, trainable
 
 
 def train_summarizer(
@@ -40,8 +41,8 @@ def train_summarizer(
     if recipe.lora_rank and "summary" in base.adapters:
         raise ValueError("This model already has a query-free adapter. Start LoRA from its base model instead.")
     set_seed(recipe.seed)
-    summarizer = load_summarizer(base.base_folder, torch.device("cpu"), torch.float32, base.adapters.get("summary"))
-    settings = SummarySettings(
+    summarizer = load_seq2seq(base.base_folder, torch.device("cpu"), torch.float32, base.adapters.get("summary"))
+    settings = QueryFreeSettings(
         separated=True, anchored=recipe.anchored, input_tokens=recipe.input_tokens, summary_tokens=recipe.summary_tokens
     )
     vocabulary = Vocabulary.load(base.base_folder)
@@ -111,17 +112,19 @@ def attention_loss(attention: Tensor, owners: Tensor, relevant: Tensor) -> Tenso
     """
     owned = membership(owners.tolist()).to(attention.device)
     relevant = relevant[: len(owned)]
-    r = code_scores(attention.float() + 1e-9, attention.new_ones(len(attention)), owned, SummarySettings.alpha, 0).log()
+    r = code_scores(
+        attention.float() + 1e-9, attention.new_ones(len(attention)), owned, QueryFreeSettings.alpha, 0
+    ).log()
     return functional.softplus(2 * (r[relevant == 0] - r[relevant == 1, None])).mean()
 
 
-def _finished(base: StoredFilter, checkpoint: Path, settings: SummarySettings, recipe: NoiseRecipe) -> StoredFilter:
+def _finished(base: StoredFilter, checkpoint: Path, settings: QueryFreeSettings, recipe: NoiseRecipe) -> StoredFilter:
     """The filter that a checkpoint makes. An adapter leaves a base's query-focused scorer working."""
     if recipe.lora_rank:
         adapter = Adapter.from_factors(Adapter.read(checkpoint).factors(), base.base_model)
         calibrations = {name: one for name, one in base.calibrations.items() if name != "summary"}
         adapters = {**base.adapters, "summary": adapter}
-        return replace(base, method="summary", summary=settings, adapters=adapters, calibrations=calibrations)
+        return replace(base, method="summary", query_free=settings, adapters=adapters, calibrations=calibrations)
     for path in base.base_folder.glob("*token*.json"):
         shutil.copyfile(path, checkpoint / path.name)
-    return StoredFilter(checkpoint, summary=settings)
+    return StoredFilter(checkpoint, query_free=settings)

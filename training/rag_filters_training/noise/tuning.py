@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from rag_filters.filtering.calibration import Calibration, check_enough
-from rag_filters.filtering.code import Frequencies, code_scores, ngram_keys
-from rag_filters.filtering.settings import SummarySettings
-from rag_filters.filtering.summary_inputs import membership
+from rag_filters.filtering.query_free.formula import Frequencies, code_scores, ngram_keys
+from rag_filters.filtering.query_free.inputs import membership
+from rag_filters.filtering.query_free.settings import QueryFreeSettings
+from rag_filters.filtering.scores import query_free_scores
 from rag_filters_training.noise.measures import detection_figures
 from rag_filters_training.noise.readings import Reading
 from rag_filters_training.noise.recipe import NoiseRecipe
@@ -34,13 +35,13 @@ class Tuning:
         layers: The figures of each decoder layer at the chosen point.
     """
 
-    settings: SummarySettings
+    settings: QueryFreeSettings
     calibration: Calibration
     grid: dict[tuple[float, float], dict[str, float]]
     layers: list[dict[str, float]]
 
 
-def tune(readings: Sequence[Reading], settings: SummarySettings, recipe: NoiseRecipe) -> Tuning:
+def tune(readings: Sequence[Reading], settings: QueryFreeSettings, recipe: NoiseRecipe) -> Tuning:
     """Find the point of the lowest FPR at 95% TPR, with AUROC breaking ties, and set delta there.
 
     A filter whose default is a recall target works at the other end of the curve, so it is tuned at that end.
@@ -66,7 +67,7 @@ def tune(readings: Sequence[Reading], settings: SummarySettings, recipe: NoiseRe
     scores = [
         [
             round(score, 6)
-            for score, wanted in zip(settings.scores(r.tolist(), True), one.sample.relevant, strict=True)
+            for score, wanted in zip(query_free_scores(r.tolist(), settings), one.sample.relevant, strict=True)
             if wanted
         ]
         for r, one in zip(lists, readings, strict=True)
@@ -78,7 +79,7 @@ def tune(readings: Sequence[Reading], settings: SummarySettings, recipe: NoiseRe
     return Tuning(settings, Calibration(scores, recipe.recall or None), grid, layers)
 
 
-def raw_scores(readings: Sequence[Reading], settings: SummarySettings) -> list[Tensor]:
+def raw_scores(readings: Sequence[Reading], settings: QueryFreeSettings) -> list[Tensor]:
     """Each sample's r, as the filter computes it."""
     frequencies = Frequencies(settings.counts, settings.ngram)
     return [

@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rag_filters.summarizing.blend import Array, Blend, Network
-from rag_filters.summarizing.cues import Cues
-from rag_filters.summarizing.ranker import Ranker
-from rag_filters_training.progress import Track
+from rag_filters.summarizing.hqfs.blend import Array, Blend, Network
+from rag_filters.summarizing.hqfs.cues import Cues
+from rag_filters.summarizing.hqfs.ranker import Ranker
+from rag_filters_training.common.progress import Track
+from rag_filters_training.common.tasks import Task
 from rag_filters_training.qfs.recipe import RankerRecipe
 from rag_filters_training.qfs.targets import worth
-from rag_filters_training.qfs.tasks import Task
 
 _HIDDEN = 16
 _STEPS = 150

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from rag_filters.segments import split
-from rag_filters.summarizing.facts import fact_prompt
-from rag_filters.summarizing.generator import UNANSWERABLE, Generator
-from rag_filters.summarizing.inputs import generator_input
-from rag_filters.summarizing.queries import LONE_MASK
-from rag_filters.summarizing.ranker import Ranker
-from rag_filters.summarizing.sources import Sentence
-from rag_filters.summarizing.words import stems
+from rag_filters.summarizing.answers.facts import fact_prompt
+from rag_filters.summarizing.hqfs.generator import UNANSWERABLE, Generator
+from rag_filters.summarizing.hqfs.inputs import generator_input
+from rag_filters.summarizing.hqfs.queries import LONE_MASK
+from rag_filters.summarizing.hqfs.ranker import Ranker
+from rag_filters.summarizing.hqfs.sources import Sentence
+from rag_filters.text.segments import split
+from rag_filters.text.words import stems
+from rag_filters_training.common.tasks import Task
 from rag_filters_training.qfs.masking import guided
 from rag_filters_training.qfs.recipe import QFSRecipe
-from rag_filters_training.qfs.tasks import Task
 
 
 @dataclass(frozen=True)

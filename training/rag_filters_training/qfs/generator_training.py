@@ -17,23 +17,23 @@ from rag_filters.models.checkpoints import decoder_start, load_writer
 from rag_filters.models.devices import fastest_float
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.summarizing.facts import fact_prompt
-from rag_filters.summarizing.generator import Generator
-from rag_filters.summarizing.inputs import length_token
-from rag_filters.summarizing.ranker import Ranker
+from rag_filters.summarizing.answers.facts import fact_prompt
+from rag_filters.summarizing.hqfs.generator import Generator
+from rag_filters.summarizing.hqfs.inputs import length_token
+from rag_filters.summarizing.hqfs.ranker import Ranker
+from rag_filters.summarizing.hqfs.settings import LENGTH_BINS, GeneratorSettings
 from rag_filters.summarizing.runtime import Runtime
-from rag_filters.summarizing.settings import LENGTH_BINS, GeneratorSettings
 from rag_filters.summarizing.stored import Part, StoredSummarizer
-from rag_filters_training.noise.encoding import IGNORED, padded
-from rag_filters_training.noise.measures import rouge
-from rag_filters_training.progress import Track
+from rag_filters_training.common.batches import IGNORED, padded
+from rag_filters_training.common.progress import Track
+from rag_filters_training.common.rouge import rouge
+from rag_filters_training.common.runs import JudgedTrainer, Run, train_and_keep_best, trainable
+from rag_filters_training.common.tasks import Task
 from rag_filters_training.qfs.blending import fit_gate
 from rag_filters_training.qfs.generator_samples import Sample, samples
 from rag_filters_training.qfs.parts import trained_part
 from rag_filters_training.qfs.recipe import GeneratorRecipe, QFSRecipe
 from rag_filters_training.qfs.splits import Split
-from rag_filters_training.qfs.tasks import Task
-from rag_filters_training.runs import JudgedTrainer, Run, train_and_keep_best, trainable
 
 _TASK = "SEQ_2_SEQ_LM"
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
-from rag_filters.summarizing.queries import LONE_MASK, Guidance
+from rag_filters.summarizing.hqfs.queries import LONE_MASK, Guidance
+from rag_filters_training.common.tasks import Task
 from rag_filters_training.qfs.recipe import QFSRecipe
-from rag_filters_training.qfs.tasks import Task
 
 
 def mask_summary(summary: str, pipeline: str) -> Guidance:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rag_filters.models.adapters import Adapter
 from rag_filters.summarizing.stored import Part
-from rag_filters_training.schedule import Schedule
+from rag_filters_training.common.schedule import Schedule
 
 
 def trained_part(base: Part, tokenizer: Path, checkpoint: Path, schedule: Schedule, task: str | None) -> Part:

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from rag_filters.cleaning import clean
 from rag_filters.models.hub import Hub
-from rag_filters_training.qfs.tasks import Task
+from rag_filters.text.cleaning import clean
+from rag_filters_training.common.tasks import Task
 
 # From a prompt to the model's reply.
 Ask = Callable[[str], str]

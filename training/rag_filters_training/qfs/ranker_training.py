@@ -18,17 +18,17 @@ from transformers import AutoModelForSequenceClassification, set_seed
 from rag_filters.models.checkpoints import quiet_transformers
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.summarizing.inputs import Pair, ranker_input
-from rag_filters.summarizing.ranker import as_batch, model_logits
+from rag_filters.summarizing.hqfs.inputs import Pair, ranker_input
+from rag_filters.summarizing.hqfs.ranker import as_batch, model_logits
 from rag_filters.summarizing.stored import Part
-from rag_filters_training.progress import Track
+from rag_filters_training.common.progress import Track
+from rag_filters_training.common.runs import JudgedTrainer, Run, train_and_keep_best, trainable
+from rag_filters_training.common.tasks import Task
 from rag_filters_training.qfs.masking import guided
 from rag_filters_training.qfs.parts import trained_part
 from rag_filters_training.qfs.recipe import QFSRecipe, RankerRecipe
 from rag_filters_training.qfs.splits import Split
 from rag_filters_training.qfs.targets import down_sampled, rouge_targets, worth
-from rag_filters_training.qfs.tasks import Task
-from rag_filters_training.runs import JudgedTrainer, Run, train_and_keep_best, trainable
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from pathlib import Path
 import torch
 
 from rag_filters.models.hub import Hub
-from rag_filters.summarizing.inputs import Pair
-from rag_filters.summarizing.ranker import Ranker
+from rag_filters.summarizing.hqfs.inputs import Pair
+from rag_filters.summarizing.hqfs.ranker import Ranker
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.stored import StoredSummarizer
 

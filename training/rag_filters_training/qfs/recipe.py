@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from rag_filters.checks import check_choice, check_count, check_number
-from rag_filters.summarizing.settings import GeneratorSettings, RankerSettings
-from rag_filters_training.recipe_files import read_recipe
-from rag_filters_training.schedule import Schedule
+from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
+from rag_filters_training.common.recipe_files import read_recipe
+from rag_filters_training.common.schedule import Schedule
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from pathlib import Path
 from random import Random
 
 from rag_filters.passages import Passage
+from rag_filters_training.common.tasks import Task, read_tasks
 from rag_filters_training.qfs.recipe import QFSRecipe, Source
-from rag_filters_training.qfs.tasks import Task, read_tasks
 
 
 @dataclass

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from rag_filters.summarizing.blend import Array
-from rag_filters_training.qfs.tasks import Task
+from rag_filters.summarizing.hqfs.blend import Array
+from rag_filters_training.common.tasks import Task
 
 LOW_TARGET = 0.05
 _UNIGRAM_WEIGHT = 0.15

@@ -8,12 +8,12 @@ from random import Random
 
 import torch
 
+from rag_filters.data.examples import Example
 from rag_filters.evaluation.report import Figures
-from rag_filters.examples import Example
 from rag_filters.filtering.calibration import check_enough
-from rag_filters.filtering.step import CrossAttentionStep
+from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters_training.progress import Track
+from rag_filters_training.common.progress import Track
 from rag_filters_training.relevance.encoding import ListEncoder
 from rag_filters_training.relevance.fitting import fit
 from rag_filters_training.relevance.held_out import calibrations, cross_fit, held_out_figures, score

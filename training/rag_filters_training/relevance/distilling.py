@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rag_filters.filtering.step import CrossAttentionStep, unit_scale
+from rag_filters.filtering.focused.step import CrossAttentionStep, unit_scale
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.encoders import BartEncoder, Encoder
-from rag_filters.models.packing import Packing
-from rag_filters_training.progress import Track
+from rag_filters.models.encoder.layers import BartEncoder, Encoder
+from rag_filters.models.encoder.packing import Packing
+from rag_filters_training.common.progress import Track
 from rag_filters_training.relevance.encoding import ListEncoder
 from rag_filters_training.relevance.fitting import best_windows, list_loss, rise_and_fall
 from rag_filters_training.relevance.held_out import score

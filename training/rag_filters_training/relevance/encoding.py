@@ -9,18 +9,18 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from rag_filters.cleaning import clean
-from rag_filters.examples import Example
-from rag_filters.filtering.scoring import PreparedList
-from rag_filters.filtering.settings import QuerySettings
-from rag_filters.filtering.step import CrossAttentionStep, StepInput
+from rag_filters.data.examples import Example
+from rag_filters.filtering.focused.settings import FocusedSettings
+from rag_filters.filtering.focused.step import CrossAttentionStep, StepInput
+from rag_filters.filtering.focused.windows import Window, WindowCutter
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.filtering.windows import Window, WindowCutter
-from rag_filters.models.encoders import load_encoder
-from rag_filters.models.packing import Packing
+from rag_filters.models.encoder.layers import load_encoder
+from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters_training.identity import weights_identity
-from rag_filters_training.progress import Track
+from rag_filters.text.cleaning import clean
+from rag_filters.text.readability import Legible
+from rag_filters_training.common.identity import weights_identity
+from rag_filters_training.common.progress import Track
 from rag_filters_training.relevance.lists import TrainingList
 from rag_filters_training.relevance.states import StateCache
 
@@ -51,7 +51,7 @@ class ListEncoder:
         """Load the encoder. `depths` choose its layers, unless the model has a step and so has settings."""
         self.encoder = load_encoder(stored.base_folder, device, getattr(torch, dtype), stored.adapters.get("query"))
         layers = sorted({max(1, round(share * self.encoder.depth)) for share in depths})
-        self.settings = stored.query or QuerySettings(layers)
+        self.settings = stored.query or FocusedSettings(layers)
         self.vocabulary = Vocabulary.load(stored.base_folder)
         self.folder = cache / weights_identity(stored, "query")
         self._cutter = WindowCutter(self.vocabulary, self.settings.windowing)
@@ -62,7 +62,7 @@ class ListEncoder:
         kept, lost = [], []
         for one in lists:
             example = one.example
-            wanted = PreparedList(example.query, example.passages, self).scorable
+            wanted = Legible.of(example.query, example.passages, self.vocabulary.knows).has_words
             lost += [example.query] * wanted.count(False)
             if any(wanted):
                 passages, relevant = (

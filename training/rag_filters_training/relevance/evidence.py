@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rag_filters.examples import Example
-from rag_filters.filtering.attention import Attention, Span
-from rag_filters.filtering.step import CrossAttentionStep, StepInput
+from rag_filters.data.examples import Example
+from rag_filters.filtering.attention import Span, token_ends, token_words
+from rag_filters.filtering.focused.step import CrossAttentionStep, StepInput
 from rag_filters.passages import Passage
-from rag_filters.segments import split
-from rag_filters_training.progress import Track
-from rag_filters_training.qfs.tasks import Task
+from rag_filters.text.cleaning import clean
+from rag_filters.text.segments import split
+from rag_filters_training.common.progress import Track
+from rag_filters_training.common.tasks import Task
 from rag_filters_training.relevance.encoding import ListEncoder
 from rag_filters_training.relevance.lists import TrainingList
 from rag_filters_training.relevance.recipe import Source
@@ -91,12 +92,13 @@ def _sample(document: Marked, step: CrossAttentionStep, encoder: ListEncoder) ->
     (window, *more), _ = encoder.cut(example)
     text = document.passage.text
     letters = encoder.vocabulary.letters(window.ids[window.text])
-    places = Attention.of(letters, np.ones(len(letters), np.float32), text)
+    ends = token_ends(letters, clean(text))
+    starts, owners = token_words(text, ends)
+    places = torch.tensor(np.where(ends > 0, np.array(starts)[owners], -1))
     sentences = [(one.start, one.end) for one in split(text)]
 
     def inside(span: Span) -> Tensor:
-        found = torch.tensor(places.owners(text, [(0, span[0]), span, (span[1], len(text))]) == 1)
-        return functional.pad(found, (len(letters) - len(found), 0))
+        return (span[0] <= places) & (places < span[1])
 
     targets = []
     for phrase in document.phrases:

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from rag_filters.filtering.step import CrossAttentionStep, StepInput
-from rag_filters.models.packing import Packing
+from rag_filters.filtering.focused.step import CrossAttentionStep, StepInput
+from rag_filters.models.encoder.packing import Packing
 from rag_filters_training.relevance.encoding import EncodedList
 from rag_filters_training.relevance.lists import TrainingList
 from rag_filters_training.relevance.recipe import Recipe

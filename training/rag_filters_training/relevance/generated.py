@@ -6,7 +6,7 @@ import string
 from collections.abc import Callable, Sequence
 from random import Random
 
-from rag_filters.examples import Example
+from rag_filters.data.examples import Example
 from rag_filters.passages import Passage
 from rag_filters_training.relevance.rewording import keywords, misspell, ramble
 from rag_filters_training.relevance.tables import reports

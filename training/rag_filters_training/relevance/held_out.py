@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import torch
 
+from rag_filters.data.examples import Example
 from rag_filters.evaluation.report import Figures, ScoredSet, figures
-from rag_filters.examples import Example
 from rag_filters.filtering.calibration import Calibration
-from rag_filters.filtering.settings import QuerySettings
-from rag_filters.filtering.step import CrossAttentionStep
+from rag_filters.filtering.focused.settings import FocusedSettings
+from rag_filters.filtering.focused.step import CrossAttentionStep
+from rag_filters.filtering.scores import focused_scores
 from rag_filters.filtering.stored import calibration_name
-from rag_filters_training.progress import Track
+from rag_filters_training.common.progress import Track
 from rag_filters_training.relevance.encoding import EncodedList
 from rag_filters_training.relevance.fitting import raw_scores
 
@@ -25,7 +26,7 @@ class HeldOut:
 
 
 @torch.no_grad()
-def score(step: CrossAttentionStep, lists: Sequence[EncodedList], settings: QuerySettings) -> list[HeldOut]:
+def score(step: CrossAttentionStep, lists: Sequence[EncodedList], settings: FocusedSettings) -> list[HeldOut]:
     """Score lists that a step has not seen."""
     return [HeldOut(one.drawn.example, raw_scores(step, [one], settings.window_penalty).tolist()) for one in lists]
 
@@ -34,7 +35,7 @@ def cross_fit(
     lists: Sequence[EncodedList],
     folds: Sequence[Hashable],
     train: Callable[[Sequence[EncodedList]], CrossAttentionStep],
-    settings: QuerySettings,
+    settings: FocusedSettings,
     track: Track,
 ) -> dict[str, list[HeldOut]]:
     """Score each fold by a step that is trained on all the others. A list whose fold is None is never held out."""
@@ -45,19 +46,21 @@ def cross_fit(
     return found
 
 
-def calibrations(rows: Sequence[HeldOut], settings: QuerySettings, recall: float) -> dict[str, Calibration]:
+def calibrations(rows: Sequence[HeldOut], settings: FocusedSettings, recall: float) -> dict[str, Calibration]:
     """The list-relative and the absolute calibration, by their stored names."""
 
     def calibration(relative: bool) -> Calibration:
-        scored = (([round(s, 6) for s in settings.scores(row.raw, relative)], row.example.relevant) for row in rows)
+        scored = (
+            ([round(s, 6) for s in focused_scores(row.raw, settings, relative)], row.example.relevant) for row in rows
+        )
         return Calibration.from_lists(scored, recall)
 
     return {calibration_name("query", relative): calibration(relative) for relative in (True, False)}
 
 
-def held_out_figures(rows: Sequence[HeldOut], settings: QuerySettings, found: dict[str, Calibration]) -> Figures:
+def held_out_figures(rows: Sequence[HeldOut], settings: FocusedSettings, found: dict[str, Calibration]) -> Figures:
     """The list-relative figures of some rows, at the threshold of `found`."""
     threshold = found[calibration_name("query", relative=True)].threshold()
-    scores = [settings.scores(row.raw, relative=True) for row in rows]
+    scores = [focused_scores(row.raw, settings, relative=True) for row in rows]
     kept = [[value >= threshold for value in row] for row in scores]
     return figures([row.example for row in rows], ScoredSet(scores, [row.raw for row in rows], kept))

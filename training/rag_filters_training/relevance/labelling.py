@@ -8,13 +8,13 @@ from random import Random
 import torch
 from torch import Tensor
 
-from rag_filters.cleaning import clean
-from rag_filters.examples import Example
-from rag_filters.models.summarizer import Summarizer
+from rag_filters.data.examples import Example
+from rag_filters.models.seq2seq import Seq2Seq
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import Passage
-from rag_filters.readability import is_readable
-from rag_filters_training.progress import Track
+from rag_filters.text.cleaning import clean
+from rag_filters.text.readability import is_readable
+from rag_filters_training.common.progress import Track
 from rag_filters_training.relevance.rewording import reword
 
 _PROMPT = "Write a question that this passage answers. Passage:"
@@ -49,7 +49,7 @@ def _cut(text: str, words: int) -> Iterator[str]:
 class QuestionWriter:
     """Has an instruction-tuned model ask about a passage."""
 
-    def __init__(self, writer: Summarizer, vocabulary: Vocabulary) -> None:
+    def __init__(self, writer: Seq2Seq, vocabulary: Vocabulary) -> None:
         """Take a loaded model and its tokenizer."""
         self.vocabulary = vocabulary
         self._model = writer.model

@@ -5,8 +5,8 @@ from itertools import islice
 from pathlib import Path
 from random import Random
 
+from rag_filters.data.examples import Example
 from rag_filters.evaluation.bm25 import BM25
-from rag_filters.examples import Example
 from rag_filters_training.relevance.generated import GENERATORS
 from rag_filters_training.relevance.recipe import Recipe, Source
 from rag_filters_training.relevance.rewording import reword

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rag_filters.checks import check_choice, check_count, check_number
-from rag_filters_training.recipe_files import read_recipe
+from rag_filters_training.common.recipe_files import read_recipe
 from rag_filters_training.relevance.generated import GENERATORS
 from rag_filters_training.relevance.sources import READERS
 

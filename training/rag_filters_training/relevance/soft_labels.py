@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from rag_filters.examples import Example
+from rag_filters.data.examples import Example
 from rag_filters_training.relevance.lists import TrainingList
 
 # The cross-encoder's logits span about -11 to 11. These put its "maybe" at one half, and soften its certainty.

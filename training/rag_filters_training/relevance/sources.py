@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from random import Random
 
+from rag_filters.data.examples import Example, read_examples
+from rag_filters.data.textfiles import json_lines, read_text
 from rag_filters.evaluation.bm25 import BM25
-from rag_filters.examples import Example, read_examples
 from rag_filters.passages import Passage
-from rag_filters.textfiles import json_lines, read_text
 from rag_filters_training.relevance.manuals import read_manual
 from rag_filters_training.relevance.rewording import how_to, keywords, search_request
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rag_filters.filtering.step import unit_scale
-from rag_filters.models.encoders import Encoder
-from rag_filters.models.packing import Packing
+from rag_filters.filtering.focused.step import unit_scale
+from rag_filters.models.encoder.layers import Encoder
+from rag_filters.models.encoder.packing import Packing
 
 
 class StateCache:

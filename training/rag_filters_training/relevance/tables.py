@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from random import Random
 
-from rag_filters.examples import Example
+from rag_filters.data.examples import Example
 from rag_filters.passages import Passage
 
 _SUBJECTS = (

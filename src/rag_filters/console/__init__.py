@@ -1,0 +1,1 @@
+"""The flags and the printing that both command lines share."""

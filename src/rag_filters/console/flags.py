@@ -1,0 +1,113 @@
+"""Flags that several commands share."""
+
+import argparse
+import sys
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from rag_filters.data.documents import read_documents
+from rag_filters.filtering.filter import CrossAttentionFilter
+from rag_filters.filtering.selection import Selection
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters.models.hub import Hub
+from rag_filters.passages import Passage
+
+_SCORER_OPTIONS = ("method", "alpha", "beta", "delta", "layer", "ngram", "cuda_graphs")
+
+
+def add_source_options(parser: argparse.ArgumentParser, default: str | None = "base", required: bool = False) -> None:
+    """Which model, and where it may come from."""
+    group = parser.add_argument_group("model")
+    usual = "" if required else f" (default: {default or 'that of the recipe'})"
+    group.add_argument("--model", default=default, required=required, help=f"a name, a folder or a hub id{usual}")
+    group.add_argument("--cache-dir", metavar="DIR", help="the Hugging Face cache to use")
+    group.add_argument("--local-files-only", action="store_true", help="never use the network")
+
+
+def add_hardware_options(parser: argparse.ArgumentParser) -> None:
+    """Where a model runs."""
+    group = parser.add_argument_group("hardware")
+    group.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
+    group.add_argument("--dtype", help="float32, bfloat16 or int8 (default: by the hardware)")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    """The arguments of `from_pretrained`."""
+    add_source_options(parser)
+    add_hardware_options(parser)
+    group = parser.add_argument_group("scorer")
+    group.add_argument("--method", choices=("query", "summary"), help="summary is query-free CODE")
+    group.add_argument("--alpha", type=float, help="query-free: the power of each attention weight")
+    group.add_argument("--beta", type=float, help="query-free: how much more a rare summary token counts")
+    group.add_argument("--delta", type=float, help="query-free: drop documents with r at or below this")
+    group.add_argument("--layer", type=int, help="query-free: the decoder layer to read (-1 is the last)")
+    group.add_argument("--ngram", type=int, choices=(1, 2), help="query-free: unigram or bigram p(y)")
+    group.add_argument("--cuda-graphs", action="store_true", help="on CUDA, replay the encoder as graphs")
+
+
+def add_example_files(parser: argparse.ArgumentParser) -> None:
+    """Files of labelled examples."""
+    formats = 'JSONL of {"query", "docs": [{"text", "title", "relevant"}]}, or CSV with query, text, title, relevant'
+    parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help=formats)
+
+
+def add_selection_options(parser: argparse.ArgumentParser) -> None:
+    """The options of `filter`."""
+    group = parser.add_argument_group("selection")
+    group.add_argument("--recall", type=float, help="the share of relevant documents to keep, such as 0.9")
+    group.add_argument("--threshold", type=float, help="keep scores at or above this, in place of --recall")
+    group.add_argument("--top-n", type=int, metavar="N", help="keep at most N")
+    group.add_argument("--min-keep", type=int, metavar="N", help="keep the best N, whatever they score")
+    group.add_argument("--relative", action=argparse.BooleanOptionalAction, help="judge against the list's best")
+    group.add_argument("--on-unscored", choices=("keep", "drop", "raise"), help="for text the model cannot read")
+
+
+def add_prune_option(parser: argparse.ArgumentParser) -> None:
+    """The option of `filter` that changes the kept text."""
+    parser.add_argument("--prune", action="store_true", help="cut kept documents down to their relevant sentences")
+
+
+def placement(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The arguments that both kinds of `from_pretrained` take."""
+    return {name: getattr(arguments, name) for name in ("device", "dtype", "cache_dir", "local_files_only")}
+
+
+def hub(arguments: argparse.Namespace) -> Hub:
+    """Where to fetch models, with a progress bar for a person who is watching."""
+    return Hub(arguments.cache_dir, arguments.local_files_only, progress=sys.stderr.isatty())
+
+
+def load_filter(arguments: argparse.Namespace) -> CrossAttentionFilter:
+    """Load the filter that the flags describe."""
+    if sys.stderr.isatty():
+        StoredFilter.open(arguments.model, hub(arguments))  # The library itself downloads in silence.
+    return CrossAttentionFilter.from_pretrained(
+        arguments.model, **{name: getattr(arguments, name) for name in _SCORER_OPTIONS}, **placement(arguments)
+    )
+
+
+def selection_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The selection flags that were given, checked before any model is loaded."""
+    given = {option.name: getattr(arguments, option.name, None) for option in fields(Selection)}
+    options = {name: value for name, value in given.items() if value is not None}
+    Selection(**options)
+    return options
+
+
+def add_document_paths(parser: argparse.ArgumentParser) -> None:
+    """The paths that `given_documents` reads."""
+    parser.add_argument(
+        "paths",
+        metavar="PATH",
+        nargs="*",
+        help='a text or Markdown file (one document), a JSONL file (one {"text", "title", "id"} a line), '
+        "a folder of those, or - for standard input (the default)",
+    )
+
+
+def given_documents(arguments: argparse.Namespace) -> list[tuple[str, Passage]]:
+    """The documents at those paths or, with none, on standard input."""
+    if not arguments.paths and sys.stdin.isatty():
+        raise ValueError("Name a file or a folder, or pipe documents in.")
+    return read_documents(arguments.paths or ["-"])

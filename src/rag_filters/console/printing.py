@@ -1,0 +1,92 @@
+"""What commands put out: tables, JSON, progress bars and pages."""
+
+import json
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from rag_filters.display.pages import page
+
+_HEADINGS = {
+    "fpr": "FPR at 95% TPR",
+    "auroc": "AUROC",
+    "raw_auroc": "AUROC, raw",
+    "aupr": "AUPR",
+    "irrelevant_kept_at_95": "irrelevant kept at 95% recall",
+    "recall": "recall",
+    "irrelevant_dropped": "irrelevant dropped",
+    "dropped": "all dropped",
+    "empty_lists": "empty lists",
+}
+
+
+def printable(text: str) -> str:
+    """One line, with no escape codes or other characters that a terminal would act on."""
+    line = "".join(character if character.isprintable() else "?" for character in " ".join(text.split()))
+    encoding = sys.stdout.encoding or "utf-8"
+    return line.encode(encoding, "replace").decode(encoding)
+
+
+def print_table(columns: Sequence[Column], rows: Iterable[Sequence[str]]) -> None:
+    """Print cells as plain text, whatever markup they hold. In a pipe, no row is wrapped."""
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+def print_figures(
+    labels: Sequence[str],
+    rows: Sequence[tuple[Sequence[str], Mapping[str, float | None]]],
+    intervals: Sequence[Mapping[str, tuple[float, float]]] = (),
+) -> None:
+    """Print evaluation figures in percent, each row behind its labels, and with its intervals if there are any."""
+    columns = [Column(label, no_wrap=True) for label in labels]
+    keys = [key for key in _HEADINGS if any(key in found for _, found in rows)]
+    columns += [Column(_HEADINGS[key], justify="right", overflow="fold") for key in keys]
+    cells = (
+        [*names, *(_percent(found.get(key), ends.get(key)) for key in keys)]
+        for (names, found), ends in zip(rows, intervals or [{}] * len(rows), strict=True)
+    )
+    print_table(columns, cells)
+
+
+def _percent(share: float | None, ends: tuple[float, float] | None) -> str:
+    interval = f" ({100 * ends[0]:.1f}-{100 * ends[1]:.1f})" if ends else ""
+    return "-" if share is None else f"{100 * share:.1f}{interval}"
+
+
+def print_line(text: str) -> None:
+    """Print one line of plain text."""
+    sys.stdout.write(printable(text) + "\n")
+    sys.stdout.flush()
+
+
+def print_json(value: object) -> None:
+    """Print a value for programs to read."""
+    sys.stdout.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
+    """Refuse, before any work, a file that cannot be written or that is one of the inputs."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name a file to write.")
+    if path.resolve() in [Path(one).resolve() for one in inputs]:
+        raise ValueError(f"Writing {path} would overwrite an input. Choose another file.")
+
+
+def write_page(path: Path, title: str, content: str) -> None:
+    """Write a view as a whole HTML page."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(page(title, content).encode())
+
+
+def progress_bar() -> Progress:
+    """A progress display on standard error, so that standard output stays the result alone."""
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    return Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=2)

@@ -1,0 +1,1 @@
+"""Files of documents and of labelled examples."""

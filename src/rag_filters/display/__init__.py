@@ -1,0 +1,1 @@
+"""HTML views, made from plain rows."""

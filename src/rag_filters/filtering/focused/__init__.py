@@ -1,0 +1,1 @@
+"""Query-focused CODE, the default scorer."""

@@ -1,0 +1,132 @@
+"""Query-focused CODE: encode each (query, window) on its own, and score it with the trained step."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from rag_filters.filtering.attention import token_ends
+from rag_filters.filtering.focused.settings import FocusedSettings
+from rag_filters.filtering.focused.step import CrossAttentionStep, unit_scale
+from rag_filters.filtering.focused.windows import Window, WindowCutter
+from rag_filters.filtering.scorer import Document, Reading, Request
+from rag_filters.filtering.scores import best_window, focused_scores
+from rag_filters.models.encoder.graphs import GraphedEncoder
+from rag_filters.models.encoder.layers import Encoder
+from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.process import forward_pass
+from rag_filters.models.vocabulary import Vocabulary
+
+# A CPU is fastest while a batch's activations fit its cache; an accelerator wants as much work as it can hold.
+_BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 32768}
+
+
+class _Seen(NamedTuple):
+    """A window's logit, and the letters and log attention of its body's tokens."""
+
+    logit: float
+    letters: NDArray[np.int32]
+    tokens: NDArray[np.float32]
+
+
+class FocusedScorer:
+    """Gives each document the logit of its best window."""
+
+    def __init__(
+        self,
+        encoder: Encoder | GraphedEncoder,
+        step: CrossAttentionStep,
+        vocabulary: Vocabulary,
+        settings: FocusedSettings,
+    ) -> None:
+        """Join an encoder with the step that was trained on its states."""
+        self.vocabulary = vocabulary
+        self.settings = settings
+        self.batch_tokens = _BATCH_TOKENS[encoder.device.type]
+        self._encoder = encoder
+        self._step = step
+        self._cutter = WindowCutter(vocabulary, settings.windowing)
+
+    def notes(self, request: Request) -> list[str]:
+        """Say so if the query is too long to be read whole."""
+        whole = self.vocabulary.encode(request.query) if request.documents else []
+        if (used := len(self._cutter.fit_query(whole))) == len(whole):
+            return []
+        return [f"The query has {len(whole):,} tokens: only its first {used // 2} and its last {used // 2} were used."]
+
+    def read(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
+        """Score every list. Only one batch of windows exists at a time, and the host waits for the device once."""
+        seen: list[tuple[tuple[int, int], NDArray[np.int32], int]] = []
+        outputs: list[Tensor] = []
+        batch: list[Window] = []
+        for owner, window in self._windows(requests):
+            if batch and _cost([*batch, window]) > self.batch_tokens:
+                check()
+                outputs += self._run(batch)
+                batch = []
+            seen.append((owner, self.vocabulary.letters(window.ids[window.text]), window.heading))
+            batch.append(window)
+        check()
+        values = torch.cat(outputs + self._run(batch)).cpu().numpy() if batch else np.zeros(0, np.float32)
+        found: list[list[list[_Seen]]] = [[[] for _ in request.documents] for request in requests]
+        for (request, document), letters, heading in seen:
+            logit, tokens, values = values[0], values[1 : 1 + len(letters)], values[1 + len(letters) :]
+            found[request][document].append(_Seen(float(logit), letters[heading:], tokens[heading:]))
+        return [list(map(self._reading, own.documents, some)) for own, some in zip(requests, found, strict=True)]
+
+    def scores(self, raw: Sequence[float], relative: bool) -> list[float]:
+        """Map one list's raw scores to [0, 1]."""
+        return focused_scores(raw, self.settings, relative)
+
+    def _reading(self, document: Document, windows: Sequence[_Seen]) -> Reading:
+        """A window's tokens count by its chance of being relevant. Where two overlap, each gives its nearer half."""
+        overlap = self.settings.windowing.overlap_tokens
+        letters, logs = [], []
+        for number, one in enumerate(windows):
+            end = len(one.letters) - (overlap - overlap // 2) * (number + 1 < len(windows))
+            own = slice(overlap // 2 * (number > 0), end)
+            letters.append(one.letters[own])
+            logs.append(one.tokens[own] + min(one.logit, 0) - math.log1p(math.exp(-abs(one.logit))))
+        whole = np.concatenate(logs)
+        raw = best_window([one.logit for one in windows], self.settings.window_penalty)
+        return Reading(raw, token_ends(np.concatenate(letters), document.text), np.exp(whole - whole.max()))
+
+    def _windows(self, requests: Sequence[Request]) -> Iterator[tuple[tuple[int, int], Window]]:
+        for number, (query, documents) in enumerate(requests):
+            ids = self._cutter.fit_query(self.vocabulary.encode(query)) if documents else []
+            # Batches do not depend on the input's order, so neither does their rounding.
+            for index, document in sorted(enumerate(documents), key=lambda item: (len(item[1].text), item[1])):
+                for window in self._cutter.cut(ids, *document):
+                    yield (number, index), window
+
+    def _run(self, batch: list[Window]) -> list[Tensor]:
+        """Score a batch. If memory runs out, halve it, and keep later batches that small."""
+        try:
+            return [self._forward(batch)]
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+        # Outside the handler, the traceback no longer holds the failed batch's tensors.
+        self.batch_tokens = min(self.batch_tokens, _cost(batch) // 2)
+        middle = len(batch) // 2
+        return self._run(batch[:middle]) + self._run(batch[middle:])
+
+    def _forward(self, batch: list[Window]) -> Tensor:
+        """Each window's logit and then its tokens' log attention, end to end."""
+        device = self._encoder.device
+        with forward_pass(device.type):
+            ids = torch.tensor([token for window in batch for token in window.ids], device=device)
+            packing = Packing([len(window.ids) for window in batch], device)
+            states = [unit_scale(layer) for layer in self._encoder(ids, packing, self.settings.layers)]
+            given = self._step.read(batch, states, self.vocabulary)
+            rows = torch.cat([self._step(given)[:, None], self._step.attention(given)], dim=1)
+            return Packing([1 + length for length in given.text_packing.lengths], device).unpad(rows)
+
+
+def _cost(batch: Sequence[Window]) -> int:
+    """Tokens as an accelerator's attention sees them, with every window as long as the longest."""
+    return len(batch) * max(len(window.ids) for window in batch)

@@ -1,0 +1,1 @@
+"""Query-free CODE, the paper's scorer."""

@@ -1,0 +1,48 @@
+"""What the filter asks of a scorer."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rag_filters.models.vocabulary import Vocabulary
+
+
+class Document(NamedTuple):
+    """A passage as a scorer reads it."""
+
+    heading: str
+    text: str
+
+
+class Request(NamedTuple):
+    """A cleaned query, and documents that are distinct, readable and not empty."""
+
+    query: str
+    documents: Sequence[Document]
+
+
+class Reading(NamedTuple):
+    """What a scorer made of a document: its raw score, and each token's place (see `token_ends`) and attention."""
+
+    raw: float
+    ends: NDArray[np.int32]
+    weights: NDArray[np.float32]
+
+
+class Scorer(Protocol):
+    """Gives documents their scores."""
+
+    vocabulary: Vocabulary
+    batch_tokens: int
+    """About how many tokens are worth scoring at once."""
+
+    def notes(self, request: Request) -> list[str]:
+        """What the caller should know about how this request will be read."""
+
+    def read(self, requests: Sequence[Request], check: Callable[[], None] = ...) -> list[list[Reading]]:
+        """A reading of each document of each request. `check` runs before each forward pass, and may raise."""
+
+    def scores(self, raw: Sequence[float], relative: bool) -> list[float]:
+        """Map one list's raw scores to [0, 1]."""

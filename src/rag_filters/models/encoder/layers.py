@@ -1,0 +1,214 @@
+"""The T5 and BART encoders, run on packed tokens from a checkpoint's own tensors."""
+
+import json
+import math
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+from torch.nn import functional
+
+from rag_filters.models.adapters import Adapter
+from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.int8 import Int8Linear, float_format, quantized
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": functional.relu,
+    "gelu": functional.gelu,
+    "gelu_new": partial(functional.gelu, approximate="tanh"),
+    "gated-gelu": partial(functional.gelu, approximate="tanh"),
+    "gated-silu": functional.silu,
+}
+_TABLES = re.compile("embed_|relative_attention_bias")
+
+
+class Encoder(ABC):
+    """A frozen encoder. It holds no decoder weights, and no state between calls."""
+
+    # The configuration's names for the number of layers, the number of heads and the activation.
+    _config_keys: ClassVar[tuple[str, str, str]]
+
+    def __init__(
+        self, config: Mapping[str, Any], weights: Mapping[str, Tensor], device: torch.device, dtype: torch.dtype
+    ) -> None:
+        """Take a Hugging Face configuration and state dict, and keep the encoder's part."""
+        depth, heads, activation = self._config_keys
+        self.config = config
+        self.depth: int = config[depth]
+        self.heads: int = config[heads]
+        self.width: int = config["d_model"]
+        self.device = device
+        self.dtype = float_format(dtype)
+        # LoRA factors (A, B, scale) by layer, while they train. A finished adapter is merged into the weights.
+        self.low_rank: dict[str, tuple[Tensor, Tensor, float]] = {}
+        self._activation = _ACTIVATIONS[config.get(activation, "relu")]
+        found = {short: name for name in weights if (short := _short_name(name))}
+        if missing := [name for name in self._weight_names() if name not in found]:
+            raise ValueError(f"The checkpoint lacks {len(missing)} encoder weights, such as {missing[0]!r}.")
+        self.weights = {name: weights[found[name]].to(device, self.dtype) for name in self._weight_names()}
+        matrices = [name for name, one in self.weights.items() if one.ndim == 2 and not _TABLES.search(name)]
+        layers = [name.removesuffix(".weight") for name in matrices if dtype == torch.int8]
+        self._int8 = {n: Int8Linear(self.weights.pop(f"{n}.weight"), self.weights.get(f"{n}.bias")) for n in layers}
+
+    def __call__(self, ids: Tensor, packing: Packing, layers: Collection[int]) -> list[Tensor]:
+        """Encode sequences that are laid end to end.
+
+        Args:
+            ids: Token ids, shape (tokens,).
+            packing: Where each sequence lies.
+            layers: Which states to return, numbered as Hugging Face's `hidden_states`, from 1.
+
+        Returns:
+            One tensor of shape (tokens, width) for each wanted layer, lowest first.
+        """
+        return [states for number, states in enumerate(self._layers(ids, packing), 1) if number in layers]
+
+    @abstractmethod
+    def _weight_names(self) -> Iterator[str]: ...
+
+    @abstractmethod
+    def _layers(self, ids: Tensor, packing: Packing) -> Iterator[Tensor]: ...
+
+    def _linear(self, name: str, x: Tensor) -> Tensor:
+        if self._int8:
+            return self._int8[name].times(*quantized(x))
+        y = functional.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
+        if name in self.low_rank:
+            a, b, scale = self.low_rank[name]
+            y = torch.addmm(y, x @ a.T, b.T, alpha=scale)
+        return y
+
+    def _linears(self, names: Iterable[str], x: Tensor) -> list[Tensor]:
+        """Several layers on one input, which is quantized once."""
+        if not self._int8:
+            return [self._linear(name, x) for name in names]
+        integers = quantized(x)
+        return [self._int8[name].times(*integers) for name in names]
+
+    def _by_head(self, names: Iterable[str], x: Tensor) -> list[Tensor]:
+        return [y.view(len(x), self.heads, -1) for y in self._linears(names, x)]
+
+
+class T5Encoder(Encoder):
+    """The encoder of T5, T5 v1.1 and Flan-T5."""
+
+    _config_keys = ("num_layers", "num_heads", "feed_forward_proj")
+    _BIAS = "block.0.layer.0.SelfAttention.relative_attention_bias.weight"
+
+    @property
+    def _gated(self) -> bool:
+        return str(self.config.get("feed_forward_proj")).startswith("gated")
+
+    def _weight_names(self) -> Iterator[str]:
+        yield from ("embed_tokens.weight", "final_layer_norm.weight", self._BIAS)
+        inputs = ("wi_0", "wi_1") if self._gated else ("wi",)
+        parts = ["0.layer_norm", "1.layer_norm", *(f"0.SelfAttention.{x}" for x in "qkvo")]
+        parts += [f"1.DenseReluDense.{x}" for x in (*inputs, "wo")]
+        yield from (f"block.{i}.layer.{part}.weight" for i in range(self.depth) for part in parts)
+
+    def _layers(self, ids: Tensor, packing: Packing) -> Iterator[Tensor]:
+        # The residual stream reaches tens of thousands, so it stays in fp32 whatever the weights are.
+        x = functional.embedding(ids, self.weights["embed_tokens.weight"]).float()
+        bias = self._position_bias(packing.longest)
+        for i in range(self.depth):
+            attention, dense = f"block.{i}.layer.0.SelfAttention", f"block.{i}.layer.1.DenseReluDense"
+            h = self._norm(f"block.{i}.layer.0.layer_norm", x)
+            q, k, v = self._by_head((f"{attention}.{part}" for part in "qkv"), h)
+            x = x + self._linear(f"{attention}.o", packing.attend(q, k, v, bias, scale=1.0))
+            h = self._norm(f"block.{i}.layer.1.layer_norm", x)
+            if self._gated:
+                gate, value = self._linears((f"{dense}.wi_0", f"{dense}.wi_1"), h)
+                h = self._activation(gate).mul_(value)
+            else:
+                h = self._activation(self._linear(f"{dense}.wi", h))
+            x = x + self._linear(f"{dense}.wo", h)
+            yield x if i + 1 < self.depth else self._norm("final_layer_norm", x)
+
+    def _norm(self, name: str, x: Tensor) -> Tensor:
+        normed = functional.rms_norm(x, (self.width,), eps=self.config.get("layer_norm_epsilon", 1e-6))
+        return normed.to(self.dtype) * self.weights[f"{name}.weight"]
+
+    def _position_bias(self, length: int) -> Tensor:
+        """T5's bias by distance: shape (1, heads, length, length)."""
+        table = self.weights[self._BIAS]
+        buckets = _buckets(length, len(table), self.config.get("relative_attention_max_distance", 128), self.device)
+        return table[buckets].T.unfold(1, length, 1).flip(1)[None].contiguous()
+
+
+# A CUDA graph reads these tensors at their addresses, so none is ever let go. The window bounds their number.
+@cache
+def _buckets(length: int, count: int, farthest: int, device: torch.device) -> Tensor:
+    """The bucket of each offset from 1 - length to length - 1: exact nearby, and logarithmic beyond."""
+    per_side = count // 2
+    exact = per_side // 2
+    offset = torch.arange(1 - length, length)
+    distance = offset.abs()
+    far = (
+        exact + (torch.log(distance.clamp(min=exact) / exact) / math.log(farthest / exact) * (per_side - exact)).long()
+    )
+    return (torch.where(distance < exact, distance, far.clamp(max=per_side - 1)) + per_side * (offset > 0)).to(device)
+
+
+class BartEncoder(Encoder):
+    """The encoder of BART."""
+
+    _config_keys = ("encoder_layers", "encoder_attention_heads", "activation_function")
+    _POSITION_OFFSET = 2
+
+    def _weight_names(self) -> Iterator[str]:
+        yield from ("embed_tokens.weight", "embed_positions.weight")
+        parts = [f"self_attn.{x}_proj" for x in ("q", "k", "v", "out")]
+        parts += ["self_attn_layer_norm", "fc1", "fc2", "final_layer_norm"]
+        modules = ["layernorm_embedding", *(f"layers.{i}.{part}" for i in range(self.depth) for part in parts)]
+        yield from (f"{module}.{kind}" for module in modules for kind in ("weight", "bias"))
+
+    def _layers(self, ids: Tensor, packing: Packing) -> Iterator[Tensor]:
+        scale = math.sqrt(self.width) if self.config.get("scale_embedding") else 1.0
+        x = functional.embedding(ids, self.weights["embed_tokens.weight"]) * scale
+        x = x + functional.embedding(packing.positions + self._POSITION_OFFSET, self.weights["embed_positions.weight"])
+        x = self._norm("layernorm_embedding", x)
+        for i in range(self.depth):
+            q, k, v = self._by_head((f"layers.{i}.self_attn.{part}_proj" for part in "qkv"), x)
+            attended = packing.attend(q, k, v, None, scale=q.shape[-1] ** -0.5)
+            x = x + self._linear(f"layers.{i}.self_attn.out_proj", attended)
+            x = self._norm(f"layers.{i}.self_attn_layer_norm", x)
+            x = x + self._linear(f"layers.{i}.fc2", self._activation(self._linear(f"layers.{i}.fc1", x)))
+            x = self._norm(f"layers.{i}.final_layer_norm", x)
+            yield x
+
+    def _norm(self, name: str, x: Tensor) -> Tensor:
+        return functional.layer_norm(x, (self.width,), self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
+
+
+ENCODERS: dict[str, type[Encoder]] = {"t5": T5Encoder, "bart": BartEncoder}
+
+
+def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Encoder:
+    """Read the encoder's tensors, and no others, from a Hugging Face folder, and merge an adapter into them."""
+    config = json.loads((folder / "config.json").read_bytes())
+    weights: dict[str, Tensor] = {}
+    for path in sorted(folder.glob("model*.safetensors")):
+        try:
+            with safe_open(path, framework="pt") as file:
+                names = file.keys()
+                weights |= {name: file.get_tensor(name) for name in names if _short_name(name)}
+        except SafetensorError as error:
+            raise OSError(f"{path} is damaged ({error}). Delete it and download the model again.") from error
+    if adapter:
+        weights |= adapter.merged(weights, ignored=("decoder.", "lm_head"))
+    return ENCODERS[config["model_type"]](config, weights, device, dtype)
+
+
+def _short_name(name: str) -> str | None:
+    """A tensor's name within the encoder, or None if it belongs elsewhere."""
+    name = name.removeprefix("model.")
+    # A checkpoint stores the tied embeddings under any one of their names.
+    if name in ("shared.weight", "decoder.embed_tokens.weight"):
+        return "embed_tokens.weight"
+    return name.removeprefix("encoder.") if name.startswith("encoder.") else None

@@ -1,0 +1,1 @@
+"""Making an answer of what the models give: quoting, writing and checking."""

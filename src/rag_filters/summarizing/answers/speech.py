@@ -1,0 +1,41 @@
+"""Quoting a transcript so that it reads well: who speaks, and their words without the stumbles."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from rag_filters.summarizing.hqfs.sources import FILLER, Sentence, without_fillers, without_speaker
+from rag_filters.summarizing.results import SummarySentence
+
+_ASIDE = re.compile(r"\b[Ee]h\b,? ?|(?:^|(?<=, ))(?:I mean|[Yy]ou know), ")
+# "I I", "the the" and "in the in the". A repeated name, number or "very" means something.
+_SMALL = "I|a|an|the|to|of|in|on|be|my|for|with|and|but|if|so|it|we|you|they|this|is|are|was"
+_STUTTER = re.compile(rf"(?<!\S)((?:(?:{_SMALL})(?:'\w+)? ){{1,3}}?)\1+")
+_OPENER = re.compile(r"^(?:(?:So|Well|Oh|Anyway), |And )+")
+
+
+def tidy(speech: str) -> str:
+    """Speech without fillers and stutters.
+
+    >>> tidy("So , um I {disfmarker} I think it 's , you know , the the very very best .")
+    "I think it's, the very very best."
+    """
+    text = _OPENER.sub("", _STUTTER.sub(r"\1", _ASIDE.sub("", without_fillers(speech)))).lstrip(", ")
+    return text[0].upper() + text[1:] if any(map(str.isalnum, text)) else speech
+
+
+def with_tidy_speech(answer: Iterable[SummarySentence], sentences: Sequence[Sentence]) -> Iterator[SummarySentence]:
+    """Tidy each sentence that is quoted from a transcript, and name its speaker where that changes."""
+    spoken = {one.quoted: one for one in sentences if one.speaker}
+    # Typed text has speakers too, such as "Q:" and "A:", and every character of it may count.
+    transcribed = any(FILLER.search(one.text) for one in spoken)
+    last = None
+    for one in answer:
+        source = spoken.get(one)
+        if source:
+            text = without_speaker(one.text, source.speaker)
+            text = tidy(text) if transcribed else text
+            yield replace(one, text=text if source.speaker == last else f"{source.speaker}: {text}")
+        else:
+            yield one
+        last = source and source.speaker

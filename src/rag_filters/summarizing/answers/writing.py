@@ -1,0 +1,91 @@
+"""Answering in the generator's words, with every sentence checked against its sources."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from rag_filters.summarizing.answers.extracts import extract, quotes, repeats, with_antecedent
+from rag_filters.summarizing.answers.support import find_support
+from rag_filters.summarizing.hqfs.generator import Generator
+from rag_filters.summarizing.hqfs.inputs import Prompt, generator_input
+from rag_filters.summarizing.hqfs.queries import Query
+from rag_filters.summarizing.hqfs.ranker import Ranking
+from rag_filters.summarizing.hqfs.sources import Sentence
+from rag_filters.summarizing.results import Citation, SummarySentence, Unsupported
+from rag_filters.text.words import stems
+
+_LONGEST_WRITTEN = 800
+# After so many useless sentences in a row, the model seldom finds its way back.
+_MOST_MISSES = 3
+
+
+def write(
+    query: Query,
+    ranking: Ranking,
+    sentences: Sequence[Sentence],
+    generator: Generator,
+    length: int,
+    unsupported: Unsupported,
+) -> Iterator[SummarySentence]:
+    """About `length` tokens. Where too few written ones pass the check, the best source sentences follow them."""
+    vocabulary = generator.vocabulary
+    # Filling a long answer from a short source would only pad it.
+    left = min(length, 3 * sum(len(vocabulary.encode(one.text)) for one in ranking.worthy) // 4)
+    cited: set[Citation] = set()
+    for one in _written(query, ranking, sentences, generator, min(length, _LONGEST_WRITTEN // 2), unsupported):
+        yield one
+        if one.supported:
+            cited.update(one.citations)
+            left -= len(vocabulary.encode(one.text))
+    if not cited:
+        yield from extract(query, ranking, sentences, length, vocabulary)
+    elif left > length / 4 and not query.wants_fact(left):
+        rest = [one for one in ranking.worthy if one.citation not in cited and len(vocabulary.encode(one.text)) <= left]
+        more = extract(query, replace(ranking, worthy=rest), sentences, left, vocabulary)
+        yield from (one for one in more if cited.isdisjoint(one.citations))
+
+
+def _written(
+    query: Query,
+    ranking: Ranking,
+    sentences: Sequence[Sentence],
+    generator: Generator,
+    length: int,
+    unsupported: Unsupported,
+) -> Iterator[SummarySentence]:
+    vocabulary, settings = generator.vocabulary, generator.settings
+    prompt = generator_input(query.guidance(settings.masked), length, sentences, ranking.worthy, vocabulary, settings)
+    # A short source cannot fill a long answer.
+    fewest = min(3 * length // 4, prompt.source_tokens // 4)
+    headings = {name for one in prompt.sentences for name in (one.heading, one.title, *one.headings)}
+    said, used, misses = [stems(query.text)], 0, 0
+    for draft in generator.sentences(prompt.ids, fewest, min(2 * length + 20, _LONGEST_WRITTEN)):
+        # The prompt names each heading, and the model may copy that.
+        label, _, body = draft.partition(": ")
+        text = body if body and label in headings else draft
+        found = [] if text.endswith("?") else _checked(text, prompt, sentences, said, generator)
+        misses = 0 if any(one.supported for one in found) else misses + 1
+        found = [one for one in found if one.supported or unsupported == "flag"]
+        cost = sum(len(vocabulary.encode(one.text)) for one in found)
+        if used and used + cost > 1.25 * length:
+            return
+        yield from found
+        said += [stems(one.text) for one in found]
+        if (used := used + cost) >= 0.9 * length or misses == _MOST_MISSES:
+            return
+
+
+def _checked(
+    text: str, prompt: Prompt, sentences: Sequence[Sentence], said: Sequence[list[str]], generator: Generator
+) -> list[SummarySentence]:
+    """A sentence with its verdict, or its sources if the model cannot spell them, or nothing if it is no news."""
+    if any(repeats(stems(text), earlier) for earlier in said):
+        return []
+    support, least = find_support(text, prompt.sentences), generator.settings.least_belief
+    whole = {part for one in support.cited for part in ([one] if text == one.text else with_antecedent(one, sentences))}
+    cited, supported = sorted(whole, key=lambda one: one.citation), support.supported
+    if supported and not generator.spells(one.text for one in cited):
+        return list(quotes(one for one in cited if not any(repeats(one.stems, earlier) for earlier in said[1:])))
+    if supported and least and all(text != one.text for one in cited):
+        premise = " ".join(one.labelled for one in cited)
+        supported = generator.belief(premise, text) >= least
+    return [SummarySentence(text, supported, tuple(one.citation for one in cited))]

@@ -1,0 +1,1 @@
+"""The H-QFS paper's ranker and generator, with their inputs."""

@@ -1,0 +1,111 @@
+"""Writing from a prompt: a few words for a fact, or sentences one at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from rag_filters.models.checkpoints import decoder_start
+from rag_filters.models.process import forward_pass
+from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.summarizing.hqfs.queries import FACT_TOKENS
+from rag_filters.summarizing.hqfs.settings import GeneratorSettings
+from rag_filters.text.segments import split
+
+UNANSWERABLE = "unanswerable"
+_VERDICTS = ("Yes", "It's impossible to say", "No")
+
+
+@dataclass(frozen=True)
+class Generator:
+    """A BART or T5 with its settings. Threads may share it, and it holds no lock between tokens."""
+
+    model: Any
+    vocabulary: Vocabulary
+    settings: GeneratorSettings
+
+    def fact(self, ids: list[int], most: int = FACT_TOKENS) -> tuple[str, float]:
+        """The best short answer, and the log odds that there is none."""
+        refusal = self.vocabulary.encode(UNANSWERABLE)[0]
+        steps = list(self._greedy(ids, 1, most, not_first=refusal))
+        first = steps[0][1]
+        others = torch.cat([first[:refusal], first[refusal + 1 :]])
+        return self.vocabulary.decode([token for token, _ in steps]), (first[refusal] - others.logsumexp(0)).item()
+
+    def spells(self, texts: Iterable[str]) -> bool:
+        """Whether it has tokens for these. T5 has none for "<" or "ñ", and would leave them out without a trace."""
+        return all(map(self.vocabulary.knows, {character for text in texts for character in text}))
+
+    def belief(self, premise: str, claim: str) -> float:
+        """The chance that a text implies a claim, asked in the form that Flan's models were tuned on."""
+        encode, options = self.vocabulary.encode, " - ".join(_VERDICTS)
+        question = encode(f'Based on the paragraph above can we conclude that "{claim}"? OPTIONS: - {options}')
+        text = encode(premise)[: self.settings.input_tokens]
+        _, logits = next(self._greedy(self.vocabulary.opening + text + question + self.vocabulary.closing, 1, 1))
+        return logits[[encode(verdict)[0] for verdict in _VERDICTS]].softmax(0)[0].item()
+
+    def sentences(self, ids: list[int], fewest: int, most: int) -> Iterator[str]:
+        """Write between so many tokens. A sentence that the limit cuts short is left out."""
+        greedy = (token for token, _ in self._greedy(ids, fewest, most))
+        written: list[int] = []
+        text, done = "", 0
+        for token in greedy if self.settings.beams == 1 else self._searched(ids, fewest, most):
+            written.append(token)
+            text = self.vocabulary.decode(written)[done:]
+            if len(parts := split(text)) > 1:
+                yield text[parts[0].start : parts[0].end]
+                text, done = text[parts[0].end :], done + parts[0].end
+        if text.strip() and (len(written) < most or text.endswith(".")):
+            yield text.strip()
+
+    @property
+    def _forbidden(self) -> list[int]:
+        return sorted(self.vocabulary.control_ids - {self.model.config.eos_token_id})
+
+    def _greedy(
+        self, ids: list[int], fewest: int, most: int, not_first: int | None = None
+    ) -> Iterator[tuple[int, Tensor]]:
+        """Each token, with the logits that it was chosen from."""
+        model, end, size = self.model, self.model.config.eos_token_id, self.settings.no_repeat - 1
+        device, forbidden = model.device, self._forbidden
+        with forward_pass(device.type):
+            encoded = model.get_encoder()(input_ids=torch.tensor([ids], device=device))
+        written: list[int] = []
+        followers: dict[tuple[int, ...], list[int]] = {}
+        cache, fed = None, decoder_start(model)
+        while len(written) < most:
+            repeats = followers.setdefault(tuple(written[-size:]), [])
+            banned = forbidden + repeats + [end] * (len(written) < max(fewest, 1))
+            banned += [not_first] if not_first is not None and not written else []
+            with forward_pass(device.type):
+                given = torch.tensor([fed], device=device)
+                output = model(encoder_outputs=encoded, decoder_input_ids=given, cache=cache, use_cache=True)
+                logits = output.logits[0, -1].float().cpu()
+                token = int(logits.index_fill(0, torch.tensor(banned), -torch.inf).argmax())
+            if token == end:
+                return
+            yield token, logits
+            # Banning a later piece of a word would misspell it.
+            if self.vocabulary.starts_word(token):
+                repeats.append(token)
+            written.append(token)
+            cache, fed = output.cache, [token]
+
+    def _searched(self, ids: list[int], fewest: int, most: int) -> list[int]:
+        model, start = self.model, decoder_start(self.model)
+        with forward_pass(model.device.type):
+            written = model.generate(
+                input_ids=torch.tensor([ids], device=model.device),
+                attention_mask=torch.ones(1, len(ids), dtype=torch.long, device=model.device),
+                decoder_input_ids=torch.tensor([start], device=model.device),
+                num_beams=self.settings.beams,
+                length_penalty=2.0,
+                early_stopping=True,
+                no_repeat_ngram_size=self.settings.no_repeat,
+                min_length=len(start) + fewest,
+                max_length=len(start) + most,
+                suppress_tokens=self._forbidden,
+            )
+        return [token for token in written[0, len(start) :].tolist() if token != model.config.eos_token_id]

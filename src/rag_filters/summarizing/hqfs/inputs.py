@@ -1,0 +1,134 @@
+"""The token ids that the ranker and the generator read, in training and in use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.summarizing.hqfs.queries import Guidance
+from rag_filters.summarizing.hqfs.settings import FIELD, GeneratorSettings, RankerSettings, length_bin
+from rag_filters.summarizing.hqfs.sources import Sentence
+
+_LAST_OF_INTRODUCTION = 5
+# T5's first sentinel is the mask, and ten of its last are the length tokens.
+_FIRST_LENGTH_SENTINEL = 89
+
+
+def length_token(number: int) -> str:
+    """The name of a bin's token in a model that has been given some."""
+    return f"<len{number:02}>"
+
+
+def _guidance_ids(guidance: Guidance, vocabulary: Vocabulary, most: int) -> list[int]:
+    """An overlong query keeps both its ends, since that is where people put the question."""
+    ids = vocabulary.encode(guidance[0])
+    for part in guidance[1:]:
+        ids += [vocabulary.control("[MASK]", "<mask>", "<extra_id_0>"), *vocabulary.encode(part)]
+    return ids if len(ids) <= most else ids[: most - most // 2] + ids[len(ids) - most // 2 :]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """One input of the ranker, and where its second segment starts."""
+
+    ids: list[int]
+    second: int
+
+
+def ranker_input(guidance: Guidance, sentence: Sentence, vocabulary: Vocabulary, settings: RankerSettings) -> Pair:
+    """`[CLS] G [SEP] title [SEP]*n sentence [SEP]`, or with a colon after the title if sections are not numbered."""
+    eighth, separator = settings.input_tokens // 8, vocabulary.closing
+    title = vocabulary.encode(sentence.label)[-eighth:]
+    mark = separator * min(sentence.section, eighth) if settings.numbered else vocabulary.encode(":" if title else "")
+    room = settings.input_tokens - len(vocabulary.opening) - 2 * len(separator)
+    second = (title + mark + vocabulary.encode(sentence.text))[: room - eighth]
+    first = vocabulary.opening + _guidance_ids(guidance, vocabulary, room - len(second)) + separator
+    return Pair(first + second + separator, len(first))
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One input of the generator, the sentences that it holds, and how many tokens those take."""
+
+    ids: list[int]
+    sentences: list[Sentence]
+    source_tokens: int
+
+
+def generator_input(
+    guidance: Guidance,
+    length: int,
+    sentences: Sequence[Sentence],
+    ranked: Sequence[Sentence],
+    vocabulary: Vocabulary,
+    settings: GeneratorSettings,
+    fact: bool = False,
+) -> Prompt:
+    """Fill in a prompt with whole sentences. Where they overflow it, the worst are left out.
+
+    Args:
+        guidance: The query, or a UMR.
+        length: The tokens wanted.
+        sentences: All there are, in source order.
+        ranked: Those worth reading, best first.
+        vocabulary: The generator's.
+        settings: The prompts and the layout.
+        fact: Whether to use the prompt for facts, which takes the best sentences in source order.
+    """
+    template, most = (settings.fact_prompt, settings.fact_tokens) if fact else (settings.prompt, settings.input_tokens)
+    number = length_bin(length)
+
+    def field(name: str) -> list[int]:
+        if name == "length":
+            return [vocabulary.control(length_token(number), f"<extra_id_{_FIRST_LENGTH_SENTINEL + number}>")]
+        return _guidance_ids(guidance, vocabulary, most // 3) if name == "guidance" else vocabulary.closing
+
+    before, after = (
+        [token for i, part in enumerate(FIELD.split(half)) for token in (field if i % 2 else vocabulary.encode)(part)]
+        for half in template.split("{source}")
+    )
+    before, after = vocabulary.opening + before, after + vocabulary.closing
+    room = max(most - len(before) - len(after), 1)
+    front, _, order = ("R-top" if fact else settings.layout).partition("-")
+    # The leading sections leave a quarter of the room to what was ranked.
+    leading = _fitting([], _leading(front, sentences), 3 * room // 4, vocabulary)
+    rest = [one for one in ranked if one not in leading][: settings.top_k if order == "top" else None]
+    chosen = _fitting(leading, rest, room, vocabulary, in_order=order == "top") or [ranked[0]]
+    source = vocabulary.encode(_joined(chosen))[:room]
+    return Prompt(before + source + after, chosen, len(source))
+
+
+def _leading(front: str, sentences: Sequence[Sentence]) -> list[Sentence]:
+    def section(name: str) -> list[Sentence]:
+        return [one for one in sentences if any(name in heading.lower() for heading in one.headings)]
+
+    if front == "R":
+        return []
+    introduction = {"AR": [], "AIR": section("introduction"), "ALiR": section("introduction")[-_LAST_OF_INTRODUCTION:]}
+    return list(dict.fromkeys(section("abstract") + introduction[front]))
+
+
+def _fitting(
+    leading: list[Sentence], candidates: Sequence[Sentence], room: int, vocabulary: Vocabulary, in_order: bool = False
+) -> list[Sentence]:
+    """The leading sentences, and as many of the first candidates as fit behind them."""
+
+    def arranged(count: int) -> list[Sentence]:
+        some = candidates[:count]
+        return leading + (sorted(some, key=lambda one: one.citation) if in_order else list(some))
+
+    low, high = 0, min(len(candidates), room)
+    while low < high:
+        middle = (low + high + 1) // 2
+        fits = len(vocabulary.encode(_joined(arranged(middle)))) <= room
+        low, high = (middle, high) if fits else (low, middle - 1)
+    return arranged(low)
+
+
+def _joined(sentences: Sequence[Sentence]) -> str:
+    """A heading or a speaker is named where it changes."""
+    parts, heading, speaker = [], "", ""
+    for one in sentences:
+        names = (one.heading if one.heading != heading else "", one.speaker if one.speaker != speaker else "")
+        parts += [*(f"{name}:" for name in names if name), one.text]
+        heading, speaker = one.heading, one.speaker
+    return " ".join(parts)

@@ -1,0 +1,155 @@
+"""From passages to distinct sentences, each with its section and its place in the input."""
+
+import re
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from rag_filters.passages import Passage
+from rag_filters.summarizing.results import Citation, SummarySentence
+from rag_filters.text.cleaning import clean
+from rag_filters.text.segments import Segment, pieces, split
+from rag_filters.text.words import stems
+
+# A transcriber's marks and a speaker's fillers. "5 um" is a length.
+FILLER = re.compile(
+    r"\{(?:disfmarker|vocalsound|nonvocalsound|gap|pause|comment)\}|(?<!\d )\b(?:[Uu][hm]|Mm-hmm)\b(?!-)(?: ?,)?"
+)
+_MARKUP = re.compile(r"^[-*+•] |\*\*|`+|!?\[([^\[\]]*)\]\((?:[^()\s]|\([^()\s]*\))*\)")
+_LOOSE = re.compile(r" (?=[,.?!;](?: |$)|'(?:s|t|m|d|re|ve|ll)\b)")
+_WORD = re.compile(r"[^\W_]")
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """A sentence, list item, table row or block of code.
+
+    Attributes:
+        citation: Where it is.
+        verbatim: The text there.
+        text: What the models read: one line with no markup, in which a row's cells follow their columns' names.
+        title: Its passage's title.
+        headings: The names of the sections that it is in, outermost first.
+        speaker: Who says it, in a transcript.
+        header: For a table's row, the table's header.
+        section: Its section's number, from 1, among those with the same title.
+    """
+
+    citation: Citation
+    verbatim: str
+    text: str
+    title: str = ""
+    headings: tuple[str, ...] = ()
+    speaker: str = ""
+    header: SummarySentence | None = None
+    section: int = 1
+
+    @property
+    def heading(self) -> str:
+        """The title and the section names as one line."""
+        return ", ".join(dict.fromkeys(filter(None, (self.title, *self.headings))))
+
+    @property
+    def label(self) -> str:
+        """The heading and the speaker."""
+        return ", ".join(filter(None, (self.heading, self.speaker)))
+
+    @property
+    def labelled(self) -> str:
+        """The text behind its label, as a judge of entailment reads it."""
+        return f"{self.label}: {self.text}" if self.label else self.text
+
+    @cached_property
+    def stems(self) -> list[str]:
+        """Its content words."""
+        return stems(self.text)
+
+    @property
+    def quoted(self) -> SummarySentence:
+        """The sentence itself, as part of an answer."""
+        return SummarySentence(self.verbatim, True, (self.citation,))
+
+
+def read_sentences(passages: Sequence[Passage]) -> list[Sentence]:
+    """Every sentence in input order, less those that overlapping chunks repeat, whole or in part."""
+    segments = [split(passage.text) for passage in passages]
+    turns = Counter(
+        segment.speaker
+        for passage, own in zip(passages, segments, strict=True)
+        for segment in own
+        if segment.speaker and passage.text.startswith(f"{segment.speaker}", segment.start)
+    )
+    # "Note: ..." opens one line, and a speaker several.
+    speakers = {name for name, count in turns.items() if count > 1}
+    by_passage = [list(_sentences(i, passages[i], own, speakers)) for i, own in enumerate(segments)]
+    numbers: dict[str, dict[tuple[str, ...], int]] = defaultdict(dict)
+    return [
+        replace(one, section=numbers[one.title].setdefault(one.headings, len(numbers[one.title]) + 1))
+        for one in _distinct(_without_fragments(by_passage))
+    ]
+
+
+def _sentences(index: int, passage: Passage, segments: list[Segment], speakers: set[str]) -> Iterator[Sentence]:
+    header, title = None, clean(passage.title or "")
+    only_headings = all(segment.kind == "heading" for segment in segments)
+    for segment, following in zip(segments, [*segments[1:], None], strict=False):
+        whole = passage.text[segment.start : segment.end]
+        if segment.kind == "header" and following and following.kind == "row":
+            header = SummarySentence(whole, True, (Citation(index, segment.start, segment.end),))
+            continue
+        if segment.kind == "heading" and not only_headings:
+            continue
+        header = header if segment.kind == "row" else None
+        speaker = segment.speaker if segment.speaker in speakers else ""
+        headings = tuple(map(clean, (*passage.section, *segment.headings)))
+        for start, end in pieces(passage.text, segment.start, segment.end):
+            verbatim = passage.text[start:end]
+            text = _row(header.text, verbatim) if header else verbatim
+            text = without_fillers(_MARKUP.sub(r"\1", clean(without_speaker(text, speaker))))
+            if _WORD.search(text):
+                yield Sentence(Citation(index, start, end), verbatim, text, title, headings, speaker, header)
+
+
+def _row(header: str, row: str) -> str:
+    names, cells = ([cell.strip() for cell in line.splitlines()[0].strip("|").split("|")] for line in (header, row))
+    if len(names) != len(cells):
+        return row
+    return "; ".join(f"{name}: {cell}" if name else cell for name, cell in zip(names, cells, strict=True) if cell) + "."
+
+
+def without_speaker(text: str, speaker: str) -> str:
+    """What follows the name that opens a turn."""
+    return re.sub(rf"^{re.escape(speaker)}(?: \([^()]*\))?: ", "", text) if speaker else text
+
+
+def without_fillers(text: str) -> str:
+    """One line with no transcriber's marks, and no space in front of its punctuation."""
+    return _LOOSE.sub("", " ".join(FILLER.sub("", text).split()))
+
+
+def _without_fragments(by_passage: list[list[Sentence]]) -> Iterator[Sentence]:
+    """A chunk may start or end in the middle of a sentence that its neighbour holds whole."""
+    forwards = sorted((one.title, one.text) for own in by_passage for one in own)
+    backwards = sorted((title, text[::-1]) for title, text in forwards)
+
+    def is_part(title: str, text: str, known: list[tuple[str, str]]) -> bool:
+        at = bisect_right(known, (title, text))
+        return at < len(known) and known[at][0] == title and known[at][1].startswith(text)
+
+    for own in by_passage:
+        for one in own:
+            cut_off = one is own[-1] and one.text[-1] not in ".!?" and is_part(one.title, f"{one.text} ", forwards)
+            if not cut_off and not (one is own[0] and is_part(one.title, f" {one.text}"[::-1], backwards)):
+                yield one
+
+
+def _distinct(sentences: Iterator[Sentence]) -> Iterator[Sentence]:
+    """The same words under another heading, or from another speaker, say something else."""
+    seen: dict[tuple[str, str], set[tuple[tuple[str, ...], str]]] = defaultdict(set)
+    for one in sentences:
+        places, place = seen[one.title, one.text], (one.headings[-1:], one.speaker)
+        if not places or (any(place) and places.isdisjoint({place, ((), "")})):
+            places.add(place)
+            yield one

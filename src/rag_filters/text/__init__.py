@@ -1,0 +1,1 @@
+"""Reading text: cleaning, language, units and words."""

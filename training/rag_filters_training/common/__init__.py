@@ -1,0 +1,1 @@
+"""What training's three subjects share."""

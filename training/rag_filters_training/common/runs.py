@@ -1,0 +1,141 @@
+"""Runs of transformers' `Trainer` that resume after a kill and keep their best epoch."""
+
+import hashlib
+import math
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import Trainer, TrainerCallback, TrainingArguments
+
+from rag_filters.models.devices import fastest_float
+from rag_filters_training.common.schedule import Schedule
+
+# Written last into a checkpoint, so that one cut short by a kill is never resumed from.
+_COMPLETE = "complete"
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where a run's model goes, and the flags that override its recipe."""
+
+    out: Path
+    max_steps: int | None = None
+    cpu: bool = False
+
+    @property
+    def device(self) -> torch.device:
+        """Where this process computes."""
+        from accelerate import PartialState
+
+        return torch.device(PartialState(cpu=self.cpu or not torch.accelerator.is_available()).device)
+
+    def arguments(self, schedule: Schedule, samples: int, inputs: object) -> TrainingArguments:
+        """The Trainer's arguments. Only a run on the same `inputs` shares its checkpoints."""
+        name = hashlib.sha256(repr((inputs, schedule, self.max_steps)).encode()).hexdigest()[:12]
+        cpu = self.cpu or not torch.accelerator.is_available()
+        arguments = TrainingArguments(
+            output_dir=str(self.out / f"checkpoints-{name}"),
+            learning_rate=schedule.learning_rate,
+            per_device_train_batch_size=schedule.batch_size,
+            per_device_eval_batch_size=schedule.batch_size,
+            gradient_accumulation_steps=schedule.accumulation,
+            num_train_epochs=schedule.epochs,
+            max_steps=self.max_steps or -1,
+            save_steps=schedule.save_steps,
+            logging_steps=min(schedule.save_steps, 20),
+            seed=schedule.seed,
+            use_cpu=cpu,
+            bf16=schedule.mixed_precision and fastest_float(self.device) == torch.bfloat16,
+            dataloader_pin_memory=not cpu,
+            label_names=["labels"],
+            prediction_loss_only=True,
+            remove_unused_columns=False,
+            ddp_find_unused_parameters=False,
+            disable_tqdm=False,
+            report_to="none",
+        )
+        each_step = schedule.batch_size * schedule.accumulation * arguments.world_size
+        steps = self.max_steps or schedule.epochs * math.ceil(samples / each_step)
+        arguments.warmup_steps = min(schedule.warm_up_steps, steps // 10)
+        return arguments
+
+
+def trainable(model: Any, schedule: Schedule, task: str | None) -> Any:
+    """The model with the schedule's dropout and LoRA."""
+    if not schedule.dropout:
+        for module in model.modules():
+            for name in ("p", "dropout", "activation_dropout"):
+                if isinstance(getattr(module, name, None), float):
+                    setattr(module, name, 0.0)
+    if not (rank := schedule.lora_rank):
+        return model
+    config = LoraConfig(task_type=task, r=rank, lora_alpha=2 * rank, target_modules=schedule.lora_modules)
+    return get_peft_model(model, config)
+
+
+class JudgedTrainer(Trainer):
+    """Validates with a function of the model, where higher is better, in place of the loss."""
+
+    def __init__(self, judge: Callable[[Any], float], **options: Any) -> None:
+        """Take that function, and `Trainer`'s own options."""
+        super().__init__(**options)
+        self._judge = judge
+        self.model_accepts_loss_kwargs = False
+
+    def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
+        """Judge the model as it stands. Every process does, and all get the same figure."""
+        model: Any = self.model
+        metrics = {"eval_score": self._judge(model.eval())}
+        self.log(metrics)
+        self.control = self.callback_handler.on_evaluate(self.args, self.state, self.control, metrics)
+        return metrics
+
+
+def train_and_keep_best(trainer: Trainer, keep: Callable[[Path], None]) -> float | None:
+    """Train from the last whole checkpoint, hand the best one to `keep`, and delete them all.
+
+    Returns:
+        Its validation score or loss, or None in all processes but the first.
+    """
+    work = Path(str(trainer.args.output_dir))
+    trainer.add_callback(_Checkpoints())
+    whole = sorted((path.parent for path in work.glob(f"checkpoint-*/{_COMPLETE}")), key=_step_of)
+    trainer.train(resume_from_checkpoint=str(whole[-1]) if whole else None)
+    if not trainer.is_world_process_zero():
+        return None
+    best = _best(trainer.state)
+    keep(work / f"checkpoint-{best['step']}")
+    shutil.rmtree(work)
+    return float(best["eval_score"] if "eval_score" in best else best["eval_loss"])
+
+
+class _Checkpoints(TrainerCallback):
+    """Validates and saves at the end of each epoch and of the run, and marks each checkpoint once it is whole."""
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step >= state.max_steps or state.epoch % 1 == 0:
+            control.should_evaluate = control.should_save = True
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if torch.distributed.is_initialized():
+            torch.distributed.barrier()
+        if not state.is_world_process_zero:
+            return
+        Path(args.output_dir, f"checkpoint-{state.global_step}", _COMPLETE).touch()
+        for folder in Path(args.output_dir).glob("checkpoint-*"):
+            if _step_of(folder) not in (state.global_step, _best(state).get("step")):
+                shutil.rmtree(folder)
+
+
+def _best(state: Any) -> dict[str, Any]:
+    rows = [row for row in state.log_history if "eval_loss" in row or "eval_score" in row]
+    return max(rows, key=lambda row: row["eval_score"] if "eval_score" in row else -row["eval_loss"], default={})
+
+
+def _step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.rpartition("-")[2])

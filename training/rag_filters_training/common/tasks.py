@@ -1,0 +1,132 @@
+"""Reading documents with queries and summaries, in each format that H-QFS trains on."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from rag_filters.data.examples import Example
+from rag_filters.data.textfiles import csv_rows, json_lines, plain_suffix, read_text
+from rag_filters.passages import Passage
+from rag_filters.summarizing.hqfs.queries import Query
+from rag_filters.summarizing.hqfs.sources import Sentence, read_sentences
+from rag_filters.summarizing.results import Citation
+from rag_filters.text.cleaning import clean
+
+_SHORT_ANSWER_WORDS = 8
+_cached_sentences = lru_cache(maxsize=64)(read_sentences)
+
+
+@dataclass(frozen=True)
+class Task:
+    """Something to summarize or to answer.
+
+    Attributes:
+        passages: A document's sections, or a retrieved list.
+        query: Empty for a general summary.
+        summaries: The references, or short answers. A list may have none.
+        evidence: The spans that the summaries rest on, if those are known.
+        answerable: False for a list with nothing relevant.
+    """
+
+    passages: tuple[Passage, ...]
+    query: Query
+    summaries: tuple[str, ...]
+    evidence: tuple[Citation, ...] = ()
+    answerable: bool = True
+
+    @property
+    def sentences(self) -> list[Sentence]:
+        """As the summarizer reads them."""
+        return _cached_sentences(self.passages)
+
+    @property
+    def short(self) -> bool:
+        """Whether its references are answers of a few words."""
+        return bool(self.query.text and self.summaries) and len(self.summaries[0].split()) <= _SHORT_ANSWER_WORDS
+
+    def in_evidence(self, sentence: Sentence) -> bool:
+        """Whether a sentence overlaps the evidence."""
+        at = sentence.citation
+        return any(span.index == at.index and span.start < at.end and at.start < span.end for span in self.evidence)
+
+
+def read_tasks(path: Path) -> list[Task]:
+    """Read JSONL or CSV, gzipped or not. The references of one document and query make one task."""
+    text, name = read_text(path), str(path)
+    headers = (("text", "summary"), ("documents", "summary"))
+    rows = csv_rows(text, name, *headers) if plain_suffix(path) in (".csv", ".tsv") else json_lines(text, name)
+    found: dict[tuple[tuple[Passage, ...], Query], list[Task]] = defaultdict(list)
+    for where, row in rows:
+        for task in _parse(row, where):
+            if not any(any(map(str.isalnum, passage.text)) for passage in task.passages):
+                raise ValueError(f"{where}: the document has no text.")
+            found[task.passages, task.query].append(task)
+    if not found:
+        raise ValueError(f"{path} holds no documents with a summary.")
+    return [
+        Task(
+            *key,
+            tuple(summary for one in same for summary in one.summaries),
+            tuple(span for one in same for span in one.evidence),
+            any(one.answerable for one in same),
+        )
+        for key, same in found.items()
+    ]
+
+
+def _parse(row: Any, where: str) -> list[Task]:
+    try:
+        if "docs" in row:
+            return [_from_list(Example.parse(row, where), row.get("answers") or [], where)]
+        passages = tuple(_passages(row))
+        entries = row.get("summaries", [row])
+        if not entries:
+            raise ValueError(f'{where}: "summaries" is empty.')
+        return [_from_entry(passages, one if isinstance(one, Mapping) else {"summary": one}, where) for one in entries]
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f'{where}: expected an object with "sections" and "summaries", or "documents" and "summary" '
+            f"({type(error).__name__}: {error})."
+        ) from error
+
+
+def _passages(row: Mapping[str, Any]) -> Iterator[Passage]:
+    """Ours, plain documents, or MuP's: a flat text, or the paper as ScienceParse writes it."""
+    paper = row.get("paper", row)
+    title = paper.get("title") or row.get("paper_name") or None
+    if "sections" not in paper:
+        texts = paper["documents"] if "documents" in paper else paper["text"]
+        yield from (Passage(text, title) for text in ([texts] if isinstance(texts, str) else texts))
+        return
+    if abstract := paper.get("abstractText"):
+        yield Passage(abstract, title, section=("Abstract",))
+    above: dict[int, str] = {}
+    for section in paper["sections"]:
+        level = section.get("level", 1)
+        above = {depth: name for depth, name in above.items() if depth < level}
+        above[level] = section.get("title") or section.get("heading") or ""
+        yield Passage(section["text"], title, section=tuple(filter(None, above.values())))
+
+
+def _from_entry(passages: tuple[Passage, ...], entry: Mapping[str, Any], where: str) -> Task:
+    if not (summary := clean(entry["summary"])):
+        raise ValueError(f"{where}: a summary is blank.")
+    spans = []
+    for quoted in entry.get("evidence") or ():
+        places = [(index, start) for index, one in enumerate(passages) if (start := one.text.find(quoted)) >= 0]
+        if not places:
+            raise ValueError(f"{where}: the evidence {quoted[:40]!r} is not in the document.")
+        spans.append(Citation(*places[0], places[0][1] + len(quoted)))
+    return Task(passages, Query(clean(entry.get("query") or "")), (summary,), tuple(spans))
+
+
+def _from_list(example: Example, answers: object, where: str) -> Task:
+    if not isinstance(answers, list) or not all(isinstance(one, str) for one in answers):
+        raise ValueError(f'{where}: "answers" must be a list of strings.')
+    relevant = [index for index, label in enumerate(example.relevant) if label]
+    spans = tuple(Citation(index, 0, len(example.passages[index].text)) for index in relevant)
+    summaries = tuple(filter(None, map(clean, answers))) if spans else ()
+    return Task(example.passages, Query(clean(example.query)), summaries, spans, bool(spans))
