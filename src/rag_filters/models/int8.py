@@ -1,4 +1,4 @@
-"""Linear layers in 8-bit integers, for CPUs with VNNI."""
+"""Linear layers in 8-bit integers, for CPUs."""
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +9,7 @@ def float_format(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype == torch.int8 else dtype
 
 
-def quantized(rows: Tensor) -> tuple[Tensor, Tensor]:
+def quantized(rows: Tensor, most: int = 127) -> tuple[Tensor, Tensor]:
     """Integers, and the scale of each row that restores them.
 
     >>> quantized(torch.tensor([[254.0, -2.0], [0.0, 127.0]]))
@@ -18,7 +18,7 @@ def quantized(rows: Tensor) -> tuple[Tensor, Tensor]:
             [1.]]))
     """
     largest = torch.maximum(rows.amax(dim=-1, keepdim=True), -rows.amin(dim=-1, keepdim=True))
-    scale = (largest / 127).clamp_(min=1e-20)
+    scale = (largest / most).clamp_(min=1e-20)
     return (rows / scale).round_().to(torch.int8), scale
 
 
@@ -36,8 +36,11 @@ class Int8Linear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         """Convert the tensors of a float layer."""
         super().__init__()
-        integers, scale = quantized(weight.detach().float())
-        self.register_buffer("weight", integers)
+        # Without VNNI torch's own product is a plain loop. oneDNN's adds pairs of products in 16 bits there, which
+        # cannot overflow if the weights have 7.
+        self._narrow = torch.cpu._is_avx2_supported() and not torch.cpu._is_vnni_supported()
+        integers, scale = quantized(weight.detach().float(), 63 if self._narrow else 127)
+        self.register_buffer("weight", torch.ops.onednn.qlinear_prepack(integers, None) if self._narrow else integers)
         self.register_buffer("scale", scale.flatten())
         self.register_buffer("bias", None if bias is None else bias.detach().float())
 
@@ -47,9 +50,15 @@ class Int8Linear(nn.Module):
 
     def times(self, integers: Tensor, scale: Tensor) -> Tensor:
         """The same from `quantized` rows, which several layers may share."""
-        sums = torch._int_mm(integers, self.weight.T)
-        # int32 and float32 are as wide, and converting in place saves a tenth of an encoder's time.
-        y = sums.view(torch.float32).copy_(sums).mul_(scale).mul_(self.scale)
+        if self._narrow:
+            unsigned, zeros = integers.view(torch.uint8) ^ 128, torch.zeros_like(self.scale, dtype=torch.long)
+            y: Tensor = torch.ops.onednn.qlinear_pointwise(
+                unsigned, 1.0, 128, self.weight, self.scale, zeros, None, 1.0, 0, torch.float32, "none", [], ""
+            ).mul_(scale)
+        else:
+            sums = torch._int_mm(integers, self.weight.T)
+            # int32 and float32 are as wide, and converting in place saves a tenth of an encoder's time.
+            y = sums.view(torch.float32).copy_(sums).mul_(scale).mul_(self.scale)
         return y if self.bias is None else y.add_(self.bias)
 
 

@@ -75,7 +75,7 @@ def add_device_option(parser: argparse.ArgumentParser) -> None:
 
 def add_dtype_option(parser: argparse.ArgumentParser) -> None:
     """The number format of a frozen encoder."""
-    formats = ("float32", "bfloat16")
+    formats = ("float32", "bfloat16", "int8")
     parser.add_argument("--dtype", choices=formats, default=formats[0], help="the encoder's (default: %(default)s)")
 
 
