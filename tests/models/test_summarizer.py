@@ -18,7 +18,7 @@ from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSetti
 from rag_filters.summarizing.hqfs.sources import read_sentences
 from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q
 
-STORED = Path(__file__).parent / "stored" / "summarizer-format-1"
+STORED = Path(__file__).parents[1] / "stored" / "summarizer-format-1"
 modes = pytest.mark.parametrize("mode", ["abstractive", "extractive"])
 
 

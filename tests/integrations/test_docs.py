@@ -11,7 +11,7 @@ from llama_index.core.llms import MockLLM
 from rag_filters.cli.main import main
 from samples import Q
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

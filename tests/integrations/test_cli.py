@@ -8,7 +8,7 @@ import pytest
 from rag_filters.cli.main import main
 from samples import CHINESE, HIT, MISS, Q
 
-LABELLED = Path(__file__).parent.parent / "examples" / "labelled.jsonl"
+LABELLED = Path(__file__).parents[2] / "examples" / "labelled.jsonl"
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 
 from samples import HIT, Q
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 
 pytestmark = pytest.mark.slow
 

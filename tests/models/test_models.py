@@ -72,7 +72,7 @@ def test_a_failed_save_leaves_the_old_model(tiny, small, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda table: table.update(format_version=3), "Upgrade rag-filters"),
+        (lambda table: table.update(format_version=99), "Upgrade rag-filters"),
         (lambda table: table["query"]["windowing"].update(prompt="{query} {text}"), "fingerprint"),
         (lambda table: table.update(base_revision="0" * 40), "fingerprint"),
         (lambda table: table.pop("summary"), "not a valid settings file"),
@@ -189,14 +189,14 @@ def test_int8_is_chosen_for_a_t5_on_a_cpu_with_vnni_and_no_bf16(monkeypatch):
 
 
 def test_a_format_1_folder_keeps_its_scores_and_thresholds():
-    opened = load(Path(__file__).parent / "stored" / "format-1", device="cpu", dtype="float32")
+    opened = load(Path(__file__).parents[1] / "stored" / "format-1", device="cpu", dtype="float32")
     result = opened.filter(Q, [HIT, MISS])
     assert result.raw_scores == pytest.approx([3.0641, -8.0533], abs=1e-3)
     assert (result.threshold, opened.filter(Q, [], relative=False).threshold) == (0.041014, 0.057341)
 
 
 def test_a_format_2_folder_keeps_its_scores_and_thresholds():
-    opened = load(Path(__file__).parent / "stored" / "format-2", device="cpu", dtype="float32")
+    opened = load(Path(__file__).parents[1] / "stored" / "format-2", device="cpu", dtype="float32")
     asked, free = opened.filter(Q, [HIT, MISS]), opened.filter(None, [HIT, MISS, "The kiln cools for two days."])
     assert asked.raw_scores == pytest.approx([4.3827, -10.6217], abs=1e-3)
     assert free.scores == pytest.approx([0.8955, 0.8207, 0.878], abs=1e-3)
