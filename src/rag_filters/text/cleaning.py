@@ -1,14 +1,29 @@
-"""Undoing what PDF extraction, mail clients and caps lock do to text, before a model reads it."""
+"""Undoing what PDF extraction, mail clients and caps lock do to text, before a model reads it.
+
+No figure or sign changes on the way.
+"""
 
 import re
 import unicodedata
 
+import regex
+
 # Terminal colours, lone surrogates, control characters, soft hyphens, zero-width spaces and byte order marks.
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\ud800-\udfff\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u2060\ufeff]")
-_QUOTE_MARKS = re.compile(r"^[ \t]*>[> \t]*", re.MULTILINE)
-_BROKEN_WORD = re.compile(r"(?<=[^\W\d_])[-\u2010\u00ad][ \t]*\n\s*(?=[a-z])")
-_SHOUTED_RUN = re.compile(r"\b[A-Z][A-Z']{0,30}(?:[,.:;!?]? [A-Z][A-Z']{0,30}\b){3,}")
-_SHOUTED_WORD = re.compile(r"(?<![\w-])[A-Z][A-Z']{0,30}(?![\w'-])")
+# In front of a figure, the last ">" may mean "more than".
+_QUOTE_MARKS = re.compile(r"^[ \t]*+(?:>(?!=|[ \t]*+[-+\u2212~.$£€¥]?[\d¼-¾\u2150-\u215e])[ \t]*+)++", re.MULTILINE)
+_BROKEN_WORD = re.compile(r"(?<=[^\W\d_])[-\u2010\u00ad][ \t]*+\n\s*+(?=[a-z])")
+_SHOUTED_RUN = re.compile(r"\b(?<!\d )[A-Z][A-Z']{0,30}(?:[,.:;!?]? [A-Z][A-Z']{0,30}\b){3,}")
+# A short word behind a figure is a unit, and "5 MW" is not "5 mw".
+_SHOUTED_WORD = re.compile(r"(?<![\w-])(?!(?<=\d )[A-Z]{1,3}\b)[A-Z][A-Z']{0,30}(?![\w'-])")
+# Normalizing sorts each run of marks in quadratic time. No language needs more than 30 (UAX #15).
+_SURPLUS_MARKS = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")
+# Normalizing would run these into the figure beside them. Each gets a separator in front.
+_SMALL_FIGURES = (
+    (re.compile(r"(?<=\S)(?<![⁰¹²³⁴-⁾ⁿ])(?=[⁰¹²³⁴-⁾ⁿ])"), "^"),
+    (re.compile(r"(?<=\d)(?=[₀-₎])"), "_"),
+    (regex.compile(r"(?<=\p{N})(?=[\p{No}--[⁰¹²³⁴-⁹₀-₉]])|(?<=\p{No})(?=\p{Nd})", regex.VERSION1), " "),
+)
 
 
 def clean(text: str) -> str:
@@ -16,15 +31,24 @@ def clean(text: str) -> str:
 
     >>> clean("> The kiln is ﬁred every Tues-\r\n> day.")
     'The kiln is fired every Tuesday.'
-    >>> clean("WHAT IS ERR_402?")
-    'what is ERR_402?'
+    >>> clean("WHAT IS ERR_402?"), clean(">1½ kg, or 10⁶ mg")
+    ('what is ERR_402?', '>1 1/2 kg, or 10^6 mg')
     """
     text = _QUOTE_MARKS.sub("", "\n".join(text.splitlines()))
-    text = drop_invisible(_BROKEN_WORD.sub("", text))
-    text = re.sub(r"\s+", " ", unicodedata.normalize("NFKC", text)).strip()
+    text = " ".join(normalize(_BROKEN_WORD.sub("", text)).split())
     # T5 spells capitals out almost letter by letter. Acronyms and identifiers keep theirs.
     shouted = _SHOUTED_WORD if text.isupper() and " " in text else _SHOUTED_RUN
     return shouted.sub(lambda found: found[0].lower(), text)
+
+
+def normalize(text: str) -> str:
+    """Visible text in NFKC, in which powers, indices and fractions stay what they were."""
+    text = drop_invisible(text)
+    if text.isascii():
+        return text
+    for place, separator in _SMALL_FIGURES:
+        text = place.sub(separator, text)
+    return unicodedata.normalize("NFKC", _SURPLUS_MARKS.sub(r"\1", text)).replace("\u2044", "/")
 
 
 def drop_invisible(text: str) -> str:
