@@ -14,7 +14,7 @@ from relevance import UNSEEN, add_shared_options, cell, run_filter, table
 from rag_filters import CrossAttentionFilter, Passage
 from rag_filters.data.examples import Example, read_examples
 from rag_filters.evaluation.report import ScoredSet, figures
-from rag_filters.filtering.calibration import Calibration
+from rag_filters.filtering.calibration import Calibration, ScoredList
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
@@ -80,7 +80,9 @@ def splits(arguments: argparse.Namespace) -> None:
             found = []
             for seed in range(500):
                 pairs = Random(seed).sample(list(zip(examples, run[name].scores, strict=True)), len(examples))
-                threshold = Calibration.from_lists(((row, e.relevant) for e, row in pairs[:50]), target).threshold()
+                threshold = Calibration.from_lists(
+                    [ScoredList(row, e.relevant) for e, row in pairs[:50]], target
+                ).threshold()
                 found.append(at(threshold, *zip(*pairs[50:], strict=True)))
             rows[-1].append(" / ".join(cell(fmean(column)) for column in zip(*found, strict=True)))
     table(

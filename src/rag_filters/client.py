@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 
 from rag_filters.filtering.results import FilterResult, ScoredPassage
-from rag_filters.filtering.selection import Selection
+from rag_filters.filtering.selection import Candidate, Cut, Selection
 from rag_filters.passages import OpaquePassage, Passage
 from rag_filters.summarizing.results import Citation, Options, SummarySentence
 
@@ -107,8 +107,8 @@ class RemoteFilter:
             ScoredPassage(row["index"], passage, row["score"], row["raw_score"], row["scored"])
             for passage, row in zip(passages, rows, strict=True)
         )
-        cuts = tuple(tuple((start, end) for start, end in row.get("spans", ())) for row in rows)
-        return FilterResult(scored, answer["threshold"], Selection(**options), cuts)
+        candidates = tuple(Candidate((Cut(tuple(map(tuple, row.get("spans", ())))),)) for row in rows)
+        return FilterResult(scored, answer["threshold"], Selection(**options), _candidates=candidates)
 
 
 @dataclass(frozen=True)

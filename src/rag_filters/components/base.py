@@ -62,6 +62,13 @@ class Component(BaseModel):
                 raise ValueError(f"With base_url the server chooses the model, so give {given[0]} to it instead.")
         return self
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """Open a pickle. A field that is newer than the pickle takes its default."""
+        super().__setstate__(state)
+        for name, field in type(self).model_fields.items():
+            if name not in vars(self):
+                vars(self)[name] = field.get_default(call_default_factory=True)
+
     def _server(self) -> Server | None:
         token = self.api_key.get_secret_value() if self.api_key else os.environ.get(TOKEN_VARIABLE, "")
         return None if self.base_url is None else Server(self.base_url, token.strip(), self.timeout)

@@ -34,6 +34,7 @@ class Card:
         passage: The input.
         score: None if it is unscored.
         kept: Its verdict.
+        reason: Why.
         bar: The highest threshold at which it passes.
         spans: What pruning leaves. With none, all of it.
         starts: Where each word starts.
@@ -43,13 +44,14 @@ class Card:
     passage: Passage
     score: float | None
     kept: bool
+    reason: str
     bar: float
     spans: Sequence[tuple[int, int]]
     starts: Sequence[int]
     weights: Sequence[float]
 
 
-def result_html(cards: Sequence[Card], threshold: float, top_n: int | None) -> str:
+def result_html(cards: Sequence[Card], threshold: float, top_n: int | None, answerability: float | None) -> str:
     """The view of some documents, best first."""
     slider = (
         f'<input type="range" min="0" max="1" step="any" value="{threshold}" autocomplete="off" '

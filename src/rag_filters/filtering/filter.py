@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from inspect import signature
 from pathlib import Path
@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rag_filters.checks import check_choice
 from rag_filters.data.examples import Example
-from rag_filters.filtering.calibration import OWN_CUT_OFF, Calibration, CalibrationReport, check_enough
+from rag_filters.filtering.calibration import OWN_CUT_OFF, Bar, Calibration, CalibrationReport, ScoredList, check_enough
 from rag_filters.filtering.job import Job
 from rag_filters.filtering.query_free.settings import QueryFreeSettings
 from rag_filters.filtering.results import FilterResult
 from rag_filters.filtering.scorer import Reading
+from rag_filters.filtering.scores import answerability
 from rag_filters.filtering.selection import Selection
 from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
@@ -117,19 +118,31 @@ class CrossAttentionFilter:
         return self._report
 
     @_shows_selection
-    def filter(self, query: str | None, texts: Texts, **options: Any) -> FilterResult:
+    def filter(
+        self, query: str | None, texts: Texts, *, pinned: Iterable[int] = (), tokenizer: object = None, **options: Any
+    ) -> FilterResult:
         """Score a list of documents and choose which to keep.
 
         Args:
             query: What the documents were retrieved for. None finds the odd ones out with no query.
             texts: Strings or Passages: at most 10,000, and 50 MB of text.
+            pinned: The indices of documents that are never dropped or pruned.
+            tokenizer: Counts for `max_tokens`, in place of the model's own: an object with `encode`, or a function
+                from a text to its tokens or their number.
             options: The fields of `Selection`.
         """
-        return self._filter([(query, texts)], Selection(**options))[0]
+        return self._filter([(query, texts)], Selection(**options), pinned, tokenizer)[0]
 
-    def filter_many(self, requests: Iterable[tuple[str | None, Texts]], **options: Any) -> list[FilterResult]:
+    def filter_many(
+        self,
+        requests: Iterable[tuple[str | None, Texts]],
+        *,
+        pinned: Iterable[int] = (),
+        tokenizer: object = None,
+        **options: Any,
+    ) -> list[FilterResult]:
         """Filter several (query, texts) pairs in shared batches, with the options and size limits of one `filter`."""
-        return self._filter(requests, Selection(**options))
+        return self._filter(requests, Selection(**options), pinned, tokenizer)
 
     def calibrate(
         self,
@@ -150,26 +163,30 @@ class CrossAttentionFilter:
         parsed = [Example.parse(row, f"Example {number}") for number, row in enumerate(examples, 1)]
         check_enough(sum(any(example.relevant) for example in parsed), recall)
         scorer = self._runtime.scorer(self.method)
-        lists: dict[bool, list[tuple[list[float], list[bool]]]] = {True: [], False: []}
-        unscored = 0
+        lists: dict[bool, list[ScoredList]] = {True: [], False: []}
+        unread_queries = unread_documents = 0
         for example in parsed:
-            job = Job(example.query if self.method == "query" else "", example.passages, scorer, 0.0, Selection())
+            job = Job(example.query if self.method == "query" else "", example.passages, scorer, Selection(), Bar(0.0))
             for note in scorer.notes(job.request):
                 warnings.warn(note, stacklevel=2)
             (readings,) = scorer.read([job.request])
+            chance = answerability(one.answer for one in readings)
             for relative, found in lists.items():
                 scored = [passage for passage in job.scored(readings, relative) if passage.scored]
-                found.append(([p.score for p in scored], [example.relevant[p.index] for p in scored]))
-            unscored += len(example.passages) - len(scored)
+                found.append(ScoredList([p.score for p in scored], [example.relevant[p.index] for p in scored], chance))
+            unread_queries += not job.query_is_readable
+            unread_documents += job.query_is_readable * (len(example.passages) - len(scored))
             if on_progress:
                 on_progress()
-        if unscored:
-            warnings.warn(f"The model cannot read {unscored} of the documents, so they were left out.", stacklevel=2)
-        new = {calibration_name(self.method, key): Calibration.from_lists(lists[key], recall) for key in lists}
-        report = CalibrationReport.of(lists[True], recall)
-        return type(self)(
-            replace(self._stored, calibrations={**self._stored.calibrations, **new}), self._runtime, report
-        )
+        for count, what in ((unread_queries, "queries"), (unread_documents, "documents")):
+            if count:
+                warnings.warn(f"The model cannot read {count} of the {what}, so they were left out.", stacklevel=2)
+        names = {relative: calibration_name(self.method, relative) for relative in lists}
+        new = {
+            name: Calibration.from_lists(lists[key], recall, self._stored.floor(name)) for key, name in names.items()
+        }
+        stored = replace(self._stored, calibrations={**self._stored.calibrations, **new})
+        return type(self)(stored, self._runtime, CalibrationReport.of(lists[True], new[names[True]]))
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `from_pretrained` opens. A base model from the hub is named there, not copied."""
@@ -180,22 +197,36 @@ class CrossAttentionFilter:
         """The model's tokenizer."""
         return self._runtime.scorer(self.method).vocabulary
 
-    def _prepare(self, query: str | None, passages: list[Passage], selection: Selection) -> Job:
+    def _prepare(
+        self,
+        query: str | None,
+        passages: list[Passage],
+        selection: Selection,
+        pinned: Iterable[int] = (),
+        tokenizer: object = None,
+    ) -> Job:
         """Check one list and make it ready to score."""
         check_size([(query, passages)])
         method = self._method_for(query, passages)
-        threshold = self._threshold(method, selection)
+        bar = self._bar(method, selection)
         # An empty list is no reason to load the other scorer.
         scorer = self._runtime.scorer(method if passages else self.method)
-        job = Job((method == "query" and query) or "", passages, scorer, threshold, selection)
+        job = Job((method == "query" and query) or "", passages, scorer, selection, bar, pinned, tokenizer)
         if passages and method != self.method and self._uncalibrated:
             job.notes.append(_UNCALIBRATED)
         return job
 
-    def _filter(self, requests: Iterable[tuple[str | None, Texts]], selection: Selection) -> list[FilterResult]:
+    def _filter(
+        self,
+        requests: Iterable[tuple[str | None, Texts]],
+        selection: Selection,
+        pinned: Iterable[int],
+        tokenizer: object,
+    ) -> list[FilterResult]:
         lists = [(query, as_passages(texts)) for query, texts in requests]
         check_size(lists)
-        jobs = [self._prepare(query, passages, selection) for query, passages in lists]
+        pinned = list(pinned) if isinstance(pinned, Iterator) else pinned
+        jobs = [self._prepare(query, passages, selection, pinned, tokenizer) for query, passages in lists]
         for note in dict.fromkeys(note for job in jobs for note in job.notes):
             warnings.warn(note, stacklevel=3)
         readings: dict[Job, list[Reading]] = {}
@@ -211,17 +242,17 @@ class CrossAttentionFilter:
             raise ValueError("The query is blank. Pass the user's question, or None to filter with no query.")
         return "query"
 
-    def _threshold(self, method: Method, selection: Selection) -> float:
+    def _bar(self, method: Method, selection: Selection) -> Bar:
         if selection.threshold is not None:
-            return float(selection.threshold)
+            return Bar(float(selection.threshold))
         if calibration := self._stored.calibrations.get(calibration_name(method, selection.relative)):
-            return calibration.threshold(selection.recall)
+            return Bar(calibration.threshold(selection.recall), calibration.floor)
         if selection.recall is not None:
             raise ValueError(
                 f"recall= needs a calibration, and this model has none for method={method!r}. "
                 "Pass threshold=, or call calibrate() first."
             )
-        return OWN_CUT_OFF
+        return Bar(OWN_CUT_OFF)
 
     @property
     def _uncalibrated(self) -> bool:

@@ -1,13 +1,18 @@
 """One list on its way through a scorer: what there is to score, and the result that the readings make."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+from rag_filters.checks import check_count
 from rag_filters.filtering.attention import Attention
-from rag_filters.filtering.pruning import pruned_spans
+from rag_filters.filtering.budget import token_counter
+from rag_filters.filtering.calibration import Bar
+from rag_filters.filtering.copies import Copies, find_copies
+from rag_filters.filtering.pruning import cuts, joined
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.filtering.scorer import Document, Reading, Request, Scorer
-from rag_filters.filtering.selection import Selection
+from rag_filters.filtering.scores import answerability
+from rag_filters.filtering.selection import Candidate, Cut, Selection
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
 from rag_filters.text.readability import Legible
@@ -19,14 +24,24 @@ class Job:
     Attributes:
         scorer: Gives `request` the readings that `finish` takes.
         request: What there is to score.
+        query_is_readable: If not, no document is scored.
         notes: What the caller should be warned of.
     """
 
     def __init__(
-        self, query: str, passages: Sequence[Passage], scorer: Scorer, threshold: float, selection: Selection
+        self,
+        query: str,
+        passages: Sequence[Passage],
+        scorer: Scorer,
+        selection: Selection,
+        bar: Bar,
+        pinned: Iterable[int] = (),
+        tokenizer: object = None,
     ) -> None:
         """Clean the list and find what the model can read. `query` is empty for the query-free scorer."""
-        self._passages, self._threshold, self._selection = passages, threshold, selection
+        self._passages, self._selection, self._bar = passages, selection, bar
+        self._pinned = _checked_indices(pinned, len(passages))
+        self._count = token_counter(tokenizer, scorer.vocabulary)
         self._legible = legible = Legible.of(query, passages, scorer.vocabulary.knows)
         self._documents = {
             index: Document(clean(passages[index].heading), legible.cleaned[index])
@@ -34,6 +49,7 @@ class Job:
             if wanted
         }
         self.scorer = scorer
+        self.query_is_readable = legible.query is not None
         self.request = Request(legible.query or "", list(dict.fromkeys(self._documents.values())))
         self.notes = scorer.notes(self.request)
         if problem := legible.problem("model"):
@@ -41,6 +57,10 @@ class Job:
                 raise ValueError(f"{problem} Pass on_unscored='keep' or 'drop' to carry on with unscored documents.")
             fate = "kept" if selection.on_unscored == "keep" else "dropped"
             self.notes.insert(0, f"{problem} Unscored documents are {fate}.")
+        if (budget := selection.max_tokens) and budget < (
+            size := sum(self._count(passages[i].text) for i in self._pinned)
+        ):
+            self.notes.append(f"The pinned documents alone have {size:,} tokens, and max_tokens is {budget:,}.")
 
     def scored(self, readings: Sequence[Reading], relative: bool) -> tuple[ScoredPassage, ...]:
         """Every document, with the score that the readings of `request` give it."""
@@ -57,11 +77,22 @@ class Job:
 
     def finish(self, readings: Sequence[Reading]) -> FilterResult:
         """The result that the readings of `request` make."""
-        passages = self.scored(readings, self._selection.relative)
-        attention = self._attention(readings)
-        pairs = zip(passages, attention, strict=True) if self._selection.prune else ()
-        cuts = tuple(pruned_spans(one.passage.text, own, one.score) for one, own in pairs)
-        return FilterResult(passages, self._threshold, self._selection, cuts, attention)
+        options = self._selection
+        passages, attention = self.scored(readings, options.relative), self._attention(readings)
+        copies = find_copies(self._passages) if options.dedupe else [None] * len(passages)
+        candidates = tuple(map(self._candidate, passages, attention, copies))
+        chance = answerability(one.answer for one in readings)
+        answered = self._bar.floor.bar(chance) >= self._bar.threshold
+        return FilterResult(passages, self._bar.threshold, options, chance, answered, candidates, attention)
+
+    def _candidate(self, one: ScoredPassage, attention: Attention, copies: Copies | None) -> Candidate:
+        text, pinned, budgeted = one.passage.text, one.index in self._pinned, self._selection.max_tokens is not None
+        found = (
+            cuts(text, attention, one.score, budgeted) if self._selection.prune and not pinned else [Cut((), one.score)]
+        )
+        if budgeted:
+            found = [cut._replace(tokens=self._count(joined(text, cut.spans) if cut.spans else text)) for cut in found]
+        return Candidate(tuple(found), pinned, copies)
 
     def _attention(self, readings: Sequence[Reading]) -> tuple[Attention, ...]:
         by_document = dict(zip(self.request.documents, readings, strict=True))
@@ -70,3 +101,14 @@ class Job:
             reading = by_document[document]
             found[index] = Attention.place(self._legible.texts[index] or "", reading.ends, reading.weights)
         return tuple(found)
+
+
+def _checked_indices(pinned: Iterable[int], documents: int) -> set[int]:
+    if isinstance(pinned, str | Mapping) or not isinstance(pinned, Iterable):
+        raise TypeError(f"pinned must be a list of indices, got {type(pinned).__name__}.")
+    indices = list(pinned)
+    for index in indices:
+        check_count("A pinned index", index, 0)
+        if index >= documents:
+            raise ValueError(f"The pinned index {index} is past the end of a list of {documents} documents.")
+    return set(map(int, indices))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from rag_filters.filtering.attention import Attention, Span
+from rag_filters.filtering.selection import Cut
 from rag_filters.text.segments import Segment, refers_back, split
 
 # A sentence stays if its share of the best one's attention, times its document's score, reaches this.
@@ -82,3 +83,8 @@ def _needs(segments: Sequence[Segment], texts: Sequence[str]) -> Iterator[set[in
         yield heading | header | lead | ({at - 1} | subject if pronoun else set())
         subject = subject if pronoun else {at} | header
         lead = {at} if text.endswith(":") else lead
+
+
+def cuts(text: str, attention: Attention, score: float, graded: bool = False) -> list[Cut]:
+    """The ways to return a document, shortest first."""
+    return [Cut(pruned_spans(text, attention, score), score)]

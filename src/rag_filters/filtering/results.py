@@ -6,8 +6,8 @@ from typing import Any
 from rag_filters.checks import check_number
 from rag_filters.display.filtered import Card, result_html
 from rag_filters.filtering.attention import Attention, Span
-from rag_filters.filtering.pruning import joined, pruned_spans
-from rag_filters.filtering.selection import Selection, ranking, select
+from rag_filters.filtering.pruning import cuts, joined
+from rag_filters.filtering.selection import Candidate, Cut, Reason, Selection, Verdict, ranking, select
 from rag_filters.passages import Passage
 
 # The raw score of an empty or unscored document: below any real one, and finite so that it survives JSON.
@@ -24,6 +24,7 @@ class ScoredPassage:
         score: In [0, 1]; higher is more relevant.
         raw_score: The scorer's own figure, before the list-relative term and the map to [0, 1].
         scored: False if the model could not read the document or the query. The score is then 0.
+        reason: Why it was kept or dropped.
     """
 
     index: int
@@ -32,6 +33,7 @@ class ScoredPassage:
     raw_score: float = NO_EVIDENCE
     scored: bool = True
     _spans: tuple[Span, ...] = field(default=(), repr=False)
+    reason: Reason = field(default="relevant", compare=False)
 
     @property
     def text(self) -> str:
@@ -46,14 +48,35 @@ class ScoredPassage:
 
 @dataclass(frozen=True)
 class FilterResult:
-    """Every document of a list with its score, in input order, and the threshold applied to them."""
+    """Every document of a list with its score and its verdict.
+
+    Attributes:
+        passages: In input order, and never pruned.
+        threshold: The lowest score that is kept.
+        answerability: The chance that the list answers the query, or None if the model cannot say.
+    """
 
     passages: tuple[ScoredPassage, ...]
     threshold: float
     _selection: Selection = field(default=Selection(), repr=False)
-    # For each document: what pruning leaves of it, and where the scorer looked. Either may be empty.
-    _cuts: tuple[tuple[Span, ...], ...] = field(default=(), repr=False)
+    answerability: float | None = None
+    # Whether the answerability is above its floor.
+    _answered: bool = field(default=True, repr=False)
+    # One of each for every document. Verdicts that are not given follow from the rest.
+    _candidates: tuple[Candidate, ...] = field(default=(), repr=False)
     _attention: tuple[Attention, ...] = field(default=(), repr=False, compare=False)
+    _given: tuple[Verdict, ...] = field(default=(), repr=False)
+    _verdicts: tuple[Verdict, ...] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        """Choose what to keep."""
+        candidates = self._candidates or (Candidate(),) * len(self.passages)
+        verdicts = self._given or select(
+            self._known_scores(), candidates, self.threshold, self._answered, self._selection
+        )
+        passages = tuple(replace(one, reason=own.reason) for one, own in zip(self.passages, verdicts, strict=True))
+        for name, value in {"passages": passages, "_candidates": candidates, "_verdicts": verdicts}.items():
+            object.__setattr__(self, name, value)
 
     @property
     def scores(self) -> list[float]:
@@ -68,56 +91,52 @@ class FilterResult:
     @property
     def kept(self) -> list[ScoredPassage]:
         """The documents to use: best first with unscored ones last, or in input order if that was asked for."""
-        kept = self._kept()
-        return [replace(one, _spans=self._cut(one)) for one in self._ordered() if one.index in kept]
+        return [replace(one, _spans=verdict.spans) for one, verdict in self._ordered() if verdict.kept]
 
     @property
     def dropped(self) -> list[ScoredPassage]:
         """The other documents, ordered in the same way and never pruned."""
-        kept = self._kept()
-        return [one for one in self._ordered() if one.index not in kept]
+        return [one for one, verdict in self._ordered() if not verdict.kept]
 
     def with_threshold(self, threshold: float) -> "FilterResult":
-        """Select again from the same scores."""
+        """Select again from the same scores, whatever the answerability."""
         check_number("threshold", threshold, 0, 1)
-        return replace(self, threshold=float(threshold))
+        return replace(self, threshold=float(threshold), _answered=True, _given=())
 
     def _repr_html_(self) -> str:
         """A notebook shows this."""
-        options, kept, cards = self._selection, self._kept(), []
-        for rank, one in enumerate(self.passages[index] for index in ranking(self._known_scores())):
-            forced = rank < options.min_keep if one.scored else options.on_unscored == "keep"
+        options, cards = self._selection, []
+        for rank, index in enumerate(ranking(scores := self._known_scores())):
+            one, verdict, candidate = self.passages[index], self._verdicts[index], self._candidates[index]
+            forced = candidate.pinned or (rank < options.min_keep if one.scored else options.on_unscored == "keep")
             bar = 1 if forced else one.score if one.scored else -1
-            attention = self._attention[one.index] if self._attention else Attention()
-            score = one.score if one.scored else None
-            cards.append(
-                Card(one.passage, score, one.index in kept, bar, self._cut(one), attention.starts, attention.weights)
-            )
-        return result_html(cards, self.threshold, options.top_n)
+            attention = self._attention[index] if self._attention else Attention()
+            spans = verdict.spans if verdict.kept else candidate.cuts[-1].spans
+            shown = (verdict.kept, verdict.reason, bar, spans, attention.starts, attention.weights)
+            cards.append(Card(one.passage, scores[index], *shown))
+        return result_html(cards, self.threshold, options.top_n, self.answerability)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Open a pickle. In those of the first release, each document holds its tokens' attention."""
-        if "_attention" not in state:
-            olds = [(one, vars(one).pop("_attention", None)) for one in state["passages"]]
-            found = [
-                Attention.place(one.passage.text, old.ends, old.weights) if old else Attention() for one, old in olds
-            ]
-            pruned = (
-                one._spans or pruned_spans(one.passage.text, own, one.score)
-                for (one, _), own in zip(olds, found, strict=True)
+        """Open a pickle. Those of the first release hold no verdicts, and each document holds its own attention."""
+        if "_verdicts" not in state:
+            passages, options = state["passages"], state["_selection"]
+            attention = tuple(map(_released_attention, passages))
+            spans = (
+                one._spans or (cuts(one.passage.text, own, one.score)[-1].spans if options.prune else ())
+                for one, own in zip(passages, attention, strict=True)
             )
-            state |= {"_attention": tuple(found), "_cuts": tuple(pruned) if state["_selection"].prune else ()}
+            candidates = tuple(Candidate((Cut(own),)) for own in spans)
+            state = vars(FilterResult(passages, state["threshold"], options, None, True, candidates, attention))
         vars(self).update(state)
 
     def _known_scores(self) -> list[float | None]:
         return [one.score if one.scored else None for one in self.passages]
 
-    def _ordered(self) -> list[ScoredPassage]:
-        by_score = self._selection.order == "score"
-        return [self.passages[index] for index in ranking(self._known_scores())] if by_score else list(self.passages)
+    def _ordered(self) -> list[tuple[ScoredPassage, Verdict]]:
+        order = ranking(self._known_scores()) if self._selection.order == "score" else range(len(self.passages))
+        return [(self.passages[index], self._verdicts[index]) for index in order]
 
-    def _kept(self) -> set[int]:
-        return set(select(self._known_scores(), self.threshold, self._selection))
 
-    def _cut(self, one: ScoredPassage) -> tuple[Span, ...]:
-        return self._cuts[one.index] if self._cuts else ()
+def _released_attention(one: ScoredPassage) -> Attention:
+    old = getattr(one, "_attention", None)
+    return Attention.place(one.passage.text, old.ends, old.weights) if old else Attention()

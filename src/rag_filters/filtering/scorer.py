@@ -24,11 +24,19 @@ class Request(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """What a scorer made of a document: its raw score, and each token's place (see `token_ends`) and attention."""
+    """What a scorer made of a document.
+
+    Attributes:
+        raw: Its raw score.
+        ends: Each token's place, as `token_ends` gives it.
+        weights: Each token's attention.
+        answer: The log odds that a list answers the query, going by this document. None if the model cannot say.
+    """
 
     raw: float
     ends: NDArray[np.int32]
     weights: NDArray[np.float32]
+    answer: float | None = None
 
 
 class Scorer(Protocol):

@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from rag_filters.filtering.focused.settings import FocusedSettings
 from rag_filters.filtering.query_free.settings import QueryFreeSettings
@@ -38,3 +38,13 @@ def query_free_scores(raw: Sequence[float], settings: QueryFreeSettings) -> list
     own = statistics.median(raw) / 2 if settings.delta_share is None else settings.delta_share * max(raw)
     delta = own if settings.delta is None else settings.delta
     return [r / (r + delta) if r > 0 else 0.0 for r in raw]
+
+
+def answerability(answers: Iterable[float | None]) -> float | None:
+    """The chance that a list answers the query, from its documents' log odds. Adding junk never changes it.
+
+    >>> answerability([-3.0, 0.0]), answerability([None])
+    (0.5, None)
+    """
+    known = [answer for answer in answers if answer is not None]
+    return sigmoid(max(known)) if known else None

@@ -1,13 +1,18 @@
-"""Choosing documents by their scores."""
+"""Choosing documents by their scores, and giving each the reason for its verdict."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from rag_filters.checks import check_choice, check_count, check_number
+from rag_filters.filtering.attention import Span
+from rag_filters.filtering.copies import Copies
 
 Order = Literal["score", "input"]
 OnUnscored = Literal["keep", "drop", "raise"]
+Reason = Literal[
+    "relevant", "pinned", "min_keep", "unreadable", "irrelevant", "no_answer", "duplicate", "budget", "top_n"
+]
 
 
 # Not frozen, so that a type checker lets the components inherit its fields.
@@ -17,7 +22,8 @@ class Selection:
 
     Attributes:
         recall: The share of relevant documents to keep. The calibration turns it into a threshold.
-        threshold: Keep scores at or above this. With neither option, the model's own recall target applies.
+        threshold: Keep scores at or above this, whatever the list's answerability. With neither option, the
+            model's own recall target applies.
         top_n: Keep at most this many, whatever they score.
         min_keep: Keep this many of the best, whatever they score.
         relative: Judge each document against the list's best. If False, a score depends on the query and
@@ -25,6 +31,8 @@ class Selection:
         order: Whether `kept` and `dropped` are sorted by "score" or stay in "input" order.
         on_unscored: "keep" or "drop" what the model cannot read, with a warning, or "raise" a ValueError.
         prune: Cut each kept document down to its relevant parts.
+        max_tokens: The most tokens that the kept texts may have together. With `prune`, their best parts fill it.
+        dedupe: Keep one of each set of copies.
     """
 
     recall: float | None = None
@@ -35,6 +43,8 @@ class Selection:
     order: Order = "score"
     on_unscored: OnUnscored = "keep"
     prune: bool = False
+    max_tokens: int | None = None
+    dedupe: bool = False
 
     def __post_init__(self) -> None:
         """Refuse bad values before any work is done."""
@@ -49,6 +59,9 @@ class Selection:
             check_count("top_n", self.top_n, 1)
             if self.min_keep > self.top_n:
                 raise ValueError(f"min_keep ({self.min_keep}) cannot be above top_n ({self.top_n}).")
+        if self.max_tokens is not None:
+            check_count("max_tokens", self.max_tokens, 1)
+        check_choice("dedupe", self.dedupe, True, False)
         check_choice("relative", self.relative, True, False)
         check_choice("prune", self.prune, True, False)
         check_choice("order", self.order, "score", "input")
@@ -60,10 +73,97 @@ def ranking(scores: Sequence[float | None]) -> list[int]:
     return sorted(range(len(scores)), key=lambda index: (scores[index] is None, -(scores[index] or 0)))
 
 
-def select(scores: Sequence[float | None], threshold: float, options: Selection) -> list[int]:
-    """The indices of the documents to keep, best first."""
+class Cut(NamedTuple):
+    """One way to return a document.
 
-    def passes(rank: int, score: float | None) -> bool:
-        return options.on_unscored == "keep" if score is None else score >= threshold or rank < options.min_keep
+    Attributes:
+        spans: What is left of it. With none, all of it.
+        worth: How much the last part that was added matters.
+        tokens: Its size, if there is a budget.
+    """
 
-    return [index for rank, index in enumerate(ranking(scores)) if passes(rank, scores[index])][: options.top_n]
+    spans: tuple[Span, ...] = ()
+    worth: float = 1.0
+    tokens: int = 0
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """What selection knows of a document, beside its score.
+
+    Attributes:
+        cuts: Each holds the one before it. The last is returned if there is room.
+        pinned: Whether it is kept whatever else holds.
+        copies: Its relation to the others, if they were compared.
+    """
+
+    cuts: tuple[Cut, ...] = (Cut(),)
+    pinned: bool = False
+    copies: Copies | None = None
+
+
+class Verdict(NamedTuple):
+    """Whether a document is kept, why, and what is left of it."""
+
+    kept: bool
+    reason: Reason
+    spans: tuple[Span, ...] = ()
+
+
+def select(
+    scores: Sequence[float | None],
+    candidates: Sequence[Candidate],
+    threshold: float,
+    answered: bool,
+    options: Selection,
+) -> tuple[Verdict, ...]:
+    """Each document's verdict. One that passes on its score must then pass `dedupe`, `top_n` and `max_tokens`."""
+    order = sorted(ranking(scores), key=lambda index: not candidates[index].pinned)
+    verdicts: dict[int, Verdict] = {}
+    for index in order:
+        if candidates[index].pinned:
+            verdicts[index] = Verdict(True, "pinned")
+        elif (score := scores[index]) is None:
+            verdicts[index] = Verdict(options.on_unscored == "keep", "unreadable")
+        elif not answered:
+            verdicts[index] = Verdict(False, "no_answer")
+        else:
+            verdicts[index] = Verdict(True, "relevant") if score >= threshold else Verdict(False, "irrelevant")
+    best = _distinct([index for index in ranking(scores) if scores[index] is not None], candidates)
+    verdicts |= {index: Verdict(True, "min_keep") for index in best[: options.min_keep] if not verdicts[index].kept}
+
+    def narrow(wider: Sequence[int], narrower: Collection[int], reason: Reason) -> None:
+        verdicts.update({index: Verdict(False, reason) for index in set(wider).difference(narrower)})
+
+    passing = [index for index in order if verdicts[index].kept]
+    narrow(passing, distinct := _distinct(passing, candidates), "duplicate")
+    room = max(options.top_n or len(distinct), sum(one.pinned for one in candidates))
+    narrow(distinct, capped := distinct[:room], "top_n")
+    narrow(capped, cuts := _fill(capped, candidates, options.max_tokens), "budget")
+    verdicts |= {index: verdicts[index]._replace(spans=cut.spans) for index, cut in cuts.items()}
+    return tuple(verdicts[index] for index in range(len(scores)))
+
+
+def _distinct(order: Sequence[int], candidates: Sequence[Candidate]) -> list[int]:
+    """The first of each set of copies. A longer near-copy takes the place of the one that it holds."""
+    first = {copies.kind: index for index in reversed(order) if (copies := candidates[index].copies)}
+
+    def stand_in(index: int) -> int:
+        copies = candidates[index].copies
+        if copies is None or candidates[index].pinned:
+            return index
+        longer = next((first[kind] for kind in copies.within if kind in first), None)
+        return first[copies.kind] if longer is None else stand_in(longer)
+
+    return list(dict.fromkeys(map(stand_in, order)))
+
+
+def _fill(order: Sequence[int], candidates: Sequence[Candidate], budget: int | None) -> dict[int, Cut]:
+    """Take pinned documents, and then each cut that fits, the worthiest first."""
+    taken = {index: candidates[index].cuts[-1] for index in order if budget is None or candidates[index].pinned}
+    left = (budget or 0) - sum(cut.tokens for cut in taken.values())
+    offers = [(index, cut) for index in order if index not in taken for cut in candidates[index].cuts]
+    for index, cut in sorted(offers, key=lambda offer: -offer[1].worth):
+        if (cost := cut.tokens - taken.get(index, Cut()).tokens) <= left:
+            taken[index], left = cut, left - cost
+    return taken

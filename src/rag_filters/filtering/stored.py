@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rag_filters.checks import check_choice
-from rag_filters.filtering.calibration import Calibration
+from rag_filters.filtering.calibration import Calibration, Floor
 from rag_filters.filtering.focused.settings import FocusedSettings, Windowing
 from rag_filters.filtering.query_free.settings import QueryFreeSettings
 from rag_filters.models.adapters import Adapter
@@ -26,7 +26,7 @@ from rag_filters.models.hub import (
     check_base,
 )
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Method = Literal["query", "summary"]
 
@@ -95,6 +95,10 @@ class StoredFilter:
         check_base(stored.base_folder, str(model))
         return stored
 
+    def floor(self, calibration: str) -> Floor:
+        """The floor on answerability that goes with a calibration."""
+        return self.calibrations[calibration].floor if calibration in self.calibrations else Floor()
+
     def check_target(self, folder: Path) -> None:
         """Refuse a folder that saving would damage or cannot write to."""
         if folder.exists() and not folder.is_dir():
@@ -145,7 +149,7 @@ def _read(folder: Path) -> StoredFilter:
     path = folder / SETTINGS_FILE
     table = read_settings(path, FORMAT_VERSION)
     try:
-        check_choice("format_version", table.get("format_version"), 1, FORMAT_VERSION)
+        check_choice("format_version", table.get("format_version"), 1, 2, FORMAT_VERSION)
         step = (folder / table["step_file"]).read_bytes() if table["step_file"] else b""
         query = table["query"]
         stored = StoredFilter(
@@ -156,7 +160,11 @@ def _read(folder: Path) -> StoredFilter:
             step=step,
             # Format 1 has no adapters.
             adapters={method: Adapter.read(folder / name) for method, name in table.get("adapters", {}).items()},
-            calibrations={name: Calibration(c["scores"], c["recall"]) for name, c in table["calibrations"].items()},
+            # Formats 1 and 2 have no floor.
+            calibrations={
+                name: Calibration(c["scores"], c["recall"], Floor(**c.get("floor", {})))
+                for name, c in table["calibrations"].items()
+            },
             card=(folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).exists() else b"",
         )
         stale = [n for n, c in table["calibrations"].items() if c["fingerprint"] != _fingerprint(table, n, stored)]

@@ -7,7 +7,7 @@ import torch
 
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.report import Figures, ScoredSet, figures
-from rag_filters.filtering.calibration import Calibration
+from rag_filters.filtering.calibration import Calibration, ScoredList
 from rag_filters.filtering.focused.settings import FocusedSettings
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.scores import focused_scores
@@ -50,9 +50,8 @@ def calibrations(rows: Sequence[HeldOut], settings: FocusedSettings, recall: flo
     """The list-relative and the absolute calibration, by their stored names."""
 
     def calibration(relative: bool) -> Calibration:
-        scored = (
-            ([round(s, 6) for s in focused_scores(row.raw, settings, relative)], row.example.relevant) for row in rows
-        )
+        scores = ([round(s, 6) for s in focused_scores(row.raw, settings, relative)] for row in rows)
+        scored = [ScoredList(own, row.example.relevant) for own, row in zip(scores, rows, strict=True)]
         return Calibration.from_lists(scored, recall)
 
     return {calibration_name("query", relative): calibration(relative) for relative in (True, False)}
