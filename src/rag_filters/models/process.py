@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from rag_filters.models.cancelling import check_not_cancelled
+
 T = TypeVar("T")
 
 FORWARD_PASSES_AT_ONCE = 2
@@ -73,4 +75,5 @@ def forward_pass(device_type: str) -> Iterator[None]:
 
     check_not_forked(device_type)
     with _state.passes, torch.inference_mode():
+        check_not_cancelled()
         yield
