@@ -1,11 +1,12 @@
 """Calling `rag-filters serve`, with a timeout and bounded retries."""
 
 import json
+import operator
 import os
 import random
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import httpx
 
 from rag_filters.filtering.results import FilterResult, ScoredPassage
-from rag_filters.filtering.selection import Candidate, Cut, Selection
+from rag_filters.filtering.selection import Candidate, Cut, Selection, Verdict
 from rag_filters.passages import OpaquePassage, Passage
 from rag_filters.summarizing.results import Citation, Options, SummarySentence
 
@@ -96,19 +97,41 @@ class RemoteFilter:
         """The scorer that the server runs when there is a query."""
         return str(self.server.ask("GET", "health", None, "method")["method"])
 
-    def filter(self, query: str | None, passages: Sequence[Passage], **options: Any) -> FilterResult:
-        """Like `CrossAttentionFilter.filter`, with the server's warnings given here."""
+    def filter(
+        self,
+        query: str | None,
+        passages: Sequence[Passage],
+        *,
+        pinned: Iterable[int] = (),
+        tokenizer: object = None,
+        **options: Any,
+    ) -> FilterResult:
+        """Like `CrossAttentionFilter.filter`, with the server's verdicts, and its warnings given here."""
+        if tokenizer is not None:
+            raise ValueError(
+                "A tokenizer cannot be sent to a server, which counts max_tokens with its own. Leave it out."
+            )
+        selection, pins = Selection(**options), set(map(operator.index, pinned))
         documents = [None if isinstance(p, OpaquePassage) else {"text": p.text, "title": p.heading} for p in passages]
         # An option at its default is left out, since an older server may not know it.
         given = {name: value for name, value in options.items() if value != getattr(Selection(), name)}
-        answer = self.server.ask("POST", "filter", {"query": query, "documents": documents, **given}, "threshold")
+        body = {"query": query, "documents": documents, **given, **({"pinned": sorted(pins)} if pins else {})}
+        answer = self.server.ask("POST", "filter", body, "threshold")
         rows = sorted([*answer["kept"], *answer["dropped"]], key=lambda row: row["index"])
         scored = tuple(
             ScoredPassage(row["index"], passage, row["score"], row["raw_score"], row["scored"])
             for passage, row in zip(passages, rows, strict=True)
         )
-        candidates = tuple(Candidate((Cut(tuple(map(tuple, row.get("spans", ())))),)) for row in rows)
-        return FilterResult(scored, answer["threshold"], Selection(**options), _candidates=candidates)
+        kept = {row["index"]: tuple(map(tuple, row.get("spans", ()))) for row in answer["kept"]}
+        candidates = tuple(Candidate((Cut(kept.get(index, ())),), index in pins) for index in range(len(rows)))
+        # An older server gives no reasons, and its verdicts follow from its scores.
+        verdicts = tuple(
+            Verdict(index in kept, row["reason"], kept.get(index, ()))
+            for index, row in enumerate(rows)
+            if "reason" in row
+        )
+        chance = answer.get("answerability")
+        return FilterResult(scored, answer["threshold"], selection, chance, _candidates=candidates, _given=verdicts)
 
 
 @dataclass(frozen=True)

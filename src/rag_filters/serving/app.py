@@ -129,7 +129,7 @@ class _Service:
         """Check everything before the list can join a batch, where a failure would reach other clients."""
         with _blamed_on_client():
             call = route(body, self._filter._vocabulary)
-            job = self._filter._prepare(call.query, call.passages, call.selection)
+            job = self._filter._prepare(call.query, call.passages, call.selection, call.pinned)
         costs = self._costs(job.request.query, map(" ".join, job.request.documents), job.scorer.vocabulary)
 
         async def work() -> Body:

@@ -26,23 +26,25 @@ class Call:
     passages: list[Passage]
     selection: Selection
     answer: Callable[[FilterResult, list[str]], Body]
+    pinned: Sequence[int] = ()
 
 
 def filter_route(body: Body, vocabulary: Vocabulary) -> Call:
     """Our own route, with every option of `filter`. A null document stands for one that is not text."""
     options = [option.name for option in fields(Selection)]
-    _check_keys(body, *options)
+    _check_keys(body, *options, "pinned")
 
     def row(one: ScoredPassage) -> Body:
-        found = {"id": one.passage.id, **{key: getattr(one, key) for key in ("index", "score", "raw_score", "scored")}}
-        return found | ({"spans": one.spans} if selection.prune else {})
+        found = {key: getattr(one, key) for key in ("index", "score", "raw_score", "scored", "reason")}
+        return {"id": one.passage.id} | found | ({"spans": one.spans} if selection.prune else {})
 
     def answer(result: FilterResult, notes: list[str]) -> Body:
         verdicts = {"kept": list(map(row, result.kept)), "dropped": list(map(row, result.dropped))}
-        return {"threshold": result.threshold, **verdicts, "warnings": notes}
+        return {"threshold": result.threshold, "answerability": result.answerability, **verdicts, "warnings": notes}
 
     selection = Selection(**{name: body[name] for name in options if body.get(name) is not None})
-    return Call(body["query"], _passages(body, _own_passage), selection, answer)
+    pinned = () if body.get("pinned") is None else body["pinned"]
+    return Call(body["query"], _passages(body, _own_passage), selection, answer, pinned)
 
 
 def summarize_request(body: Body) -> tuple[str | None, list[Passage], Options]:
