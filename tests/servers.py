@@ -9,6 +9,7 @@ import httpx
 import pytest
 import uvicorn
 
+from rag_filters import HQFSSummarizer
 from rag_filters import client as remote
 from rag_filters.filtering.focused.scorer import FocusedScorer
 from rag_filters.serving.app import create_app
@@ -17,6 +18,7 @@ from samples import HIT, UNRELATED, Q
 
 TEXTS = [HIT, *UNRELATED[:3]]
 BODY = {"query": Q, "documents": TEXTS}
+_CLIENT = httpx.Client()
 
 
 def until(condition):
@@ -32,9 +34,10 @@ def serve(tiny, monkeypatch):
     monkeypatch.delenv(remote.TOKEN_VARIABLE, raising=False)
     with contextlib.ExitStack() as stack:
 
-        def serve(token=None, **limits):
+        def serve(token=None, model=tiny, summarizer=HQFSSummarizer.from_pretrained, **limits):
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-            server = uvicorn.Server(uvicorn.Config(create_app(tiny, Limits(**limits), token), log_config=None))
+            app = create_app(model, Limits(**limits), token, summarizer)
+            server = uvicorn.Server(uvicorn.Config(app, log_config=None))
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             stack.callback(thread.join)
@@ -63,7 +66,7 @@ def held(monkeypatch):
 
 
 def in_hand(url):
-    return httpx.get(f"{url}/health").json()["requests"]
+    return _CLIENT.get(f"{url}/health", headers={"Connection": "close"}).json()["requests"]
 
 
 def scores(answer):

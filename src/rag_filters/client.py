@@ -8,7 +8,10 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
+from datetime import MAXYEAR
+from email.utils import mktime_tz, parsedate_tz
 from functools import cache
+from ipaddress import ip_address
 from typing import Any
 
 import httpx
@@ -24,10 +27,17 @@ TOKEN_VARIABLE = "RAG_FILTERS_API_KEY"
 _WAITS = (0.2, 0.8, 2.0)
 
 
+class _LateError(TimeoutError, ConnectionError):
+    """The server, or a proxy in front of it, gave up waiting. Every other bad status is a ConnectionError too."""
+
+
+_ERRORS = {400: ValueError, 401: PermissionError, 408: _LateError, 413: ValueError, 504: _LateError}
+
+
 @cache
-def _client(process: int) -> httpx.Client:
-    """Connections are reused within a process, and never across a fork."""
-    return httpx.Client()
+def _client(process: int, direct: bool) -> httpx.Client:
+    """Connections are reused within a process, and never across a fork. A transport of our own has no proxy."""
+    return httpx.Client(transport=httpx.HTTPTransport() if direct else None)
 
 
 @dataclass(frozen=True)
@@ -50,35 +60,64 @@ class Server:
             for note in answer.get("warnings", ()):
                 warnings.warn(note, stacklevel=3)
             return answer
-        cause = answer.get("message", "It does not look like `rag-filters serve`.")
-        kind = {400: ValueError, 413: ValueError, 401: PermissionError}.get(response.status_code, ConnectionError)
-        raise kind(f"{_shown(url)} answered {response.status_code}. {cause}")
+        status = f"{response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".rstrip()
+        cause = answer.get("message") or _foreign_cause(response)
+        raise _ERRORS.get(response.status_code, ConnectionError)(f"{_shown(url)} answered {status}. {cause}")
 
     def _send(self, verb: str, url: str, body: object) -> httpx.Response:
         """Try again after a lost connection, a full queue or a dying replica.
 
-        A timeout is final: the server is busy, and asking again would add to its load.
+        A timeout is final, and so is a proxy's: the server is busy, and asking again would add to its load. So is a
+        `Retry-After` that would keep the caller waiting for longer than `timeout` in all.
         """
         # Escaped to ASCII, so that a lone surrogate in a document survives.
         content = None if body is None else json.dumps(body)
         headers = {"Content-Type": "application/json"} | (
             {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
         )
-        waits = iter(_WAITS)
+        client = _client(os.getpid(), _is_local(httpx.URL(url).host))
+        waits, patience = iter(_WAITS), self.timeout
         while True:
-            wait = next(waits, None)
+            wait, asked = next(waits, None), 0.0
             try:
-                response = _client(os.getpid()).request(
-                    verb, url, content=content, headers=headers, timeout=self.timeout
-                )
-                if wait is None or not (response.is_server_error or response.status_code == 429):
+                response = client.request(verb, url, content=content, headers=headers, timeout=self.timeout)
+                passing = response.status_code == 429 or (response.is_server_error and response.status_code != 504)
+                if wait is None or not passing or (asked := _retry_after(response)) > patience:
                     return response
             except httpx.TimeoutException as error:
                 raise TimeoutError(f"{_shown(url)} gave no answer in {self.timeout:g} seconds.") from error
             except httpx.TransportError as error:
                 if wait is None:
                     raise ConnectionError(f"{_shown(url)} cannot be reached ({type(error).__name__}).") from error
-            time.sleep(wait * random.uniform(0.5, 1))
+            patience -= asked
+            # The random part keeps clients that were refused together from coming back together.
+            time.sleep(asked + wait * random.uniform(0.5, 1))
+
+
+def _is_local(host: str) -> bool:
+    """Whether a host is this machine, for which a proxy would take its own."""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host.rstrip(".").rpartition(".")[2] == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback or address.is_unspecified
+
+
+def _retry_after(response: httpx.Response) -> float:
+    """How many seconds an answer asks us to wait, as a number or as a date."""
+    asked = response.headers.get("retry-after", "")
+    if asked.isdecimal():
+        return float(asked)
+    date = parsedate_tz(asked)
+    return max(mktime_tz(date) - time.time(), 0) if date and date[0] <= MAXYEAR else 0
+
+
+def _foreign_cause(response: httpx.Response) -> str:
+    """What to say of an answer that is not one of ours, such as a proxy's or Ray's."""
+    if response.status_code < 400 or response.status_code in (404, 405):
+        return "It does not look like `rag-filters serve`."
+    text = "" if "html" in response.headers.get("content-type", "") else response.text.strip()
+    return f"It said {text[:200]!r}." if text else "It gave no cause."
 
 
 def _shown(url: str) -> str:

@@ -56,6 +56,7 @@ def test_a_list_with_no_answer_is_emptied_but_still_reranked(remote, tiny, monke
     assert found.answerability == pytest.approx(1.234e-4, rel=1e-3)
     for route in ("v1/rerank", "v2/rerank"):
         assert len(httpx.post(f"{remote.server.base_url}/{route}", json=BODY).json()["results"]) == len(TEXTS)
+    assert len(httpx.post(f"{remote.server.base_url}/rerank", json={"query": Q, "texts": TEXTS}).json()) == len(TEXTS)
 
 
 def test_an_older_server_is_sent_nothing_new_and_needs_no_reasons(remote, tiny, monkeypatch):

@@ -1,7 +1,6 @@
 """Filter and summarize for many apps over HTTP, from one process."""
 
 import argparse
-import os
 import socket
 import warnings
 from dataclasses import fields
@@ -13,6 +12,7 @@ from rag_filters.checks import check_number
 from rag_filters.client import TOKEN_VARIABLE
 from rag_filters.console import flags
 from rag_filters.console.printing import print_line
+from rag_filters.serving.bearer import server_token
 from rag_filters.serving.limits import Limits
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.summarizing.summarizer import HQFSSummarizer
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=int, default=8000, help="0 takes any free one (default: %(default)s)")
     parser.add_argument("--api-key", help=f"the bearer token that clients must send (default: ${TOKEN_VARIABLE})")
     parser.add_argument("--summarizer", metavar="MODEL", default="base", help="loaded when first asked (default: base)")
-    meanings = ("the largest body, in bytes", "the most tokens in a request", "the most requests in hand at once")
+    meanings = ("the largest body, in bytes", "the most tokens in a request", "the most requests in each queue")
     for limit, meaning in zip(fields(Limits), meanings, strict=True):
         flag = f"--{limit.name.replace('_', '-')}"
         parser.add_argument(flag, type=int, metavar="N", default=limit.default, help=f"{meaning} (%(default)s)")
@@ -35,9 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     limits = Limits(**{limit.name: getattr(arguments, limit.name) for limit in fields(Limits)})
     check_number("--port", arguments.port, 0, 65535)
-    token = os.environ.get(TOKEN_VARIABLE) if arguments.api_key is None else arguments.api_key
-    if token is not None and not token.strip():
-        raise ValueError(f"The token is blank. Give one, or leave out --api-key and ${TOKEN_VARIABLE}.")
+    token = server_token(arguments.api_key)
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise OSError("Serving needs its extra: pip install 'rag-filters[serve]'")
     StoredSummarizer.open(arguments.summarizer, flags.hub(arguments))  # A wrong name is reported now.
@@ -53,6 +51,6 @@ def run(arguments: argparse.Namespace) -> None:
         if not token and not ip_address(host).is_loopback:
             warnings.warn(f"Anyone who can reach {host} may use this server. Set ${TOKEN_VARIABLE}.", stacklevel=1)
         summarizer = partial(HQFSSummarizer.from_pretrained, arguments.summarizer, **flags.placement(arguments))
-        app = create_app(flags.load_filter(arguments), limits, token and token.strip(), summarizer)
+        app = create_app(flags.load_filter(arguments), limits, token, summarizer)
         print_line(f"Serving {arguments.model} at http://{f'[{host}]' if ':' in host else host}:{port}")
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

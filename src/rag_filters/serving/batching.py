@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from rag_filters.filtering.job import Job
-from rag_filters.filtering.results import FilterResult
 from rag_filters.filtering.scorer import Reading, Request
 
 
@@ -19,7 +18,7 @@ class _AbandonedError(Exception):
 class _Entry:
     job: Job
     costs: Sequence[int]
-    result: asyncio.Future[FilterResult]
+    result: asyncio.Future[list[Reading]]
     readings: list[Reading] = field(default_factory=list)
 
     def next_slice(self, room: int) -> tuple[Request, int]:
@@ -38,13 +37,13 @@ class Batcher:
     def __init__(self) -> None:
         """Start with nothing to do."""
         self._waiting: deque[_Entry] = deque()
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="rag-filters")
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="rag-filters-scoring")
         self._worker: asyncio.Task[None] | None = None
 
-    async def score(self, job: Job, costs: Sequence[int]) -> FilterResult:
+    async def read(self, job: Job, costs: Sequence[int]) -> list[Reading]:
         """Score a job whose documents have so many tokens. Cancelling the call stops its work."""
         if not costs:
-            return job.finish([])
+            return []
         entry = _Entry(job, costs, asyncio.get_running_loop().create_future())
         self._waiting.append(entry)
         if self._worker is None or self._worker.done():
@@ -91,7 +90,4 @@ class Batcher:
         for entry, readings in zip(batch, found, strict=True):
             entry.readings += readings
             if len(entry.readings) == len(entry.costs) and not entry.result.done():
-                try:
-                    entry.result.set_result(entry.job.finish(entry.readings))
-                except FloatingPointError as error:
-                    entry.result.set_exception(error)
+                entry.result.set_result(entry.readings)

@@ -7,10 +7,10 @@ from rag_filters.checks import check_count
 
 @dataclass(frozen=True)
 class Limits:
-    """The largest body in bytes, the most tokens in a request, and the most requests in hand at once."""
+    """The largest body in bytes, the most tokens in a request, and the most requests in each queue."""
 
     max_body: int = 10 * 2**20
-    max_tokens: int = 250_000
+    max_tokens: int = 2_000_000
     max_queue: int = 128
 
     def __post_init__(self) -> None:

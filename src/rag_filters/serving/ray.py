@@ -1,6 +1,5 @@
 """The same application on Ray Serve. A config file names `build` as its `import_path`."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import fields
 from functools import partial
@@ -12,9 +11,9 @@ try:
 except ImportError as error:
     raise ImportError("Ray Serve needs its extra: pip install 'rag-filters[ray]'") from error
 
-from rag_filters.client import TOKEN_VARIABLE
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.serving.app import create_app
+from rag_filters.serving.bearer import server_token
 from rag_filters.serving.limits import Limits
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
@@ -26,13 +25,12 @@ def build(args: Mapping[str, Any]) -> Any:
     summarizer = partial(HQFSSummarizer.from_pretrained, loading.pop("summarizer", "base"), **placement)
     limits = Limits(**{limit.name: loading.pop(limit.name) for limit in fields(Limits) if limit.name in loading})
     signature(CrossAttentionFilter.from_pretrained).bind(**loading)
-    token = os.environ.get(TOKEN_VARIABLE)
-    if token is not None and not token.strip():
-        raise ValueError(f"${TOKEN_VARIABLE} is blank. Give a token, or leave the variable out.")
+    token = server_token()
 
     def replica() -> Any:
-        return create_app(CrossAttentionFilter.from_pretrained(**loading), limits, token and token.strip(), summarizer)
+        return create_app(CrossAttentionFilter.from_pretrained(**loading), limits, token, summarizer)
 
     # Ray hands a replica five requests at a time by default, which would cap its batches, and queues without end.
-    options: dict[str, Any] = {"max_ongoing_requests": limits.max_queue, "max_queued_requests": limits.max_queue}
+    # A replica has two queues.
+    options: dict[str, Any] = {"max_ongoing_requests": 2 * limits.max_queue, "max_queued_requests": limits.max_queue}
     return serve.deployment(name="filter", **options)(serve.ingress(replica)()).bind()
