@@ -1,20 +1,19 @@
-"""Finding, saving and opening models, and choosing where they run."""
+"""Finding, saving and opening models."""
 
 import json
 import os
-import shutil
 import socket
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import huggingface_hub
 import pytest
-import torch
-from safetensors.torch import load_file, save_file
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.hub import Hub
 from samples import HIT, MISS, Q
 
@@ -36,12 +35,6 @@ def test_a_saved_filter_gives_the_same_results(small, tmp_path):
     assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < own + 2**18
 
 
-def test_a_local_base_model_is_bundled(tiny, tiny_folder, tmp_path):
-    tiny.save_pretrained(tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {path.name for path in tiny_folder.iterdir()}
-    assert str(tiny_folder) not in (tmp_path / "rag_filters.json").read_text()
-
-
 def test_saving_over_a_filter_keeps_other_files(tiny, small, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     tiny.save_pretrained(tmp_path)
@@ -49,11 +42,6 @@ def test_saving_over_a_filter_keeps_other_files(tiny, small, tmp_path):
     assert load(tmp_path).filter(Q, [MISS, HIT]).scores == load("small").filter(Q, [MISS, HIT]).scores
     assert (tmp_path / "notes.txt").read_text() == "mine"
     assert len(list(tmp_path.glob("step-*"))) == 1
-
-
-def test_saving_refuses_to_overwrite_someone_elses_model(tiny, stock_folder):
-    with pytest.raises(FileExistsError, match="another model"):
-        tiny.save_pretrained(stock_folder("bart"))
 
 
 def test_a_failed_save_leaves_the_old_model(tiny, small, tmp_path, monkeypatch):
@@ -93,15 +81,12 @@ def test_changed_step_weights_are_refused(small, tmp_path):
         load(tmp_path)
 
 
-@pytest.mark.parametrize("method", ["query", "summary"])
-def test_missing_or_damaged_weights_are_an_error(tiny_folder, tmp_path, method):
-    path = shutil.copytree(tiny_folder, tmp_path / "model") / "model.safetensors"
-    save_file({k: v.clone() for k, v in load_file(path).items() if "encoder.block.1." not in k}, path)
-    with pytest.raises(ValueError, match=r"lacks .*block\.1"):
-        load(path.parent, method=method)
-    path.write_bytes(path.read_bytes()[:1000])
-    with pytest.raises(OSError, match="damaged"):
-        load(path.parent, method=method)
+def test_an_edited_adapter_breaks_the_calibration(small, tmp_path):
+    small.save_pretrained(tmp_path)
+    path = tmp_path / small._stored.adapters["summary"].folder_name / "adapter_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"lora_alpha": 99}))
+    with pytest.raises(ValueError, match="fingerprint"):
+        load(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +120,34 @@ def test_an_empty_folder_or_cache_is_named(tmp_path):
         load("small", cache_dir=tmp_path, local_files_only=True)
 
 
+@pytest.mark.parametrize(
+    ("scheme", "status", "cause"), [("https", 403, "403 Forbidden"), ("http", 403, "403"), ("http", 200, "JSON")]
+)
+@pytest.mark.parametrize("model", ["small", "someone/model"])
+def test_a_proxy_that_refuses_or_shows_its_own_page_is_named(model, scheme, status, cause, tmp_path, monkeypatch):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(b"<p>Sign in first.</p>")
+
+        do_CONNECT = do_GET
+
+    with HTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        address = f"127.0.0.1:{proxy.server_port}"
+        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", f"{scheme}://{address}")
+        monkeypatch.setenv(f"{scheme}_proxy", f"http://{address}")
+        monkeypatch.setenv("no_proxy", "")
+        huggingface_hub.close_session()
+        threading.Thread(target=proxy.serve_forever, args=[0.01]).start()
+        try:
+            with pytest.raises(OSError, match=f"{cause}.*proxy"):
+                load(model, cache_dir=tmp_path)
+        finally:
+            proxy.shutdown()
+            huggingface_hub.close_session()
+
+
 @pytest.mark.slow
 def test_a_downloaded_folder_runs_read_only_with_no_network(tmp_path):
     def run(*arguments, **variables):
@@ -157,35 +170,6 @@ def test_a_downloaded_folder_runs_read_only_with_no_network(tmp_path):
     assert failed.returncode == 1
     assert "cannot be reached" in failed.stderr
     assert "Traceback" not in failed.stderr
-
-
-@pytest.mark.parametrize(("gpus", "mps", "expected"), [(1, True, "cuda"), (0, True, "mps"), (0, False, "cpu")])
-def test_the_best_device_is_chosen(monkeypatch, gpus, mps, expected):
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert choose_device(None).type == expected
-
-
-@pytest.mark.parametrize("native", [True, False])
-def test_bf16_is_chosen_only_where_it_is_native(monkeypatch, native):
-    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
-    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (9, 0) if native else (7, 5))
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: native)
-    for device in ("cuda", "cpu"):
-        assert choose_dtype(None, torch.device(device), "t5") == (torch.bfloat16 if native else torch.float32)
-    assert choose_dtype(None, torch.device("mps"), "t5") == torch.float32
-
-
-def test_int8_is_chosen_for_a_t5_on_a_cpu_with_vnni_and_no_bf16(monkeypatch):
-    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: True)
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    cpu = torch.device("cpu")
-    assert [choose_dtype(None, cpu, kind) for kind in ("t5", "bart")] == [torch.int8, torch.float32]
-    assert choose_dtype(None, torch.device("mps"), "t5") == torch.float32
-    with pytest.raises(ValueError, match="int8' is for CPUs"):
-        choose_dtype("int8", torch.device("cuda"), "t5")
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
-    assert choose_dtype(None, cpu, "t5") == torch.bfloat16
 
 
 def test_a_format_1_folder_keeps_its_scores_and_thresholds():

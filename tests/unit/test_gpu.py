@@ -1,4 +1,4 @@
-"""CUDA against the CPU. With only torch and transformers: PYTHONPATH=src:tests python -m unittest test_gpu"""
+"""CUDA against the CPU. With no pytest: PYTHONPATH=src:tests:tests/unit python -m unittest test_gpu"""
 
 import gc
 import tempfile

@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 import torch
+from safetensors import SafetensorError
 
 from rag_filters.filtering.focused.scorer import FocusedScorer
 from rag_filters.filtering.focused.step import CrossAttentionStep
@@ -13,8 +14,8 @@ from rag_filters.models.checkpoints import Loader, shared_weights
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.encoder.graphs import GraphedEncoder
 from rag_filters.models.encoder.layers import load_encoder
-from rag_filters.models.hub import read_model_type
-from rag_filters.models.process import loading
+from rag_filters.models.hub import STEP_FILES, read_model_type
+from rag_filters.models.process import device_turn, loading
 from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.text.readability import language_identifier
@@ -44,7 +45,11 @@ class Runtime:
         if method not in self._scorers:
             with loading():
                 if method not in self._scorers:
-                    self._scorers[method] = self._build(method)
+                    scorer = self._build(method)
+                    if self.device.type == "mps":
+                        # A scorer brings its results to the host between its forward passes.
+                        vars(scorer)["read"] = device_turn("mps")(scorer.read)
+                    self._scorers[method] = scorer
         return self._scorers[method]
 
     def _build(self, method: Method) -> Scorer:
@@ -53,7 +58,11 @@ class Runtime:
         vocabulary = Vocabulary.load(stored.base_folder)
         if method == "summary" or stored.query is None:
             return QueryFreeScorer(self._weights(load_seq2seq, "summary"), vocabulary, stored.query_free)
-        step = CrossAttentionStep.from_bytes(stored.step).to(self.device)
+        try:
+            with device_turn(self.device.type):
+                step = CrossAttentionStep.from_bytes(stored.step).to(self.device)
+        except SafetensorError as error:
+            raise OSError(f"The model's {STEP_FILES} file is damaged ({error}).") from error
         encoder = self._weights(load_encoder, "query")
         return FocusedScorer(GraphedEncoder(encoder) if self._graphed else encoder, step, vocabulary, stored.query)
 

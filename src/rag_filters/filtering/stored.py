@@ -13,7 +13,7 @@ from rag_filters.filtering.calibration import Calibration, Floor
 from rag_filters.filtering.focused.settings import FocusedSettings, Windowing
 from rag_filters.filtering.query_free.settings import QueryFreeSettings
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.folders import matching, read_settings, settings_json, write_folder
+from rag_filters.models.folders import clear_killed_saves, matching, read_settings, settings_json, write_folder
 from rag_filters.models.hub import (
     ADAPTER_CONFIG,
     ADAPTER_FOLDERS,
@@ -103,6 +103,7 @@ class StoredFilter:
         """Refuse a folder that saving would damage or cannot write to."""
         if folder.exists() and not folder.is_dir():
             raise NotADirectoryError(f"{folder} is a file. A model is saved as a folder.")
+        clear_killed_saves(folder)
         stock = (
             self._copies_base(folder) and (folder / "config.json").exists() and not (folder / SETTINGS_FILE).exists()
         )
@@ -139,7 +140,7 @@ class StoredFilter:
             "adapters": {method: adapter.folder_name for method, adapter in self.adapters.items()},
         }
         table["calibrations"] = {
-            name: {"fingerprint": _fingerprint(table, name, self), **asdict(calibration)}
+            name: {"fingerprint": _fingerprints(table, name, self)[0], **asdict(calibration)}
             for name, calibration in self.calibrations.items()
         }
         return settings_json(table)
@@ -167,7 +168,7 @@ def _read(folder: Path) -> StoredFilter:
             },
             card=(folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).exists() else b"",
         )
-        stale = [n for n, c in table["calibrations"].items() if c["fingerprint"] != _fingerprint(table, n, stored)]
+        stale = [n for n, c in table["calibrations"].items() if c["fingerprint"] not in _fingerprints(table, n, stored)]
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is not a valid settings file ({type(error).__name__}: {error}).") from error
     if stale:
@@ -178,11 +179,14 @@ def _read(folder: Path) -> StoredFilter:
     return stored
 
 
-def _fingerprint(table: Mapping[str, Any], calibration: str, stored: StoredFilter) -> str:
-    """A digest of what a calibration's scores depend on. It reads the stored JSON, so upgrades cannot change it."""
+def _fingerprints(table: Mapping[str, Any], calibration: str, stored: StoredFilter) -> list[str]:
+    """Digests of what a calibration's scores depend on. They read the stored JSON, so upgrades cannot change them.
+
+    The first is the one to write. Formats 1 and 2 took an adapter with the line ends that it had when it was saved.
+    """
     method: Method = "summary" if calibration == "summary" else "query"
-    weights = stored.step if method == "query" else b""
-    if adapter := stored.adapters.get(method):
-        weights += adapter.config + adapter.weights
     settings = json.dumps([table["base_model"], table["base_revision"], table[method]], sort_keys=True)
-    return hashlib.sha256(settings.encode() + weights).hexdigest()
+    own = settings.encode() + (stored.step if method == "query" else b"")
+    adapter = stored.adapters.get(method)
+    forms = [adapter.content(), adapter.content(b"\r\n"), adapter.config + adapter.weights] if adapter else [b""]
+    return [hashlib.sha256(own + form).hexdigest() for form in forms]

@@ -55,10 +55,14 @@ class Adapter:
         """PEFT's configuration."""
         return dict(json.loads(self.config))
 
+    def content(self, line_end: bytes = b"\n") -> bytes:
+        """Both files as one, for a digest. Git and Windows rewrite the configuration's line ends."""
+        return self.config.replace(b"\r\n", b"\n").replace(b"\n", line_end) + self.weights
+
     @property
     def folder_name(self) -> str:
         """A name that changes whenever the content does."""
-        return ADAPTER_FOLDERS.replace("*", hashlib.sha256(self.config + self.weights).hexdigest()[:12])
+        return ADAPTER_FOLDERS.replace("*", hashlib.sha256(self.content()).hexdigest()[:12])
 
     @property
     def files(self) -> dict[str, bytes]:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from safetensors import SafetensorError
 
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.int8 import float_format, with_int8_layers
-from rag_filters.models.process import shared
+from rag_filters.models.process import device_turn, shared
 
 T = TypeVar("T")
 
@@ -24,7 +25,12 @@ def shared_weights(
     """What `load` gives, from the process-wide cache unless the folder's weights have been written since."""
     written = max(path.stat().st_mtime_ns for path in folder.glob("model*.safetensors"))
     key = (load, folder, written, device, dtype, adapter and adapter.folder_name)
-    return shared(key, lambda: load(folder, device, dtype, adapter))
+
+    def placed() -> T:
+        with device_turn(device.type):
+            return load(folder, device, dtype, adapter)
+
+    return shared(key, placed)
 
 
 def load_writer(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Any:
@@ -66,8 +72,8 @@ def _load(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | None) 
                 local_files_only=True,
                 output_loading_info=True,
             )
-    except SafetensorError as error:
-        raise OSError(f"The weights in {folder} are damaged ({error}). Download the model again.") from error
+    except (SafetensorError, JSONDecodeError) as error:
+        raise OSError(f"The files in {folder} are damaged ({error}). Download the model again.") from error
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"The checkpoint in {folder} lacks {len(missing)} weights, such as {missing[0]!r}.")
     if adapter:

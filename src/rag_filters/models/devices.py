@@ -1,9 +1,13 @@
 """Choosing a device and a number format by what the hardware can do."""
 
+import warnings
+
 import torch
 
-from rag_filters.models.process import check_not_forked
+from rag_filters.models.process import check_not_forked, device_turn
 
+# The first release with `index_copy_` on MPS.
+_MPS_TORCH = "2.8"
 _DTYPES = {
     **dict.fromkeys(("float32", "fp32"), torch.float32),
     **dict.fromkeys(("bfloat16", "bf16"), torch.bfloat16),
@@ -13,17 +17,38 @@ _DTYPES = {
 
 
 def choose_device(wanted: str | torch.device | None) -> torch.device:
-    """The device asked for, if it exists; by default CUDA, then MPS, then the CPU."""
+    """The device asked for, if it works; by default CUDA, then MPS, then the CPU."""
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if wanted in (None, "auto"):
-        wanted = next(kind for kind, count in counts.items() if count)
+        device = torch.device(next(kind for kind, count in counts.items() if count))
+        if problem := _problem(device):
+            advice = "so the model runs on the CPU. Pass device='cpu' to silence this"
+            warnings.warn(f"torch finds a {device} device and cannot use it ({problem}), {advice}.", stacklevel=2)
+            return torch.device("cpu")
+        return device
     kind, _, index = str(wanted).partition(":")
     if kind not in counts or (index and not index.isdecimal()):
         raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'mps', got {wanted!r}.")
     if int(index or 0) >= counts[kind]:
         raise ValueError(f"device={wanted!r} is not available: torch finds {counts[kind]} {kind} device(s).")
-    check_not_forked(kind)
-    return torch.device(str(wanted))
+    if problem := _problem(device := torch.device(str(wanted))):
+        raise ValueError(f"device={wanted!r} is not available: torch finds it and cannot use it ({problem}).")
+    return device
+
+
+def _problem(device: torch.device) -> str | None:
+    """Why a counted device does not work. Only running a kernel shows an old driver, or a GPU that the build lacks."""
+    if device.type == "cpu":
+        return None
+    if device.type == "mps" and torch.__version__ < _MPS_TORCH:
+        return f"MPS needs torch {_MPS_TORCH} or later, and this is {torch.__version__}"
+    check_not_forked(device.type)
+    try:
+        with device_turn(device.type):
+            torch.ones(1, device=device).add(1).item()
+    except (AssertionError, RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        return str(error).strip().partition("\n")[0]
+    return None
 
 
 def choose_dtype(wanted: str | torch.dtype | None, device: torch.device, model_type: str) -> torch.dtype:

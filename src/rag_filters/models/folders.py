@@ -7,35 +7,77 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from rag_filters.models.hub import read_json
+from filelock import FileLock, Timeout
+
+from rag_filters.models.hub import (
+    ADAPTER_FOLDERS,
+    SETTINGS_FILE,
+    STEP_FILES,
+    SUMMARIZER_FILE,
+    SUMMARIZER_PARTS,
+    read_json,
+)
+
+_STAGING = ".saving-"
+# Files with a digest in their path, which a later model does not overwrite.
+_NAMED_BY_CONTENT = (STEP_FILES, f"{ADAPTER_FOLDERS}/adapter_*", *SUMMARIZER_PARTS)
 
 
 def write_folder(folder: Path, contents: Mapping[str, bytes | Path], replaces: Iterable[str]) -> None:
-    """Stage every file, move them in in order, and only then remove the old ones.
+    """Stage every file, move them in with the settings last, and only then remove the old ones.
 
     Args:
         folder: Made if need be.
-        contents: Bytes, or a file to copy, by path within the folder. The settings, which name the rest, come last.
+        contents: Bytes, or a file to copy, by path within the folder.
         replaces: Patterns of the files that belong to the model that was there before.
     """
     folder.mkdir(parents=True, exist_ok=True)
-    replaced = matching(folder, *replaces)
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as staging:
-        staged = {}
-        for number, (name, content) in enumerate(contents.items()):
-            if content:
-                path = staged[folder / name] = Path(staging, str(number))
+    patterns = [*replaces, *(_NAMED_BY_CONTENT if clear_killed_saves(folder) else ())]
+    replaced = matching(folder, *patterns)
+    contents = {name: content for name, content in contents.items() if content}
+    staging = Path(tempfile.mkdtemp(prefix=_STAGING, dir=folder))
+    with FileLock(staging / "lock"):
+        try:
+            for name, content in contents.items():
+                (path := staging / "partial" / name).parent.mkdir(parents=True, exist_ok=True)
                 if isinstance(content, Path):
                     shutil.copyfile(content, path)
                 else:
                     path.write_bytes(content)
-        for target, path in staged.items():
-            target.parent.mkdir(exist_ok=True)
-            path.replace(target)
-    for path in set(replaced).difference(staged):
-        path.unlink()
-        if not any(path.parent.iterdir()):
-            path.parent.rmdir()
+        except BaseException:
+            shutil.rmtree(staging, ignore_errors=True)
+            raise
+        _move_in((staging / "partial").rename(staging / "whole"), folder)
+        for path in set(replaced).difference(folder / name for name in contents):
+            path.unlink()
+        for path in matching(folder, *{pattern.partition("/")[0] for pattern in patterns}):
+            if path.is_dir() and not any(path.iterdir()):
+                path.rmdir()
+    shutil.rmtree(staging, ignore_errors=True)
+
+
+def clear_killed_saves(folder: Path) -> bool:
+    """Remove what killed saves staged. One that had staged all of its files is finished, which returns True."""
+    finished = False
+    for staging in matching(folder, f"{_STAGING}*"):
+        if staging.is_symlink() or not staging.is_dir():
+            continue
+        try:
+            with FileLock(staging / "lock", timeout=0):
+                if (staging / "whole").is_dir() and not (staging / "whole").is_symlink():
+                    _move_in(staging / "whole", folder)
+                    finished = True
+        except Timeout:
+            continue  # That save is still running.
+        shutil.rmtree(staging, ignore_errors=True)
+    return finished
+
+
+def _move_in(staged: Path, folder: Path) -> None:
+    files = [path for path in staged.rglob("*") if path.is_file()]
+    for path in sorted(files, key=lambda path: path.name in (SETTINGS_FILE, SUMMARIZER_FILE)):
+        (target := folder / path.relative_to(staged)).parent.mkdir(parents=True, exist_ok=True)
+        path.replace(target)
 
 
 def matching(folder: Path, *patterns: str) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,12 @@ SUMMARIZER_FILE = "hqfs.json"
 SUMMARIZER_PARTS = ("ranker-*/*", "generator-*/*")
 
 SHIPPED = Path(__file__).parent.parent / "weights"
-_SHIPPED_NAMES = ("small", "base", "large")
+_SHIPPED_NAMES = sorted(path.parent.name for path in SHIPPED.glob(f"*/{SETTINGS_FILE}"))
+_SHIPPED_HINT = f"The shipped filters are {', '.join(map(repr, _SHIPPED_NAMES))}, and the shipped summarizer is 'base'."
+
+
+class DamagedFileError(OSError, ValueError):
+    """A model's file is there, and cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +45,7 @@ class Hub:
     def locate(self, model: str | os.PathLike[str]) -> Path:
         """The folder of a shipped model, a local one or a hub id, tried in that order."""
         if not isinstance(model, str | os.PathLike) or not str(model).strip():
-            raise ValueError(f"model must be 'base', 'small', 'large', a folder or a Hugging Face id, got {model!r}.")
+            raise ValueError(f"model must be a name, a folder or a Hugging Face id, got {model!r}. {_SHIPPED_HINT}")
         if model in _SHIPPED_NAMES:
             return SHIPPED / model
         path = Path(model).expanduser()
@@ -47,39 +53,32 @@ class Hub:
             return path.resolve()
         if not isinstance(model, str) or path.exists() or path.is_absolute() or model.startswith("."):
             raise FileNotFoundError(f"There is no model folder at {str(model)!r}.")
-        return self.fetch(model)
+        try:
+            return self.fetch(model)
+        except OSError as error:
+            raise OSError(f"{error} {_SHIPPED_HINT}") from error
 
     def fetch(self, name: str, revision: str | None = None, *, any_type: bool = False) -> Path:
         """The folder of a hub model, downloaded if need be. Unless `any_type`, it must be a BART or T5."""
-        from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError
-
-        try:
-            # A pinned revision cannot change, so a whole copy in the cache needs no request.
-            if revision and (folder := self._cached(name, revision)):
-                return folder
-            folder = self._snapshot(name, revision, ("config.json", SETTINGS_FILE))
-            if not any_type and (folder / "config.json").exists():
-                read_model_type(folder, name)  # Before gigabytes of the wrong model are fetched.
-            files = (*BASE_FILES, SETTINGS_FILE, STEP_FILES, f"*{ADAPTER_CONFIG}", f"*{ADAPTER_WEIGHTS}", CARD_FILE)
-            return self._snapshot(name, revision, (*files, SUMMARIZER_FILE, *SUMMARIZER_PARTS))
-        except LocalEntryNotFoundError as error:
-            cause = "local_files_only is set" if self.local_files_only else "the Hugging Face Hub cannot be reached"
-            raise OSError(
-                f"The model {name!r} is not in the local cache, and {cause}. Check the name and the network, "
-                "or run `rag-filters download --to DIR` where there is one and load DIR."
-            ) from error
-        except (HFValidationError, OSError) as error:
-            raise OSError(
-                f"The model {name!r} was not found: it is not a shipped model or a folder, and downloading it "
-                f"from the Hugging Face Hub failed ({str(error).strip().splitlines()[0]})."
-            ) from error
+        # A pinned revision cannot change, so a whole copy in the cache needs no request.
+        if revision and (folder := self._cached(name, revision)):
+            return folder
+        folder = self._snapshot(name, revision, ("config.json", SETTINGS_FILE))
+        if not any_type and (folder / "config.json").exists():
+            read_model_type(folder, name)  # Before gigabytes of the wrong model are fetched.
+        files = (*BASE_FILES, SETTINGS_FILE, STEP_FILES, f"*{ADAPTER_CONFIG}", f"*{ADAPTER_WEIGHTS}", CARD_FILE)
+        return self._snapshot(name, revision, (*files, SUMMARIZER_FILE, *SUMMARIZER_PARTS))
 
     def _cached(self, name: str, revision: str) -> Path | None:
         from huggingface_hub import try_to_load_from_cache
+        from huggingface_hub.errors import HFValidationError
 
         cache_dir = None if self.cache_dir is None else Path(self.cache_dir)
         needed = ("config.json", "tokenizer.json", "model.safetensors")
-        paths = [try_to_load_from_cache(name, file, cache_dir, revision) for file in needed]
+        try:
+            paths = [try_to_load_from_cache(name, file, cache_dir, revision) for file in needed]
+        except HFValidationError as error:
+            raise OSError(self._failure(name, error)) from error
         return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
 
     def _snapshot(self, name: str, revision: str | None, files: tuple[str, ...]) -> Path:
@@ -90,8 +89,8 @@ class Hub:
             def __init__(self, *args: object, **options: object) -> None:
                 super().__init__(*args, **options | {"disable": True})
 
-        return Path(
-            snapshot_download(
+        try:
+            folder = snapshot_download(
                 name,
                 revision=revision,
                 cache_dir=None if self.cache_dir is None else Path(self.cache_dir),
@@ -99,6 +98,26 @@ class Hub:
                 allow_patterns=list(files),
                 tqdm_class=None if self.progress else Silent,
             )
+        except Exception as error:
+            # Errors of the hub's HTTP client, and of parsing a proxy's page, come through as they are.
+            raise OSError(self._failure(name, error)) from error
+        return Path(folder)
+
+    def _failure(self, name: str, error: Exception) -> str:
+        from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError, RepositoryNotFoundError
+
+        cause = (error.__cause__ or error) if isinstance(error, LocalEntryNotFoundError) else error
+        detail = f"{type(cause).__name__}: {textwrap.shorten(str(cause), 300)}"
+        if isinstance(error, HFValidationError | RepositoryNotFoundError):
+            return f"The model {name!r} was not found: it is no folder, and not on the Hugging Face Hub ({detail})."
+        why = (
+            "local_files_only is set"
+            if self.local_files_only
+            else f"the Hugging Face Hub cannot be reached, or the download failed ({detail})"
+        )
+        return (
+            f"The model {name!r} is not in the local cache, and {why}. Check the name, the network and any proxy, "
+            "or run `rag-filters download --to DIR` where there is a network and load DIR."
         )
 
 
@@ -139,7 +158,7 @@ def read_json(path: Path) -> dict[str, Any]:
     try:
         value = json.loads(path.read_bytes())
     except ValueError as error:
-        raise ValueError(f"{path} is not valid JSON: {error}") from error
+        raise DamagedFileError(f"{path} is damaged: it is not valid JSON ({error}).") from error
     if not isinstance(value, dict):
         raise ValueError(f"{path} must hold a JSON object.")
     return value

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -21,11 +21,16 @@ class _State:
         self.models: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
         self.cuda_at_fork = False
         self.cuda_is_lost = False
+        self.cuda_passes = 0
+        self.cudnn_was_on = False
         self.make_locks()
 
     def make_locks(self) -> None:
         self.loading = threading.RLock()
         self.passes = threading.BoundedSemaphore(FORWARD_PASSES_AT_ONCE)
+        self.mps = threading.RLock()
+        self.capturing = threading.Lock()
+        self.cudnn = threading.Lock()
 
     def before_fork(self) -> None:
         self.cuda_at_fork = "torch.cuda" in sys.modules and sys.modules["torch.cuda"].is_initialized()
@@ -69,11 +74,51 @@ def check_not_forked(device_type: str) -> None:
 
 
 @contextmanager
+def device_turn(device_type: str) -> Iterator[None]:
+    """Hold this around any use of a device, transfers included. Two threads on MPS can abort the process."""
+    with _state.mps if device_type == "mps" else nullcontext():
+        yield
+
+
+@contextmanager
+def capturing() -> Iterator[None]:
+    """Hold this while recording a CUDA graph. A process may record one at a time."""
+    with _state.capturing:
+        yield
+
+
+@contextmanager
 def forward_pass(device_type: str) -> Iterator[None]:
     """Wait for a turn to compute, so that many callers do not take many times the memory."""
     import torch
 
     check_not_forked(device_type)
-    with _state.passes, torch.inference_mode():
+    attention = _without_cudnn_attention() if device_type == "cuda" else nullcontext()
+    with device_turn(device_type), _state.passes, attention, torch.inference_mode():
         check_not_cancelled()
+        try:
+            yield
+        except RuntimeError as error:
+            # MPS has no error class for a lack of memory, nor for one buffer that is too large.
+            if device_type == "mps" and any(sign in str(error) for sign in ("out of memory", "Invalid buffer size")):
+                raise torch.OutOfMemoryError(str(error)) from error
+            raise
+
+
+@contextmanager
+def _without_cudnn_attention() -> Iterator[None]:
+    """It may build a plan for each new shape. The switch is the whole process's, so the last pass out restores it."""
+    from torch.backends import cuda
+
+    with _state.cudnn:
+        if not _state.cuda_passes:
+            _state.cudnn_was_on = cuda.cudnn_sdp_enabled()
+            cuda.enable_cudnn_sdp(False)
+        _state.cuda_passes += 1
+    try:
         yield
+    finally:
+        with _state.cudnn:
+            _state.cuda_passes -= 1
+            if not _state.cuda_passes:
+                cuda.enable_cudnn_sdp(_state.cudnn_was_on)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.checkpoints import decoder_start, load_writer
+from rag_filters.models.hub import read_model_type
 from rag_filters.models.int8 import float_format
 
 
@@ -76,4 +77,5 @@ class Seq2Seq:
 
 def load_seq2seq(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Seq2Seq:
     """Read a Hugging Face folder, and merge an adapter into it. Attention is read in floats, never in int8."""
+    read_model_type(folder, str(folder))
     return Seq2Seq(load_writer(folder, device, float_format(dtype), adapter))

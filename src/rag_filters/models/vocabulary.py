@@ -41,7 +41,12 @@ class Vocabulary:
     @classmethod
     def load(cls, folder: Path) -> "Vocabulary":
         """Read `tokenizer.json` from a Hugging Face folder."""
-        return cls(Tokenizer.from_file(str(folder / "tokenizer.json")))
+        path = folder / "tokenizer.json"
+        try:
+            tokenizer = Tokenizer.from_buffer(path.read_bytes())
+        except ValueError as error:
+            raise OSError(f"{path} is damaged ({error}). Delete it and download the model again.") from error
+        return cls(tokenizer)
 
     def encode(self, text: str) -> list[int]:
         """Token ids of cleaned text, as it would read after a space."""

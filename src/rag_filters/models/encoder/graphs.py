@@ -10,11 +10,14 @@ from torch import Tensor
 
 from rag_filters.models.encoder.layers import Encoder
 from rag_filters.models.encoder.packing import Grid, Packing
+from rag_filters.models.process import capturing
 
 # Past this many tokens the kernels take longer than their launches.
 _MOST_TOKENS = 8192
 _ROW_STEP = 4
 _COLUMN_STEP = 64
+# Each graph holds its states on the GPU. Later shapes are launched plainly, since evicting would record for ever.
+_MOST_GRAPHS = 32
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class _Graph:
 
 
 class GraphedEncoder:
-    """An encoder that pads each small batch to one of a few shapes, and records a graph for each shape it meets."""
+    """An encoder that pads each small batch to one of a few shapes, and records a graph for the first ones it meets."""
 
     def __init__(self, encoder: Encoder) -> None:
         """Nothing is recorded yet."""
@@ -35,6 +38,7 @@ class GraphedEncoder:
         self._encoder = encoder
         self._graphs: dict[tuple[int, ...], _Graph] = {}
         self._pool: Any = None
+        self._stream: torch.cuda.Stream | None = None
         self._lock = threading.Lock()
 
     def __call__(self, ids: Tensor, packing: Packing, layers: Collection[int]) -> list[Tensor]:
@@ -46,6 +50,8 @@ class GraphedEncoder:
         key = (rows, columns, *layers)
         with self._lock:
             if key not in self._graphs:
+                if len(self._graphs) >= _MOST_GRAPHS:
+                    return self._encoder(ids, packing, layers)
                 given, grid = ids.new_zeros((rows, columns)), Grid(rows, columns, self.device)
                 self._graphs[key] = _Graph(
                     given, grid, self._record(lambda: self._encoder(given.flatten(), grid, layers))
@@ -58,11 +64,19 @@ class GraphedEncoder:
             return [packing.unpad(graph.grid.pad(states)[:count, :longest]) for states in graph.replay()]
 
     def _record(self, run: Callable[[], list[Tensor]]) -> Callable[[], list[Tensor]]:
-        """The graphs share one pool of memory, since each one's states are copied out before another runs."""
+        """The graphs share one pool of memory, since each one's states are copied out before another runs.
+
+        Graphs that share a pool must be recorded on one stream.
+        """
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.device(self.device):
-            run()  # What is done once, such as copying the position buckets, must not be recorded.
-            with torch.cuda.graph(graph, self._pool, torch.cuda.Stream(), capture_error_mode="thread_local"):
+        with capturing(), torch.cuda.device(self.device):
+            if self._stream is None:
+                self._stream = torch.cuda.Stream()
+            self._stream.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(self._stream):
+                run()  # What is done once, such as making the stream's workspace, must not be recorded.
+            torch.cuda.current_stream().wait_stream(self._stream)
+            with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
                 states = run()
         self._pool = graph.pool()
 

@@ -1,6 +1,5 @@
 """The T5 and BART encoders, run on packed tokens from a checkpoint's own tensors."""
 
-import json
 import math
 import re
 from abc import ABC, abstractmethod
@@ -16,6 +15,7 @@ from torch.nn import functional
 
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.hub import read_json, read_model_type
 from rag_filters.models.int8 import Int8Linear, float_format, quantized
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
@@ -191,7 +191,7 @@ ENCODERS: dict[str, type[Encoder]] = {"t5": T5Encoder, "bart": BartEncoder}
 
 def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Encoder:
     """Read the encoder's tensors, and no others, from a Hugging Face folder, and merge an adapter into them."""
-    config = json.loads((folder / "config.json").read_bytes())
+    kind, config = ENCODERS[read_model_type(folder, str(folder))], read_json(folder / "config.json")
     weights: dict[str, Tensor] = {}
     for path in sorted(folder.glob("model*.safetensors")):
         try:
@@ -202,7 +202,7 @@ def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype, adapter
             raise OSError(f"{path} is damaged ({error}). Delete it and download the model again.") from error
     if adapter:
         weights |= adapter.merged(weights, ignored=("decoder.", "lm_head"))
-    return ENCODERS[config["model_type"]](config, weights, device, dtype)
+    return kind(config, weights, device, dtype)
 
 
 def _short_name(name: str) -> str | None:

@@ -1,6 +1,5 @@
 """LoRA adapters: parity with PEFT, and their place in a saved filter."""
 
-import json
 from dataclasses import replace
 
 import pytest
@@ -64,14 +63,6 @@ def test_each_scorer_has_its_own_adapter_and_other_filters_keep_the_plain_weight
         assert [a != b for a, b in zip(scores(adapted), plain, strict=True)] == [method == "query", method == "summary"]
         assert len(list((tmp_path / "model").glob("adapter-*"))) == 1
     assert scores(tiny) == plain
-
-
-def test_an_edited_adapter_breaks_the_calibration(small, tmp_path):
-    small.save_pretrained(tmp_path)
-    path = tmp_path / small._stored.adapters["summary"].folder_name / "adapter_config.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"lora_alpha": 99}))
-    with pytest.raises(ValueError, match="fingerprint"):
-        CrossAttentionFilter.from_pretrained(tmp_path)
 
 
 def test_adapters_that_cannot_be_merged_are_refused(stock_folder, tmp_path):
