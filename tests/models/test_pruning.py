@@ -8,34 +8,12 @@ from hypothesis import strategies as st
 from langchain_core.documents import Document
 from llama_index.core.schema import MetadataMode, NodeWithScore, TextNode
 
-from rag_filters.filtering.pruning import joined, spans_with_context
+from rag_filters.filtering.pruning import joined
 from rag_filters.langchain import CrossAttentionDocumentCompressor
 from rag_filters.llama_index import CrossAttentionPostprocessor
-from rag_filters.text.segments import split
 from samples import CHINESE, HANDBOOK, HIT, MISS, UNRELATED, Q, filler
 
 BURIED = " ".join([*UNRELATED[:4], HIT, *UNRELATED[4:8]])
-
-
-def keeping(phrase, text):
-    segments = split(text)
-    chosen = [i for i, one in enumerate(segments) if phrase in text[one.start : one.end]]
-    return joined(text, spans_with_context(text, segments, chosen))
-
-
-@pytest.mark.parametrize(
-    ("text", "expected"),
-    [
-        ("Rain. Ito came. She sat. She fired XX. Snow.", "Ito came. She sat. She fired XX."),
-        ("Rain. See [a. X b. C](u.md) now. Snow.", "See [a. X b. C](u.md) now."),
-        ("Rain.\n```\na = 1. B\n\nX\n```\nSnow.", "```\na = 1. B\n\nX\n```"),
-        ("Rain.\n\n|a|b|\n|-|-|\n|1|2|\n|XX. Y|4|\n|5|6|", "|a|b|\n|-|-|\n| [...] |\n|XX. Y|4|"),
-        ("# Kiln\nRain. Fire XX. Snow.", "# Kiln\n\n[...]\n\nFire XX."),
-        ("Rain. For X bring:\n- clay\n- water\n\nSnow.", "For X bring:\n- clay\n- water"),
-    ],
-)
-def test_a_sentence_keeps_what_it_needs(text, expected):
-    assert keeping("X", text) == expected
 
 
 @pytest.mark.parametrize(

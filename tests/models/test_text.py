@@ -5,12 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
+from rag_filters import Passage
 from rag_filters.filtering.focused.settings import Windowing
 from rag_filters.filtering.focused.windows import WindowCutter, slide
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.text.cleaning import clean
-from rag_filters.text.readability import is_readable
+from rag_filters.text.readability import Legible, is_readable
 from samples import CHINESE, GERMAN, HIT, filler
 
 quick = settings(derandomize=True, database=None, deadline=None)
@@ -94,6 +95,12 @@ def test_a_heading_is_repeated_unless_it_is_long(vocabulary):
         ("Ο κλίβανος ανάβει κάθε Τρίτη.", False),
         ("The word 窑 means kiln in Chinese.", True),
         ("Who wrote Der Zauberberg?", True),
+        ("Who coaches Górnik Łęczna?", True),
+        ("Przemysław Wiśniewski coaches Górnik Łęczna.", True),
+        ("Nguyễn Thị Hương opened the shop in Đà Nẵng.", True),
+        ("Владимир Сорокин wrote the novel.", True),
+        ("Wo ist der nächste Bahnhof?", False),
+        ("Где находится печь?", False),
         ("helicobacter pylori eradication", True),
         ("pasta al forno recipe", True),
         ("func main() { var err error; if err != nil { panic(err) } }", True),
@@ -102,3 +109,24 @@ def test_a_heading_is_repeated_unless_it_is_long(vocabulary):
 )
 def test_readability(vocabulary, text, readable):
     assert is_readable(text, vocabulary.knows) is readable
+
+
+@pytest.mark.parametrize("joint", ["\n", " "])
+@pytest.mark.parametrize(
+    "other",
+    [
+        ["Le musée est fermé le lundi.", "Les billets coûtent douze dollars."],
+        ["博物馆每周一闭馆，节假日除外。", "门票价格为每人十二美元。"],
+        [GERMAN, GERMAN],
+    ],
+)
+def test_the_english_of_a_text_in_two_languages_is_read(vocabulary, other, joint):
+    english = ["The museum is closed on Mondays.", "Tickets cost twelve dollars."]
+    text = joint.join(line for pair in zip(english, other, strict=True) for line in pair)
+    (read,) = Legible.of("How much?", [Passage(text)], vocabulary.knows).texts
+    assert [read.index(line) for line in english] == [text.index(line) for line in english]
+
+
+def test_commands_do_not_make_a_foreign_page_english(vocabulary):
+    text = f"{GERMAN}\nsudo apt install kiln\n{GERMAN}\nkiln start now\n{GERMAN}"
+    assert Legible.of("How much?", [Passage(text)], vocabulary.knows).texts == [None]

@@ -14,8 +14,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from rag_filters.text.cleaning import blank_invisible
 
-Span = tuple[int, int]
-
 _OTHER = re.compile(r"[^A-Za-z0-9]+")
 _WORD_AND_GAP = re.compile(r"\w+\W*|\W+")
 

@@ -5,10 +5,11 @@ from typing import Any
 
 from rag_filters.checks import check_number
 from rag_filters.display.filtered import Card, result_html
-from rag_filters.filtering.attention import Attention, Span
+from rag_filters.filtering.attention import Attention
 from rag_filters.filtering.pruning import cuts, joined
 from rag_filters.filtering.selection import Candidate, Cut, Reason, Selection, Verdict, ranking, select
 from rag_filters.passages import Passage
+from rag_filters.text.lines import Span
 
 # The raw score of an empty or unscored document: below any real one, and finite so that it survives JSON.
 NO_EVIDENCE = -100.0

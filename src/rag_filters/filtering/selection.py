@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from rag_filters.checks import check_choice, check_count, check_number
-from rag_filters.filtering.attention import Span
 from rag_filters.filtering.copies import Copies
+from rag_filters.text.lines import Span
 
 Order = Literal["score", "input"]
 OnUnscored = Literal["keep", "drop", "raise"]

@@ -9,11 +9,17 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import regex
+
 from rag_filters.passages import OpaquePassage, Passage
 from rag_filters.text.cleaning import clean
 
 _MOST_UNKNOWN_LETTERS = 0.3
 _SAMPLE_CHARACTERS = 500
+# The share of a text's letters that must be English prose, for the rest to be taken as its translation.
+_LEAST_ENGLISH = 0.2
+_NAME = regex.compile(r"\b\p{Lu}\p{Ll}+")
+_LINE_OR_SENTENCE = re.compile(r"(?:[^\r\n.?!。]|[.?!](?!\s))*+(?:.\s*+|\Z)", re.DOTALL)
 # A word of prose stands between spaces and sentence punctuation, which leaves out most of code and JSON.
 _PROSE_WORD = re.compile(r"(?<![^\s(¿¡«“])[^\W\d_]+(?:['\u2019-][^\W\d_]+)*(?=[.,;:!?)»”]*(?:\s|$))")
 
@@ -24,7 +30,7 @@ class Legible:
 
     Attributes:
         query: Cleaned, or None if it cannot be read. No document is read then.
-        texts: Each document's body, or None if it cannot be read.
+        texts: Each document's body, or None if it cannot be read. Lines in another language may be blanked.
         cleaned: The same bodies as the model gets them, with "" for None.
     """
 
@@ -58,15 +64,33 @@ class Legible:
 
 
 def _read(text: str, knows: Callable[[str], bool]) -> tuple[str | None, str]:
+    """A text and its cleaned form. In one of two languages, the other's lines are blanked, so that offsets stay."""
     cleaned = clean(text)
-    return (text, cleaned) if is_readable(cleaned, knows) else (None, "")
+    if is_readable(cleaned, knows):
+        return text, cleaned
+    parts = _LINE_OR_SENTENCE.findall(text)
+    english = "".join(one if is_readable(clean(one), knows) else re.sub(r"\S", " ", one) for one in parts)
+    own = clean(english)
+    prose = _PROSE_WORD.findall(own)
+    # A foreign page has commands and short lines too, which pass one by one.
+    if (
+        sum(map(len, prose)) > _LEAST_ENGLISH * sum(map(str.isalpha, cleaned))
+        and _foreign_lead(_common_words(prose[:300])) == 0
+    ):
+        return english, own
+    return None, ""
 
 
 def is_readable(text: str, knows: Callable[[str], bool]) -> bool:
-    """Whether a model that `knows` certain characters can read a cleaned text."""
-    letters = {character: count for character, count in Counter(text).items() if character.isalpha()}
+    """Whether a model that `knows` certain characters can read a cleaned text. Names do not count."""
+    sample = _sample(text)
+    words = _common_words(_PROSE_WORD.findall(sample))
+    counted = _NAME.sub("", text) if len(words) > 1 else text
+    letters = {character: count for character, count in Counter(counted).items() if character.isalpha()}
     unknown = sum(count for letter, count in letters.items() if not (_is_latin(letter) and knows(letter)))
-    return unknown <= _MOST_UNKNOWN_LETTERS * sum(letters.values()) and not _is_clearly_foreign(text)
+    # English keywords, Latin medical terms included, stay under 5, and a short foreign sentence is near 10.
+    most = 5 if len(words) >= 3 else 10
+    return unknown <= _MOST_UNKNOWN_LETTERS * sum(letters.values()) and _foreign_lead(words) <= most
 
 
 def _is_latin(letter: str) -> bool:
@@ -74,17 +98,19 @@ def _is_latin(letter: str) -> bool:
     return unicodedata.name(letter, "").startswith("LATIN")
 
 
-def _is_clearly_foreign(text: str) -> bool:
-    words = _PROSE_WORD.findall(_sample(text))
-    # Names say little about the language around them.
-    words = [word.lower() for i, word in enumerate(words) if i == 0 or not (word[0].isupper() and word.isascii())]
+def _common_words(words: Sequence[str]) -> list[str]:
+    """Those that are no names. The first has a capital anyway, so it is a name only if it looks like a foreign one."""
+    named = bool(words) and not words[0].isascii() and (len(words[0]) > 4 or "".join(words[1:2]).istitle())
+    return [word.lower() for at, word in enumerate(words) if not (word[0].isupper() and (at or named))]
+
+
+def _foreign_lead(words: Sequence[str]) -> float:
+    """How far the likeliest language is ahead of English."""
     if not words:
-        return False
+        return 0.0
     prose = f" {' '.join(words)} "
     ranking = language_identifier().rank(prose)
-    lead = (ranking[0][1] - dict(ranking)["en"]) / math.sqrt(len(prose))
-    # English keywords, Latin medical terms included, stay under 5, and a short foreign sentence is near 10.
-    return bool(lead > (5 if len(words) >= 3 else 10))
+    return float(ranking[0][1] - dict(ranking)["en"]) / math.sqrt(len(prose))
 
 
 def _sample(text: str) -> str:

@@ -3,10 +3,9 @@
 import re
 from functools import lru_cache
 
+from Stemmer import Stemmer
+
 _WORD = re.compile(r"\d+(?:[.,:]\d+)*|[^\W\d_]+(?:['\u2019][^\W\d_]+)?")
-_ENDING = re.compile(r"(?<=...)(?:ations?|ings?|ions?|edly|ied|ies|ed|es|ly|(?<!s)s|e|y)$")
-_DOUBLED = re.compile(r"(?<=..)([^\W\d])\1$")
-_STEM_LETTERS = 7
 _UNITS = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _NUMBERS = {name: value for value, name in enumerate(f"{_UNITS} seventeen eighteen nineteen".split())}
@@ -35,7 +34,7 @@ def stem(word: str) -> str:
     """What a word shares with its inflections, or "" for a function word. A number becomes plain digits.
 
     >>> [stem(word) for word in ("Fired", "firing", "the", "twelve", "1,200.50", "kiln's")]
-    ['fir', 'fir', '', '12', '1200.5', 'kiln']
+    ['fire', 'fire', '', '12', '1200.5', 'kiln']
     """
     if word[0].isdigit():
         digits = re.sub(r",(?=\d{3})", "", word)
@@ -45,7 +44,7 @@ def stem(word: str) -> str:
         return ""
     if plain in _NUMBERS:
         return str(_NUMBERS[plain])
-    return _DOUBLED.sub(r"\1", _ENDING.sub("", plain))[:_STEM_LETTERS]
+    return str(Stemmer("english", 0).stemWord(plain))  # Threads cannot share a stemmer.
 
 
 def stems(text: str) -> list[str]:

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,6 +12,7 @@ from rag_filters.checks import check_count
 from rag_filters.console.printing import print_line
 from rag_filters.data.examples import read_examples
 from rag_filters.passages import Passage
+from rag_filters.text.segments import split
 
 _FEWEST_WORDS = 50
 
@@ -48,5 +48,5 @@ def _rows(passages: Sequence[Passage], random: Random) -> Iterator[dict[str, Any
     for title, texts in by_title.items():
         for text in texts:
             partner = random.choice(texts) if title and random.random() < 0.3 else text
-            summary = re.split(r"(?<=[a-z][.?!]) (?=[A-Z])", text)[0]
+            summary = text[: split(text)[0].end].strip()
             yield {"documents": list(dict.fromkeys([text, partner])), "summary": summary, "fields": title or []}

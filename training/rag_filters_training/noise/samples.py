@@ -3,16 +3,16 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 from random import Random
 from typing import NamedTuple
 
+from rag_filters.text.segments import split
 from rag_filters_training.noise.corpora import Record
 
 _FEWEST_RECORDS, _ENOUGH_LENDERS = 3, 10
 _CNNDM_ARTICLE_WORDS, _CNNDM_CHUNK_WORDS, _CNNDM_SHORTEST_CHUNK = 500, 250, 150
 _RANDOM_WORDS = (151, 29)
-_BOUNDARY = re.compile(r"\s*\n\s*|(?<=[.?!])\s+")
 
 # Gives one distractor for each of so many slots, none of them from this record.
 Distractors = Callable[[Record, int, Random], list[str]]
@@ -62,9 +62,15 @@ def halves(text: str) -> tuple[str, str]:
     (('It rained. We stayed in.', 'Then it stopped.'), ('no full', 'stop here'))
     """
     text = text.strip()
-    cuts = [cut for cut in _BOUNDARY.finditer(text) if 0.2 < cut.start() / len(text) < 0.8]
-    cut = min(cuts or re.finditer(r"\s+", text), key=lambda cut: abs(cut.start() - len(text) / 2))
-    return text[: cut.start()], text[cut.end() :]
+    cuts = [cut for cut in _gaps(text) if 0.2 < cut[0] / len(text) < 0.8]
+    spaces = (space.span() for space in re.finditer(r"\s+", text))
+    end, start = min(cuts or spaces, key=lambda cut: abs(cut[0] - len(text) / 2))
+    return text[:end], text[start:]
+
+
+def _gaps(text: str) -> list[tuple[int, int]]:
+    """What lies between each two sentences or turns."""
+    return [(one.end, following.start) for one, following in pairwise(split(text))]
 
 
 class Corpus:
@@ -144,7 +150,8 @@ def _parts(record: Record) -> tuple[str, ...]:
 def _chunks(record: Record) -> tuple[str, ...]:
     """Runs of whole sentences of about 250 words. One fixed size, or a cut mid-sentence, would give them away."""
     chunks: list[list[str]] = [[]]
-    sentences, size = map(str.split, _BOUNDARY.split(" ".join(record.documents))), _CNNDM_CHUNK_WORDS
+    text, size = " ".join(record.documents), _CNNDM_CHUNK_WORDS
+    sentences = (text[one.start : one.end].split() for one in split(text))
     for sentence in (words[at : at + size] for words in sentences for at in range(0, len(words), size)):
         if chunks[-1] and len(chunks[-1]) + len(sentence) / 2 > size:
             chunks.append([])

@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from rag_filters.data.examples import Example
-from rag_filters.filtering.attention import Span, token_ends, token_words
+from rag_filters.filtering.attention import token_ends, token_words
 from rag_filters.filtering.focused.step import CrossAttentionStep, StepInput
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
+from rag_filters.text.lines import Span
 from rag_filters.text.segments import split
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.tasks import Task

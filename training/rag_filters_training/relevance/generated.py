@@ -8,6 +8,8 @@ from random import Random
 
 from rag_filters.data.examples import Example
 from rag_filters.passages import Passage
+from rag_filters.text.segments import split
+from rag_filters_training.relevance.echoes import answered, echo
 from rag_filters_training.relevance.rewording import keywords, misspell, ramble
 from rag_filters_training.relevance.tables import reports
 
@@ -141,7 +143,38 @@ def any_size(pool: Sequence[Example], random: Random) -> Example:
     return Example(example.query, tuple(map(Passage, texts)), tuple(text == evidence for text in texts))
 
 
-_ALL = (small_talk, identifiers, records, off_topic, terse, buried, rambling, chunks, any_size, reports)
+def several(pool: Sequence[Example], random: Random) -> Example:
+    """Two or three questions in one, with the evidence of each and a distractor."""
+    parts = [_short_evidence(pool, random) for _ in range(random.choice((2, 3, 3)))]
+    first, *rest = (example.query.rstrip("?. ") for example, _ in parts)
+    joint = random.choice((", and ", " and ", "? Also, ", "? ", ", "))
+    query = joint.join([first, *(one[:1].lower() + one[1:] for one in rest)]) + "?"
+    texts = [*(evidence for _, evidence in parts), *_distractors(parts[0][0])[:1]]
+    return Example(query, tuple(map(Passage, texts)), tuple(at < len(parts) for at in range(len(texts))))
+
+
+def repeated(pool: Sequence[Example], random: Random) -> Example:
+    """A question's evidence, alone or as a FAQ's entry, beside a page that only repeats the question."""
+    example, evidence = _short_evidence(pool, random)
+    others = [one.query for one in random.sample(pool, min(len(pool), 5))]
+    texts = [random.choice((evidence, answered(example.query, evidence, random))), echo(example.query, others, random)]
+    return Example(example.query, tuple(map(Passage, texts)), _first_of(texts))
+
+
+_ALL = (
+    small_talk,
+    identifiers,
+    records,
+    off_topic,
+    terse,
+    buried,
+    rambling,
+    chunks,
+    any_size,
+    reports,
+    several,
+    repeated,
+)
 GENERATORS: dict[str, Callable[[Sequence[Example], Random], Example]] = {one.__name__: one for one in _ALL}
 
 
@@ -162,8 +195,9 @@ def _passage(pool: Sequence[Example], random: Random) -> Passage:
 
 
 def _sentence(pool: Sequence[Example], random: Random) -> str:
-    sentence = random.choice(re.split(r"(?<=[a-z][.?!]) (?=[A-Z])", _passage(pool, random).text))
-    return " ".join(sentence.split()[:40])
+    text = _passage(pool, random).text
+    sentence = random.choice(split(text) or [None])
+    return " ".join(text[sentence.start : sentence.end].split()[:40]) if sentence else ""
 
 
 def _short_evidence(pool: Sequence[Example], random: Random) -> tuple[Example, str]:

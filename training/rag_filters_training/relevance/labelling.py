@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from random import Random
 
 import torch
@@ -14,6 +15,7 @@ from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
 from rag_filters.text.readability import is_readable
+from rag_filters.text.segments import split
 from rag_filters_training.common.progress import Track
 from rag_filters_training.relevance.rewording import reword
 
@@ -36,7 +38,7 @@ def chunk(passages: Iterable[Passage], words: int) -> list[Passage]:
 
 def _cut(text: str, words: int) -> Iterator[str]:
     current, size = "", 0
-    for sentence in re.split(r"(?<=[.?!]\s)|(?<=\n\n)", text):
+    for sentence in (text[start:end] for start, end in pairwise([*(one.start for one in split(text)), len(text)])):
         for piece in re.findall(rf"\s*(?:\S+\s*){{1,{words}}}|\s+", sentence):
             if size + len(piece.split()) > words:
                 yield current.strip()

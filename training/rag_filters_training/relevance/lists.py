@@ -50,7 +50,7 @@ def draw_lists(recipe: Recipe, data: Path) -> list[TrainingList]:
                 whole = list(whole)
                 pool += whole
             chosen = list(islice(whole, source.skip, source.skip + source.lists))
-            examples = [_shorten(example, source, random) for example in chosen]
+            examples = chosen if source.whole else [_shorten(example, source, random) for example in chosen]
         drawn += [TrainingList(example, source) for example in examples]
     return drawn
 

@@ -21,13 +21,15 @@ class Source:
         lists: How many lists to draw.
         kind: The file's format, or "generated".
         documents: How many documents each list keeps.
+        whole: Whether lists stay as they are, with every document and the query's own wording.
         skip: How many of the file's lists to pass over, so that a second source can take later ones.
         hard: Whether a list keeps the distractors that share most words with the query, or random ones.
         soft_labels: Whether the cross-encoder judges the distractors, which nobody else has.
         domain: Sources of one domain are held out together to set the threshold. With none, never held out.
         lends_text: Whether generators may take queries and sentences from this source.
-        trains: "step", "gate" or "both". The gate is for sources whose irrelevant documents are wholly off topic:
-            a threshold low enough for weak evidence must still drop them. Relevant documents always train it.
+        trains: "step", "gate", "both" or, for a source that only sets the threshold, "nothing". The gate is for
+            sources whose irrelevant documents are wholly off topic: a threshold low enough for weak evidence must
+            still drop them. The relevant documents of the others train it too.
         margin: How much lower than usual the step must score its irrelevant documents.
     """
 
@@ -35,6 +37,7 @@ class Source:
     lists: int
     kind: str = "examples"
     documents: int = 4
+    whole: bool = False
     skip: int = 0
     hard: bool = False
     soft_labels: bool = False
@@ -49,7 +52,7 @@ class Source:
         if self.kind == "generated":
             check_choice("A generated source's name", self.name, *GENERATORS)
         check_count("lists", self.lists, 1)
-        check_choice("trains", self.trains, "step", "gate", "both")
+        check_choice("trains", self.trains, "step", "gate", "both", "nothing")
         check_count("skip", self.skip, 0)
         check_count("documents", self.documents, 2)
         check_number("margin", self.margin, 0)

@@ -9,7 +9,9 @@ from rag_filters.data.examples import Example, read_examples
 from rag_filters.data.textfiles import json_lines, read_text
 from rag_filters.evaluation.bm25 import BM25
 from rag_filters.passages import Passage
+from rag_filters_training.relevance.echoes import answered, echo
 from rag_filters_training.relevance.manuals import read_manual
+from rag_filters_training.relevance.marked import read_marked
 from rag_filters_training.relevance.rewording import how_to, keywords, search_request
 
 _WORDS = 100
@@ -67,8 +69,35 @@ def manual(path: Path, documents: int, random: Random) -> Iterator[Example]:
         yield Example(how_to(section.heading, random), found, (True, *[False] * len(others)))
 
 
+def near_misses(path: Path, documents: int, random: Random) -> Iterator[Example]:
+    """A document with marked evidence, beside itself with that evidence taken out."""
+    marked = [one for one in read_marked(path) if len(one.rest.split()) >= 30]
+    for one in random.sample(marked, len(marked)):
+        yield _own_first(one.query, [one.passage.text, one.rest])
+
+
+def echoes(path: Path, documents: int, random: Random) -> Iterator[Example]:
+    """A relevant document, beside a page that only repeats the question, and at times one that also answers it."""
+    marked = list(read_marked(path))
+    for at in random.sample(range(len(marked)), len(marked)):
+        one = marked[at]
+        others = sorted({other.query for other in marked[max(at - 20, 0) : at + 20]} - {one.query})
+        texts = [one.passage.text, echo(one.query, others, random)]
+        if random.random() < 0.5:
+            texts.append(answered(one.query, one.passage.text[slice(*one.spans[0])], random))
+        yield Example(one.query, tuple(map(Passage, texts)), (True, False, True)[: len(texts)])
+
+
+def conversations(path: Path, documents: int, random: Random) -> Iterator[Example]:
+    """Help-desk turns, each behind the user's turn before it. FiQA's passages are non-commercial, and stay out."""
+    rows = [(where, row) for where, row in json_lines(read_text(path), str(path)) if row.get("corpus") != "fiqa"]
+    for where, row in random.sample(rows, len(rows)):
+        earlier = [turn["content"] for turn in row.get("history", ()) if turn["role"] == "user"]
+        yield Example.parse(row | {"query": " ".join([*earlier[-1:], row["query"]])}, where)
+
+
 READERS: dict[str, Callable[[Path, int, Random], Iterable[Example]]] = {
-    read.__name__: read for read in (examples, summaries, topics, answers, manual)
+    read.__name__: read for read in (examples, summaries, topics, answers, manual, near_misses, echoes, conversations)
 }
 
 

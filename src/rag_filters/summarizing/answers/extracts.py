@@ -7,7 +7,7 @@ from rag_filters.summarizing.hqfs.queries import Query
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sources import Sentence
 from rag_filters.summarizing.results import SummarySentence
-from rag_filters.text.segments import refers_back
+from rag_filters.text.sentences import refers_back
 
 _FACT_SPREAD = 0.3
 _MOST_REPEATED = 0.8

@@ -11,7 +11,7 @@ import numpy as np
 from rag_filters.summarizing.hqfs.blend import Array
 from rag_filters.summarizing.hqfs.queries import Query
 from rag_filters.summarizing.hqfs.sources import Sentence
-from rag_filters.text.segments import refers_back
+from rag_filters.text.sentences import refers_back
 from rag_filters.text.words import stems
 
 _WANTS_NUMBER = re.compile(r"\b(?:when|year|date|how (?:many|much|long|old|far|often))\b", re.IGNORECASE)

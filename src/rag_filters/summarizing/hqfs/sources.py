@@ -10,14 +10,18 @@ from functools import cached_property
 from rag_filters.passages import Passage
 from rag_filters.summarizing.results import Citation, SummarySentence
 from rag_filters.text.cleaning import clean
-from rag_filters.text.segments import Segment, pieces, split
+from rag_filters.text.markup import without_markup
+from rag_filters.text.segments import Segment, split
+from rag_filters.text.sentences import pieces
+from rag_filters.text.tables import row_cells
 from rag_filters.text.words import stems
 
 # A transcriber's marks and a speaker's fillers. "5 um" is a length.
 FILLER = re.compile(
     r"\{(?:disfmarker|vocalsound|nonvocalsound|gap|pause|comment)\}|(?<!\d )\b(?:[Uu][hm]|Mm-hmm)\b(?!-)(?: ?,)?"
 )
-_MARKUP = re.compile(r"^[-*+•] |\*\*|`+|!?\[([^\[\]]*)\]\((?:[^()\s]|\([^()\s]*\))*\)")
+# Each row is read with its columns' names, so a very long header would be repeated without end.
+_LONGEST_HEADER = 1000
 _LOOSE = re.compile(r" (?=[,.?!;](?: |$)|'(?:s|t|m|d|re|ve|ll)\b)")
 _WORD = re.compile(r"[^\W_]")
 
@@ -107,14 +111,14 @@ def _sentences(index: int, passage: Passage, segments: list[Segment], speakers: 
         for start, end in pieces(passage.text, segment.start, segment.end):
             verbatim = passage.text[start:end]
             text = _row(header.text, verbatim) if header else verbatim
-            text = without_fillers(_MARKUP.sub(r"\1", clean(without_speaker(text, speaker))))
+            text = without_fillers(without_markup(clean(without_speaker(text, speaker))))
             if _WORD.search(text):
                 yield Sentence(Citation(index, start, end), verbatim, text, title, headings, speaker, header)
 
 
 def _row(header: str, row: str) -> str:
-    names, cells = ([cell.strip() for cell in line.splitlines()[0].strip("|").split("|")] for line in (header, row))
-    if len(names) != len(cells):
+    names, cells = row_cells(header[:_LONGEST_HEADER]), row_cells(row)
+    if len(names) != len(cells) or len(cells) < 2:
         return row
     return "; ".join(f"{name}: {cell}" if name else cell for name, cell in zip(names, cells, strict=True) if cell) + "."
 

@@ -1,0 +1,156 @@
+"""Sorting a text's lines into headings, items, paragraphs, code and tables, whatever its format."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rag_filters.text.code import is_code, is_prose
+from rag_filters.text.lines import Block, Line
+from rag_filters.text.markdown import marked_blocks
+from rag_filters.text.tables import record_starts, table_at
+
+ITEM = re.compile(
+    r"""(?: [-*+•◦▪‣\u2010\u2013] | \*{2,4}
+      | (?P<ordered> \#?\. | \(?(?:(?P<number>\d{1,3})|[a-z]|[ivx]{1,4})\) | (?P<dotted>\d{1,3})\.
+          | [a-z]\.(?=\ [A-Z]) | [A-Z][a-z]{2,7}\ (?P<named>\d{1,3})[:.)] )
+    )[ \t]+(?=\S)""",
+    re.VERBOSE,
+)
+SPEAKER = re.compile(r"((?:[A-Z][\w.'-]{0,20} ){0,4}[A-Z][\w'-]{0,20})(?: \([^()]{1,80}\))?: ")
+
+_OPTION = re.compile(r"--?[^\W\d]")
+_UNDERLINE = re.compile(r"([-=~^*+#`\"'])\1{2,}+$")
+_TITLE = re.compile(
+    r"(?P<marks>={1,6}) +(?P<name>\S.*)|(?P<number>(?:\d{1,3}|[A-Z])(?:\.\d{1,3}){1,5})\.? +[\"\u2018“]?[^\W\da-z].*"
+)
+_LONGEST_TITLE, _USUAL_WIDTH = 100, 80
+# Code that is longer is cut between its top-level definitions, and JSON between its records.
+_LONGEST_FILE, _LONGEST_RECORD = 2000, 400
+
+
+def read_blocks(text: str, lines: Sequence[Line]) -> list[Block]:
+    """Cover every line that is not blank, in order."""
+    return list(_Reader(text, lines).blocks())
+
+
+class _Reader:
+    def __init__(self, text: str, lines: Sequence[Line]) -> None:
+        self._text, self._lines = text, lines
+        marked = {block.lines.start: block for block in marked_blocks(lines)}
+        # Each line's paragraph: the run of lines around it, up to a blank one or a fence.
+        self._paragraphs: dict[int, range] = {}
+        self._code: set[int] = set()
+        solid = {at for block in marked.values() if block.kind != "heading" for at in block.lines}
+        for filled, run in groupby(range(len(lines)), lambda at: bool(lines[at].text) and at not in solid):
+            own = list(run)
+            if filled:
+                self._paragraphs |= dict.fromkeys(own, range(own[0], own[-1] + 1))
+                self._code.update(own if is_code(lines[own[0] : own[-1] + 1]) else ())
+        self._widths = {
+            own: max(lines[at].indent + len(lines[at].text) for at in own) for own in set(self._paragraphs.values())
+        }
+        self._marked = {at: block for at, block in marked.items() if block.kind != "heading" or at not in self._code}
+        self._underlines: dict[str, int] = {}
+
+    def blocks(self) -> Iterator[Block]:
+        at, previous = 0, None
+        while at < len(self._lines):
+            if not self._lines[at].text:
+                at += 1
+                continue
+            previous = self._block(at, previous)
+            yield previous
+            at = previous.lines.stop
+
+    def _block(self, at: int, previous: Block | None) -> Block:
+        line = self._lines[at]
+        set_in = previous is not None and self._is_set_in(at, previous)
+        # An indented "#" opens a comment or a prompt.
+        deeper = previous is not None and line.indent > self._lines[previous.lines.start].indent
+        if at in self._marked and not (deeper and self._marked[at].kind == "heading"):
+            return self._marked[at]
+        if not set_in and (heading := self._heading(at)):
+            return heading
+        item = ITEM.match(line.text)
+        if (
+            not item
+            and not (at in self._code and line.text[0] != "<")
+            and (table := table_at(self._text, self._lines, at))
+        ):
+            return table
+        if not item and (at in self._code or set_in):
+            return self._code_block(at, self._lines[previous.lines.start].indent if previous and set_in else None)
+        last = at
+        while self._continues(at, last):
+            last += 1
+        return Block("item" if item else "text", range(at, last + 1))
+
+    def _is_set_in(self, at: int, previous: Block) -> bool:
+        """Whether a paragraph is indented under the block before it, and is no prose."""
+        if at not in self._paragraphs or self._lines[at].indent < self._lines[previous.lines.start].indent + 2:
+            return False
+        literal = self._lines[previous.lines[-1]].text.endswith("::") and previous.kind == "text"
+        return (
+            at == self._paragraphs[at].start and not is_prose(self._lines[at : min(at + 8, self._paragraphs[at].stop)])
+        ) or (literal and at in self._code)
+
+    def _heading(self, at: int) -> Block | None:
+        """An underlined, numbered or AsciiDoc heading."""
+        texts = [line.text for line in self._lines[at : at + 3]] + ["", ""]
+        over = int(bool(_UNDERLINE.fullmatch(texts[0])) and texts[0] == texts[2])
+        name, under = texts[over], texts[over + 1]
+        if not name or len(name) > _LONGEST_TITLE * (1 + name.endswith("?")) or name.endswith((".", ",", ":")):
+            return None
+        if _UNDERLINE.fullmatch(under) and (at + over + 1) not in self._marked and not _UNDERLINE.fullmatch(name):
+            level = self._underlines.setdefault(under[0], {"=": 1, "-": 2}.get(under[0], 3 + len(self._underlines)))
+            return Block("heading", range(at, at + over + 2), name, level)
+        if not over and (title := _TITLE.fullmatch(name)) and not (title["number"] and under[:1].islower()):
+            level = len(title["marks"] or title["number"].split("."))
+            return Block("heading", range(at, at + 1), (title["name"] or name).rstrip("= "), level)
+        return None
+
+    def _code_block(self, first: int, outer: int | None) -> Block:
+        """Code runs on over blank lines, while more code or deeper lines follow. `outer` is the indent around it."""
+        lines, base = self._lines, self._lines[first].indent
+        last = self._paragraphs[first][-1]
+        while (at := next((at for at in range(last + 1, len(lines)) if lines[at].text), None)) in self._paragraphs:
+            own = self._paragraphs[at]
+            comment = all(lines[i].text.startswith("#") for i in own) and len(own) > 1
+            if outer is not None:
+                belongs = lines[at].indent >= base and (
+                    at in self._code or not is_prose(lines[at : own.stop]) or lines[at].indent > base
+                )
+            else:
+                belongs = lines[at].indent > base or at in self._code or comment
+            closed = lines[at].indent <= base and (lines[last].indent > base or lines[last].text[0] == "}")
+            if not belongs or (closed and lines[last].end - lines[first].start > _LONGEST_FILE):
+                break
+            last = own[-1]
+        start, end = lines[first].start, lines[last].end
+        cuts = record_starts(self._text, start, end) if end - start > _LONGEST_RECORD else ()
+        return Block("table" if cuts else "code", range(first, last + 1), cuts=cuts)
+
+    def _opens(self, at: int) -> bool:
+        """Whether a line starts a block, whatever stands above it."""
+        text = self._lines[at].text
+        if at in self._marked or any(pattern.match(text) for pattern in (ITEM, SPEAKER, _UNDERLINE)):
+            return True
+        return bool(self._heading(at) or table_at(self._text, self._lines[at : at + 4], 0))
+
+    def _continues(self, first: int, last: int) -> bool:
+        """Whether the break behind a line is only wrapping."""
+        paragraph = self._paragraphs[last]
+        if last + 1 not in paragraph or self._opens(last + 1):
+            return False
+        opening, line, following = self._lines[first], self._lines[last], self._lines[last + 1]
+        word = following.text.partition(" ")[0]
+        next_option = _OPTION.match(word) and _OPTION.match(opening.text) and following.indent <= opening.indent
+        outdented = following.indent < line.indent > opening.indent
+        if next_option or outdented or line.text.endswith(":") or _UNDERLINE.fullmatch(line.text):
+            return False
+        room = 0.85 * min(self._widths[paragraph], _USUAL_WIDTH) - line.indent - len(line.text)
+        if (len(word) >= room and not line.text.endswith("?")) or line.text.rfind("[") > line.text.rfind("]"):
+            return True
+        # A short line above an indented one is a term, and the other its description.
+        hangs = following.indent > line.indent and not ITEM.match(line.text)
+        return not hangs and (word[0].islower() or line.text.endswith((",", "-")))

@@ -1,0 +1,96 @@
+"""Cutting prose into sentences. sentencex proposes the places, and those that would break something are passed over."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator
+
+import sentencex
+
+from rag_filters.text.cleaning import blank_invisible
+from rag_filters.text.lines import Span, trim
+
+LONGEST_SENTENCE = 600
+
+# sentencex takes quadratic time in a text's quotation marks, so it gets this much at once.
+_STRETCH = 4000
+# A link or inline code. Nothing inside it ends a sentence.
+_WHOLE = re.compile(r"\[[^\[\]]{0,500}+\]\((?:[^()]|\([^()]{0,100}\)){0,500}+\)|`[^`]{1,300}`")
+_SPACE = re.compile(rf"{_WHOLE.pattern}|(?P<space>\s+)")
+_GLUED = re.compile(r"[A-Z][a-z]*,? \w")
+_REFERS_BACK = re.compile(
+    r"\W*+(?:(?:[\w-]++ ){0,4}[\w-]++, |(?:and|but|so|then|now|later|if|when) )?"
+    r"(?:it|its|he|his|she|her|they|their|this|these|that|those|both|such|the (?:former|latter))\b"
+    r"(?! (?:paper|study|work|article|page|guide|document|section)\b)",
+    re.IGNORECASE,
+)
+
+
+def sentences(text: str, start: int, end: int, skip: int = 0) -> Iterator[Span]:
+    """The sentences of a paragraph. None ends within its first `skip` characters, which hold an item's number.
+
+    >>> text = "Dr. Ito lifts max. 30 kg.[2] See [the rota. It is new](a.md)."
+    >>> [text[slice(*span)] for span in sentences(text, 0, len(text))]
+    ['Dr. Ito lifts max. 30 kg.[2]', 'See [the rota. It is new](a.md).']
+    """
+    for cut in _cuts(text, start + skip, end):
+        yield from pieces(text, *trim(text, start, cut))
+        start = cut
+    yield from pieces(text, *trim(text, start, end))
+
+
+def pieces(text: str, start: int, end: int) -> Iterator[Span]:
+    """Cut a span that is too long for a sentence at white space, or anywhere if it has none."""
+    if end - start > LONGEST_SENTENCE:
+        for gap in _SPACE.finditer(text, start, end):
+            if gap["space"] and gap.start() - start >= LONGEST_SENTENCE // 2 and end - gap.end() > 50:
+                yield from _chopped(text, start, gap.start())
+                start = gap.end()
+    yield from _chopped(text, start, end)
+
+
+def refers_back(sentence: str) -> bool:
+    """Whether a sentence opens with a pronoun, and so needs the one before it.
+
+    >>> [refers_back(text) for text in ("In May, it is fired daily.", "Italy fires it daily.")]
+    [True, False]
+    """
+    return bool(_REFERS_BACK.match(sentence))
+
+
+def _chopped(text: str, start: int, end: int) -> Iterator[Span]:
+    size = 5 * LONGEST_SENTENCE
+    spans = (trim(text, at, min(at + size, end)) for at in range(start, end, size))
+    return (span for span in spans if span[0] < span[1])
+
+
+def _cuts(text: str, start: int, end: int) -> Iterator[int]:
+    while start < end:
+        stop = min(start + _STRETCH, end)
+        stretch = re.sub(r"\s", " ", blank_invisible(text[start:stop]))
+        whole = [edge for found in _WHOLE.finditer(stretch) for edge in (found.start() + 1, found.end())]
+        last = 0
+        for found in sentencex.get_sentence_boundaries("en", stretch)[:-1]:
+            cut = found["end_index"]
+            if bisect_right(whole, cut) % 2 == 0 and _is_sound(
+                stretch[last:cut], stretch[cut : cut + 40], text[start + cut - 1]
+            ):
+                yield start + (last := cut)
+        if stop == end:
+            return
+        start = start + last if last > _STRETCH // 2 else stop
+
+
+def _is_sound(before: str, after: str, gap: str) -> bool:
+    """A full stop also ends a short form ("max. 30 kg") and joins a name ("System.Console")."""
+    sentence, following = before.strip(), after.lstrip()
+    if not any(map(str.isalnum, sentence)) or not following:
+        return False
+    if not sentence.endswith(".") or sentence.endswith(" ."):
+        return not following[0].islower() or sentence[-2:-1] == " " or sentence[0].islower()
+    if before.endswith(".") and after == following:
+        return (
+            bool(_GLUED.match(following)) and sentence.count(" ") > 2 and not sentence.rpartition(" ")[2][0].isupper()
+        )
+    if following[0].isdigit():
+        return gap in "\r\n"
+    return not following[0].islower() or sentence[0].islower()

@@ -1,0 +1,125 @@
+"""Tables in any plain-text form, and lists of JSON records. Each is found with the places where rows start."""
+
+import csv
+import html
+import re
+from collections.abc import Callable, Sequence
+
+from rag_filters.text.lines import Block, Line
+
+_FEWEST_LINES = 3
+_RULE = re.compile(r"(?=.*[-=─═]{3}|.*[|:]-)[-=+|: \t\u2500-\u257f]+")
+_COLUMN = re.compile(r"(?<=\S) {2,}+(?=\S)")
+_HTML_TABLE = re.compile(r"</?(?:table|thead|tbody|tr|td|th)\b", re.IGNORECASE)
+_HTML_ROW = re.compile(r"<tr\b", re.IGNORECASE)
+_HTML_CELL = re.compile(r"<t[dh]\b[^<>]*>", re.IGNORECASE)
+_TAG = re.compile(r"<[^<>]*>")
+_BAR = re.compile("[|│║]")
+_JSON_KEY = re.compile(r'"[^"\n]{1,200}" ?:')
+_JSON_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[\[\]{}:,]')
+# The csv module refuses longer cells.
+_LONGEST_LINE = 100_000
+
+
+def table_at(text: str, lines: Sequence[Line], first: int) -> Block | None:
+    """The HTML, drawn, delimited or aligned table that starts at a line, if one does."""
+    if _HTML_TABLE.match(lines[first].text):
+        return _html(text, lines, first)
+    for belongs in (_drawn, _delimited, _aligned):
+        fits = belongs(lines, first)
+        own = range(first, next((at for at in range(first, len(lines)) if not _is_row(lines[at], fits)), len(lines)))
+        rows = [at for at in own if not _RULE.fullmatch(lines[at].text)]
+        if len(rows) >= _FEWEST_LINES - (belongs is _drawn or len(rows) < len(own)):
+            # With a rule under every row, a row may have several lines.
+            ruled = [at for at in rows if at > first and _RULE.fullmatch(lines[at - 1].text) and at != rows[0]]
+            return Block("table", own, cuts=tuple(lines[at].start for at in (ruled if len(ruled) > 1 else rows[1:])))
+        if len(own) > 2 * _FEWEST_LINES:
+            return Block("code", own)
+    return None
+
+
+def record_starts(text: str, start: int, end: int) -> tuple[int, ...]:
+    """Where each object starts that stands in the outermost list of some JSON. Brackets need not balance.
+
+    >>> record_starts('[{"a": [{}]}, {"a": "}{"}', 0, 25)
+    (1, 14)
+    """
+    if not _JSON_KEY.search(text, start, min(end, start + 2000)):
+        return ()
+    found, depth, inside, previous = [], 0, None, ""
+    for token in _JSON_TOKEN.finditer(text, start, end):
+        if token[0] == "{" and inside is None and previous in ("[", ",", "}"):
+            found.append(token.start())
+            inside = depth
+        depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+        inside = None if inside is not None and depth <= inside else inside
+        previous = token[0]
+    return tuple(found) if len(found) > 1 else ()
+
+
+def row_cells(row: str) -> list[str]:
+    """The cells of a table's row or header, in any of the forms that are read here.
+
+    >>> row_cells("| a | b |"), row_cells('a,"b, c"'), row_cells("<tr><th>a</th><th>b</th></tr>"), row_cells("a   b c")
+    (['a', 'b'], ['a', 'b, c'], ['a', 'b'], ['a', 'b c'])
+    """
+    if _HTML_TABLE.match(row):
+        return [" ".join(html.unescape(_TAG.sub(" ", cell)).split()) for cell in _HTML_CELL.split(row)[1:]]
+    line = next((line for line in row.splitlines() if not _RULE.fullmatch(line)), "").strip()
+    if _JSON_KEY.search(line):
+        return [line]
+    if _BAR.search(line):
+        return [cell.strip() for cell in _BAR.split(line.strip("|│║"))]
+    mark = _delimiter(line)
+    return [cell.strip() for cell in (_fields(line, mark) if mark else _COLUMN.split(line))]
+
+
+def _delimiter(line: str) -> str:
+    """Prose has a space behind each comma, and CSV does not."""
+    counts = {"\t": 100 * line.count("\t"), **{mark: len(re.findall(f"[{mark}](?=\\S)", line)) for mark in ",;|"}}
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else ""
+
+
+def _fields(line: str, mark: str) -> list[str]:
+    return line.split(mark) if len(line) > _LONGEST_LINE or mark == "\t" else next(csv.reader([line], delimiter=mark))
+
+
+def _is_row(line: Line, fits: Callable[[Line], bool]) -> bool:
+    return bool(line.text) and (bool(_RULE.fullmatch(line.text)) or fits(line))
+
+
+def _html(text: str, lines: Sequence[Line], first: int) -> Block:
+    last = next((at for at in range(first, len(lines)) if "</table" in lines[at].text.lower()), len(lines) - 1)
+    rows = [row.start() for row in _HTML_ROW.finditer(text, lines[first].start, lines[last].end)]
+    return Block("table", range(first, last + 1), cuts=tuple(rows[1:]))
+
+
+def _drawn(lines: Sequence[Line], first: int) -> Callable[[Line], bool]:
+    """Above a Markdown rule, one bar is enough."""
+    ruled = any(_RULE.fullmatch(line.text) and "|" in line.text for line in lines[first + 1 : first + 2])
+    return lambda line: len(_BAR.findall(line.text)) > (not ruled)
+
+
+def _delimited(lines: Sequence[Line], first: int) -> Callable[[Line], bool]:
+    mark = _delimiter(lines[first].text)
+    if mark in ("", "\t"):  # Empty cells at the ends of a line of TSV have been trimmed off.
+        return lambda line: bool(mark) and mark in line.text
+    wanted = len(_fields(lines[first].text, mark))
+    return lambda line: mark in line.text and _delimiter(line.text) == mark and len(_fields(line.text, mark)) == wanted
+
+
+def _aligned(lines: Sequence[Line], first: int) -> Callable[[Line], bool]:
+    """A column of every line starts or ends in one place. Justified prose has wide gaps too, but at random."""
+    shared: set[int] | None = None
+
+    def fits(line: Line) -> bool:
+        nonlocal shared
+        gaps = list(_COLUMN.finditer(line.text))
+        if not any(len(gap[0]) > 2 for gap in gaps) and 2 * len(gaps) < line.text.count(" ") - 2 * len(gaps):
+            return False
+        own = {line.indent + gap.end() for gap in gaps} | {-line.indent - gap.start() for gap in gaps}
+        own |= {-line.indent - len(line.text)} if gaps else set()
+        shared = own if shared is None else shared & own
+        return bool(shared)
+
+    return fits
