@@ -2,17 +2,21 @@ import asyncio
 import copy
 import json
 import pickle
+import threading
 
 import numpy as np
 import pytest
 from llama_index.core import Document, VectorStoreIndex
 from llama_index.core.callbacks import CallbackManager, CBEventType, LlamaDebugHandler
+from llama_index.core.chat_engine import CondensePlusContextChatEngine, ContextChatEngine
 from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.llms import MockLLM
 from llama_index.core.postprocessor import MetadataReplacementPostProcessor
+from llama_index.core.retrievers import BaseRetriever, QueryFusionRetriever
 from llama_index.core.schema import (
     ImageNode,
+    IndexNode,
     MediaResource,
     MetadataMode,
     Node,
@@ -21,7 +25,10 @@ from llama_index.core.schema import (
     RelatedNodeInfo,
     TextNode,
 )
+from llama_index.core.storage.docstore import SimpleDocumentStore
+from llama_index.core.tools import RetrieverTool
 
+from cancelling import passes_after_cancelling
 from rag_filters import CrossAttentionFilter
 from rag_filters.llama_index import CrossAttentionPostprocessor
 from samples import HIT, MISS, UNRELATED, Q, filler
@@ -134,6 +141,10 @@ def test_callbacks_and_instrumentation(monkeypatch):
     assert (end.class_name(), end.nodes) == ("ReRankEndEvent", found)
     ((_, finished),) = debug.get_event_pairs(CBEventType.RERANKING)
     assert [record["id"] for record in finished.payload["dropped"]] == [given[0].node_id]
+    assert finished.payload["kept"] == [
+        {"index": 1, "id": given[1].node_id, "score": found[0].score, "reason": "relevant"}
+    ]
+    assert "answerability" in finished.payload
 
 
 def test_a_missing_query_is_an_error_and_an_empty_list_loads_no_model():
@@ -146,5 +157,104 @@ def test_a_used_postprocessor_can_be_copied_pickled_and_dumped():
     original, given = postprocessor(top_n=1), nodes(MISS, HIT)
     expected = original.postprocess_nodes(given, query_str=Q)
     rebuilt = CrossAttentionPostprocessor.from_json(original.to_json())
-    for other in (copy.deepcopy(original), pickle.loads(pickle.dumps(original)), rebuilt, original):
+    validated = CrossAttentionPostprocessor.model_validate(original.model_dump())
+    for other in (copy.deepcopy(original), pickle.loads(pickle.dumps(original)), rebuilt, validated, original):
         assert other.postprocess_nodes(given, query_str=Q) == expected
+
+
+def test_pins_copies_and_a_budget():
+    given = nodes(HIT, HIT, f"{HIT} It is fired every Tuesday at noon, and it cools for two days.", MISS)
+    given[3].node.metadata["legal"] = True
+    component = postprocessor(pin_key="legal", dedupe=True, max_tokens=11, tokenizer=str.split)
+    found = component.postprocess_nodes(given, query_str=Q)
+    assert [(item.text, item.metadata["relevance_reason"]) for item in found] == [(HIT, "relevant"), (MISS, "pinned")]
+    assert found[0].get_content(MetadataMode.LLM) == HIT
+
+
+def test_a_tokenizer_with_a_lock_breaks_no_copy_and_no_dump():
+    class Locked:
+        lock = None
+
+        def encode(self, text):
+            return text.split()
+
+    tokenizer = Locked()
+    tokenizer.lock = threading.Lock()
+    original = postprocessor(max_tokens=6, tokenizer=tokenizer)
+    with pytest.warns(UserWarning, match="tokenizer cannot be pickled"):
+        unpickled = pickle.loads(pickle.dumps(original))
+    for other in (unpickled, CrossAttentionPostprocessor.from_json(original.to_json())):
+        assert (other.max_tokens, other.tokenizer) == (6, None)
+    for same in (original, copy.deepcopy(original), original.model_copy(deep=True)):
+        assert same.tokenizer is tokenizer
+    assert pickle.loads(pickle.dumps(postprocessor(tokenizer=str.split))).tokenizer is str.split
+
+
+class Fixed(BaseRetriever):
+    def __init__(self, found):
+        super().__init__()
+        self.found = found
+
+    def _retrieve(self, query_bundle):
+        return self.found
+
+
+@pytest.mark.parametrize("engine", [ContextChatEngine, CondensePlusContextChatEngine])
+@pytest.mark.parametrize("call", ["chat", "achat", "stream_chat"])
+def test_empty_text_lets_a_chat_engine_ask_its_llm(engine, call):
+    steps = [postprocessor(empty_text="No notes apply.")]
+    chat = engine.from_defaults(Fixed(nodes(MISS, HIT)), llm=MockLLM(), node_postprocessors=steps)
+    reply = asyncio.run(chat.achat("thanks!")) if call == "achat" else getattr(chat, call)("thanks!")
+    prompt = "".join(reply.response_gen) if call == "stream_chat" else str(reply)
+    assert "No notes apply." in prompt
+    assert not any(text in prompt for text in (HIT, MISS, "relevance_"))
+    assert [item.metadata for item in reply.source_nodes] == [{"relevance_placeholder": True}]
+
+
+@pytest.mark.parametrize(("texts", "told"), [([MISS], "Nothing."), ([], "Nothing."), ([MISS, HIT], HIT)])
+def test_empty_text_gives_a_retriever_tool_words(texts, told):
+    tool = RetrieverTool.from_defaults(Fixed(nodes(*texts)), [postprocessor(empty_text="Nothing.")])
+    assert tool.call(Q).content.strip() == asyncio.run(tool.acall(Q)).content.strip() == told
+
+
+def test_a_blank_tool_query_does_not_end_the_run():
+    with pytest.warns(UserWarning, match="blank"):
+        output = RetrieverTool.from_defaults(Fixed(nodes(HIT)), [postprocessor(on_error="keep")]).call("")
+    assert output.content.strip() == HIT
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        TextNode(text=HIT, metadata={"page": 1}),
+        IndexNode(text=HIT, index_id="a"),
+        Node(text_resource=MediaResource(text=HIT)),
+        Document(text=HIT, metadata={"page": 1}),
+    ],
+    ids=lambda node: type(node).__name__,
+)
+def test_a_copy_keeps_its_hash_and_is_stored_like_its_original(node):
+    (once,) = postprocessor(prune=True).postprocess_nodes([NodeWithScore(node=node)], query_str=Q)
+    (twice,) = postprocessor().postprocess_nodes([once], query_str="Which day is the kiln fired?")
+    for other in (once, twice, copy.deepcopy(once), pickle.loads(pickle.dumps(once))):
+        assert isinstance(other.node, type(node))
+        assert other.node.hash == node.hash
+    assert type(node).from_dict(once.node.to_dict()) == once.node != twice.node
+    store = SimpleDocumentStore()
+    store.add_documents([once.node])
+    assert store.get_document(node.node_id) == once.node
+    once.node.metadata["page"] = 2
+    assert once.node.hash != node.hash
+
+
+def test_a_fusion_retriever_sees_one_node():
+    given = nodes(HIT)
+    lists = [given, *(postprocessor().postprocess_nodes(given, query_str=query) for query in (Q, "kiln fired"))]
+    fusion = QueryFusionRetriever(list(map(Fixed, lists)), MockLLM(), num_queries=1, use_async=False)
+    assert [item.text for item in fusion.retrieve(Q)] == [HIT]
+
+
+def test_a_cancelled_call_stops_computing(tiny_folder, monkeypatch):
+    component = CrossAttentionPostprocessor(model=tiny_folder)
+    given = nodes(*(filler(400, seed) for seed in range(40)))
+    assert passes_after_cancelling(lambda: component.apostprocess_nodes(given, query_str=Q), monkeypatch) == 0

@@ -4,21 +4,20 @@ from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any
 
-from langchain_core.callbacks import (
-    AsyncCallbackManager,
-    AsyncCallbackManagerForChainRun,
-    CallbackManager,
-    CallbackManagerForChainRun,
-    Callbacks,
-)
+from langchain_core.callbacks import AsyncCallbackManagerForChainRun, CallbackManagerForChainRun, Callbacks
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.runnables import RunnableConfig, RunnableSerializable
-from langchain_core.runnables.config import run_in_executor
+from langchain_core.runnables.config import (
+    ensure_config,
+    get_async_callback_manager_for_config,
+    get_callback_manager_for_config,
+)
 from pydantic import ConfigDict
 
-from rag_filters.components.filtering import FilterComponent, dropped_records
+from rag_filters.components.filtering import FilterComponent, event_data
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.langchain.inputs import checked, unpack
+from rag_filters.models.cancelling import in_thread
 from rag_filters.passages import Passage
 
 _EVENT = "rag_filters"
@@ -30,7 +29,7 @@ class CrossAttentionDocumentCompressor(
     """Drops irrelevant documents, and returns copies of the rest with `metadata["relevance_score"]`.
 
     Give it to a `ContextualCompressionRetriever`, or put it in a `|` chain, where it takes and returns
-    `{"input": query, "context": documents}`. Callbacks get a custom event, "rag_filters", with what was dropped.
+    `{"input": query, "context": documents}`. Callbacks get a custom event, "rag_filters", with every verdict.
     """
 
     model_config = ConfigDict(extra="forbid")
@@ -41,24 +40,24 @@ class CrossAttentionDocumentCompressor(
         """Return scored copies of the documents that the filter keeps."""
         if not documents:
             return []
-        result = self._judge(query, self._passages(documents))
-        manager = CallbackManager.configure(callbacks)
-        manager.on_custom_event(_EVENT, _event(result), run_id=manager.parent_run_id)
+        result = self._filter(documents, query)
+        manager = get_callback_manager_for_config(ensure_config({"callbacks": callbacks}))
+        manager.on_custom_event(_EVENT, event_data(result), run_id=manager.parent_run_id)
         return self._copies(documents, result)
 
     async def acompress_documents(
         self, documents: Sequence[Document], query: str | None, callbacks: Callbacks = None
     ) -> list[Document]:
-        """Like `compress_documents`, with the work done in a thread."""
+        """Like `compress_documents`, with the work done in a thread. Cancelling the call stops it."""
         if not documents:
             return []
-        result = await run_in_executor(None, self._judge, query, self._passages(documents))
-        manager = AsyncCallbackManager.configure(callbacks)
-        await manager.on_custom_event(_EVENT, _event(result), run_id=manager.parent_run_id)
+        result = await in_thread(self._filter, documents, query)
+        manager = get_async_callback_manager_for_config(ensure_config({"callbacks": callbacks}))
+        await manager.on_custom_event(_EVENT, event_data(result), run_id=manager.parent_run_id)
         return self._copies(documents, result)
 
     def invoke(self, input: dict[str, Any], config: RunnableConfig | None = None, **kwargs: Any) -> dict[str, Any]:
-        """Filter `input["context"]` for `input["input"]`. Other keys pass through."""
+        """Filter `input["context"]` for its "input", "question" or "query". Other keys pass through."""
 
         def run(state: dict[str, Any], run_manager: CallbackManagerForChainRun) -> dict[str, Any]:
             kept = self.compress_documents(*unpack(state), run_manager.get_child(), **kwargs)
@@ -77,17 +76,29 @@ class CrossAttentionDocumentCompressor(
 
         return await self._acall_with_config(run, input, config)
 
-    def _passages(self, documents: Sequence[Document]) -> list[Passage]:
-        return [Passage(d.page_content, self._heading(d.metadata), d.id) for d in checked(documents)]
+    def _filter(self, documents: Sequence[Document], query: str | None) -> FilterResult:
+        passages = [Passage(d.page_content, self._heading(d.metadata), d.id) for d in checked(documents)]
+        return self._judge(query, passages, [self._is_pinned(d.metadata) for d in documents])
 
     def _copies(self, documents: Sequence[Document], result: FilterResult) -> list[Document]:
         def copy(one: ScoredPassage, verdict: dict[str, Any]) -> Document:
             document = documents[one.index]
             text = self._pruned_text(one) or document.page_content
-            return document.model_copy(update={"page_content": text, "metadata": deepcopy(document.metadata) | verdict})
+            metadata = deepcopy(document.metadata) | verdict
+            if self.prune and not self.annotate_only:
+                _move_start(metadata, one.spans)
+            return document.model_copy(update={"page_content": text, "metadata": metadata})
 
         return [copy(*returned) for returned in self._returned(result)]
 
 
-def _event(result: FilterResult) -> dict[str, Any]:
-    return {"threshold": result.threshold, "dropped": dropped_records(result)}
+def _move_start(metadata: dict[str, Any], spans: Sequence[tuple[int, int]]) -> None:
+    """A splitter's `start_index` says where the text stands in its source, and a text with gaps stands nowhere."""
+    metadata.pop("original_start_index", None)
+    # A splitter writes -1 where it cannot find the chunk. Some stores give numbers back as floats.
+    if isinstance(start := metadata.get("start_index"), int | float) and start >= 0:
+        metadata["original_start_index"] = start
+        if len(spans) == 1:
+            metadata["start_index"] = start + spans[0][0]
+        else:
+            del metadata["start_index"]
