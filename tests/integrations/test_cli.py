@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from rag_filters import CrossAttentionFilter, FilterResult, Passage, ScoredPassage
 from rag_filters.cli.main import main
 from samples import CHINESE, HIT, MISS, Q
 
@@ -63,6 +64,7 @@ def test_the_table_shows_text_as_text(run, tmp_path):
     ("content", "cause"),
     [
         (b'{"text": "a"}\n\n{"text": ', "line 3: not valid JSON"),
+        pytest.param(b"[" * 200_000, "line 1: the JSON is nested too deeply", id="deep"),
         (b'{"body": "a"}', 'line 1: expected an object whose "text"'),
         (b'{"text": "caf\xe9"}', "not UTF-8"),
         ('{"text": "a"}'.encode("utf-16-le"), "not UTF-8"),
@@ -103,3 +105,52 @@ def test_intervals_hold_their_figure(run):
     low, high = mean["intervals"]["filter"]["dropped"]
     assert low < mean["scorers"]["filter"]["dropped"] < high
     assert f"({100 * low:.1f}-{100 * high:.1f})" in run("evaluate", LABELLED, "--intervals", "--threshold=0.9").out
+
+
+def test_the_controls_and_their_reasons(run, tmp_path):
+    long = f"{HIT} It is fired every Tuesday at noon, and it cools for two days."
+    (tmp_path / "a.json").write_text(json.dumps([HIT, HIT, long, {"text": MISS, "id": "law"}, "No.", "Yes."]))
+    (tmp_path / "b.txt").write_text("Maybe.")
+    words = {"type": "WordLevel", "vocab": {"?": 0}, "unk_token": "?"}
+    (tmp_path / "words.json").write_text(json.dumps({"model": words, "pre_tokenizer": {"type": "WhitespaceSplit"}}))
+    given = [Q, tmp_path / "a.json", tmp_path / "b.txt", "--dedupe", "--max-tokens=13"]
+    given += [f"--tokenizer={tmp_path / 'words.json'}", "--pin=law", "--pin=4", f"--pin={tmp_path / 'b.txt'}"]
+    found = json.loads(run("filter", *given, "--json").out)
+    reasons = [row["reason"] for row in sorted(found["kept"] + found["dropped"], key=lambda row: row["index"])]
+    assert reasons == ["relevant", "duplicate", "budget", "pinned", "pinned", "irrelevant", "pinned"]
+    assert "Kept 4 of 7" in run("explain", *given, f"--out={tmp_path / 'a.html'}").out
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--pin=1"], "--pin 1 is not"),
+        (["--tokenizer=a.json"], "--max-tokens"),
+        (["--tokenizer=a.json", "--max-tokens=5"], "'a.json' cannot be loaded"),
+    ],
+)
+def test_bad_controls_are_named(run, flags, cause):
+    assert cause in run("filter", Q, *flags, stdin=HIT.encode(), status=1).err
+
+
+def test_a_list_with_no_answer(run, monkeypatch):
+    result = FilterResult((ScoredPassage(0, Passage(MISS), 0.4, 0.0),), 0.1, answerability=0.02, _answered=False)
+    monkeypatch.setattr(CrossAttentionFilter, "filter", lambda *_, **__: result)
+    _, row, summary = run("filter", Q, stdin=MISS.encode()).out.splitlines()
+    assert row.split()[:4] == ["drop", "0.400", "stdin", "no_answer"]
+    assert summary.endswith("The answerability is 0.020.")
+    found = json.loads(run("filter", Q, "--json", stdin=MISS.encode()).out)
+    assert (found["answerability"], found["dropped"][0]["reason"]) == (0.02, "no_answer")
+
+
+def test_file_names_reach_the_terminal_without_their_escapes(run, tmp_path, capsys):
+    name = "a\x1b[2J\n\x9bb"
+    (tmp_path / f"{name}.png").touch()
+    (tmp_path / f"{name}.txt").write_bytes(b"\xff")
+    (tmp_path / f"{name}.jsonl").write_text(LABELLED.read_text().splitlines()[0])
+    outputs = [run("filter", Q, tmp_path, status=1), run("evaluate", tmp_path / f"{name}.jsonl")]
+    with pytest.raises(SystemExit):
+        main(["download", name])
+    shown = "".join(one.out + one.err for one in [*outputs, capsys.readouterr()])
+    assert shown.count("a?[2J ?b") == 5
+    assert not {"\x1b", "\x9b"} & set(shown)

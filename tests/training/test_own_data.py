@@ -11,7 +11,7 @@ from rag_filters.cli.main import main
 from rag_filters.data.examples import Example, read_examples
 from rag_filters_training.cli import main as train
 from rag_filters_training.relevance.labelling import chunk
-from samples import HIT, MISS, PAIRS, UNRELATED, Q
+from samples import CHINESE, HIT, MISS, PAIRS, UNRELATED, Q
 
 QUOTED = 'It costs 3,50; "cheap",\nthey say.'
 ROWS = [
@@ -86,6 +86,27 @@ def test_a_bad_table_is_named_with_its_line(tmp_path, content, cause):
     (tmp_path / "labels.csv").write_bytes(content.encode())
     with pytest.raises(ValueError, match=cause):
         read_examples(tmp_path / "labels.csv")
+
+
+def test_a_json_array_of_examples(tmp_path):
+    (tmp_path / "labels.json").write_text(json.dumps([example.as_row() for example in EXPECTED], indent=2))
+    assert read_examples(tmp_path / "labels.json") == EXPECTED
+
+
+def test_unquoted_tsv_loses_no_row(tmp_path):
+    rows = [(Q, '"Fire it on Tuesday', "1"), (Q, MISS, "0"), ('"Tile', 'A tile of 5"', "0")]
+    (tmp_path / "labels.tsv").write_text("\n".join(map("\t".join, [("query", "text", "relevant"), *rows])))
+    found = [(one.query, passage.text) for one in read_examples(tmp_path / "labels.tsv") for passage in one.passages]
+    assert found == [row[:2] for row in rows]
+
+
+@pytest.mark.parametrize(("row", "cause"), [((CHINESE, HIT, MISS), "queries"), ((Q, CHINESE, MISS), "documents")])
+def test_calibrate_names_what_it_cannot_read(tiny_folder, tmp_path, capsys, row, cause):
+    path = write(tmp_path / "labels.csv", [(f"{row[0]} {n}", *row[1:]) for n in range(4)])
+    assert main(["calibrate", str(path), f"--model={tiny_folder}", "--recall=0.8", f"--out={tmp_path / 'out'}"]) == 1
+    error = capsys.readouterr().err.splitlines()[-1]
+    assert f"error: The model cannot read 4 of the {cause}" in error
+    assert error.count("cannot read") == 1
 
 
 def test_calibrate_reports_what_the_saved_filter_drops(tmp_path, capsys):

@@ -1,6 +1,9 @@
 """Set the threshold from labelled examples, and save the filter."""
 
 import argparse
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -27,7 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
     examples = [example for path in arguments.files for example in read_examples(path)]
     check_enough(sum(any(example.relevant) for example in examples), arguments.recall)
     document_filter = flags.load_filter(arguments)
-    with progress_bar() as progress:
+    with _naming_what_was_left_out(), progress_bar() as progress:
         advance = partial(progress.advance, progress.add_task("Scoring", total=len(examples)))
         calibrated = document_filter.calibrate(examples, arguments.recall, on_progress=advance)
     calibrated.save_pretrained(arguments.out)
@@ -36,3 +39,17 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         print_line(str(calibrated.report))
         print_line(f"Saved the filter to {arguments.out}. Pass that folder as the model.")
+
+
+@contextmanager
+def _naming_what_was_left_out() -> Iterator[None]:
+    """There were enough examples before they were scored, so an error must say what became of them."""
+    try:
+        with warnings.catch_warnings(record=True) as notes:
+            yield
+    except ValueError as error:
+        causes = [str(note.message) for note in notes if "cannot read" in str(note.message)]
+        raise ValueError(" ".join([*causes, str(error)])) from error
+    finally:
+        for note in notes:
+            warnings.warn(note.message, stacklevel=1)

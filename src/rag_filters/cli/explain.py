@@ -15,15 +15,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_document_paths(parser)
     parser.add_argument("--out", metavar="FILE", type=Path, default="explain.html", help="default: %(default)s")
     flags.add_selection_options(parser)
-    flags.add_prune_option(parser)
+    flags.add_list_options(parser)
     flags.add_model_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     selection = flags.selection_options(arguments)
-    check_output(arguments.out, arguments.paths)
-    passages = [replace(passage, id=passage.id or source) for source, passage in given_documents(arguments)]
+    check_output(arguments.out, [*(arguments.paths or ["-"]), *filter(None, [arguments.tokenizer])])
+    documents = given_documents(arguments)
+    selection["pinned"] = flags.pinned(arguments.pin, documents)
+    passages = [replace(passage, id=passage.id or source) for source, passage in documents]
     result = flags.load_filter(arguments).filter(arguments.query, passages, **selection)
     write_page(arguments.out, arguments.query, result._repr_html_())
     print_line(f"Kept {len(result.kept)} of {len(passages)}. Open {arguments.out} to see why.")

@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Sequence
 from types import ModuleType
 
+from rag_filters.console.printing import printable
+
 
 def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
     """Make a command of each module's name, docstring, `add_arguments` and `run`."""
@@ -20,6 +22,8 @@ def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Call the chosen command's `run`, and return the exit status."""
+    # argparse repeats what it does not know as it is, and that may be a file's name.
+    vars(parser)["error"] = lambda message: type(parser).error(parser, printable(message))
     arguments = parser.parse_args(argv)
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: _tell(parser, "warning", message)
@@ -32,10 +36,13 @@ def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> 
         except (ValueError, OSError) as error:
             _tell(parser, "error", error)
             return 1
+        except RecursionError:
+            _tell(parser, "error", "An input is nested too deeply to read.")
+            return 1
         except KeyboardInterrupt:
             return 130
     return 0
 
 
 def _tell(parser: argparse.ArgumentParser, kind: str, message: object) -> None:
-    sys.stderr.write(f"{parser.prog}: {kind}: {message}\n")
+    sys.stderr.write(f"{parser.prog}: {kind}: {printable(str(message))}\n")

@@ -1,19 +1,23 @@
 """Flags that several commands share."""
 
 import argparse
+import re
 import sys
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from rag_filters.data.documents import read_documents
+from rag_filters.data.documents import read_call
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.selection import Selection
 from rag_filters.filtering.stored import StoredFilter
+from rag_filters.models.counting import named_counter
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage
 
 _SCORER_OPTIONS = ("method", "alpha", "beta", "delta", "layer", "ngram", "cuda_graphs")
+_PLACE = re.compile(r", (?:line|item) \d+$")
 
 
 def add_source_options(parser: argparse.ArgumentParser, default: str | None = "base", required: bool = False) -> None:
@@ -61,10 +65,15 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--min-keep", type=int, metavar="N", help="keep the best N, whatever they score")
     group.add_argument("--relative", action=argparse.BooleanOptionalAction, help="judge against the list's best")
     group.add_argument("--on-unscored", choices=("keep", "drop", "raise"), help="for text the model cannot read")
+    group.add_argument("--dedupe", action="store_true", help="keep one of each set of copies")
+    group.add_argument("--max-tokens", type=int, metavar="N", help="keep at most N tokens of text in all")
+    group.add_argument("--tokenizer", metavar="NAME", help="count those with a Hugging Face id or a tokenizer.json")
 
 
-def add_prune_option(parser: argparse.ArgumentParser) -> None:
-    """The option of `filter` that changes the kept text."""
+def add_list_options(parser: argparse.ArgumentParser) -> None:
+    """The options of `filter` that make sense for one list of documents, and not for labelled examples."""
+    pin = "never drop or prune this document: its id, its file, or its index from 0 (may be repeated)"
+    parser.add_argument("--pin", metavar="DOC", action="append", default=[], help=pin)
     parser.add_argument("--prune", action="store_true", help="cut kept documents down to their relevant sentences")
 
 
@@ -92,7 +101,28 @@ def selection_options(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {option.name: getattr(arguments, option.name, None) for option in fields(Selection)}
     options = {name: value for name, value in given.items() if value is not None}
     Selection(**options)
-    return options
+    if arguments.tokenizer is None:
+        return options
+    if arguments.max_tokens is None:
+        raise ValueError("--tokenizer counts for --max-tokens, so give that too.")
+    return options | {"tokenizer": named_counter(arguments.tokenizer, hub(arguments))}
+
+
+def pinned(names: Sequence[str], documents: Sequence[tuple[str, Passage]]) -> list[int]:
+    """The indices of the documents that `--pin` names. An id goes before a file, and a file before an index."""
+    indices = []
+    for name in names:
+        found = [index for index, (_, passage) in enumerate(documents) if passage.id == name]
+        if not found:
+            file = Path(name).resolve()
+            sources = (Path(_PLACE.sub("", source)) for source, _ in documents)
+            found = [index for index, source in enumerate(sources) if source.resolve() == file]
+        if not found and name.isdecimal() and int(name) < len(documents):
+            found = [int(name)]
+        if not found:
+            raise ValueError(f"--pin {name} is not the id, the file or the index of any of {len(documents)} documents.")
+        indices += found
+    return indices
 
 
 def add_document_paths(parser: argparse.ArgumentParser) -> None:
@@ -101,8 +131,8 @@ def add_document_paths(parser: argparse.ArgumentParser) -> None:
         "paths",
         metavar="PATH",
         nargs="*",
-        help='a text or Markdown file (one document), a JSONL file (one {"text", "title", "id"} a line), '
-        "a folder of those, or - for standard input (the default)",
+        help='a text or Markdown file (one document), JSONL, JSON or CSV of {"text", "title", "id"}, '
+        "a folder, or - for standard input (the default)",
     )
 
 
@@ -110,4 +140,4 @@ def given_documents(arguments: argparse.Namespace) -> list[tuple[str, Passage]]:
     """The documents at those paths or, with none, on standard input."""
     if not arguments.paths and sys.stdin.isatty():
         raise ValueError("Name a file or a folder, or pipe documents in.")
-    return read_documents(arguments.paths or ["-"])
+    return read_call(arguments.paths or ["-"])

@@ -1,15 +1,19 @@
 """What commands put out: tables, JSON, progress bars and pages."""
 
+import io
 import json
+import os
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task, TimeRemainingColumn
 from rich.table import Column, Table
 from rich.text import Text
 
+from rag_filters.data.documents import document_files
 from rag_filters.display.pages import page
 
 _HEADINGS = {
@@ -73,11 +77,23 @@ def print_json(value: object) -> None:
 
 
 def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
-    """Refuse, before any work, a file that cannot be written or that is one of the inputs."""
+    """Refuse, before any work, a file that cannot be written or that is one of the inputs, under any name.
+
+    An input may be a folder of documents, or `-`. With no inputs, standard input is the one.
+    """
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file to write.")
-    if path.resolve() in [Path(one).resolve() for one in inputs]:
+    if path.is_file() and any(os.path.samestat(path.stat(), one) for one in _input_files(inputs)):
         raise ValueError(f"Writing {path} would overwrite an input. Choose another file.")
+
+
+def _input_files(inputs: Iterable[str | Path]) -> Iterator[os.stat_result]:
+    for name in list(inputs) or ["-"]:
+        if name == "-":
+            with suppress(io.UnsupportedOperation):  # It is no file.
+                yield os.fstat(sys.stdin.fileno())
+        elif Path(name).exists():
+            yield from (file.stat() for file in document_files(Path(name))[0])
 
 
 def write_page(path: Path, title: str, content: str) -> None:
@@ -86,7 +102,12 @@ def write_page(path: Path, title: str, content: str) -> None:
     path.write_bytes(page(title, content).encode())
 
 
+class _Description(ProgressColumn):
+    def render(self, task: Task) -> Text:
+        return Text(printable(task.description), no_wrap=True)
+
+
 def progress_bar() -> Progress:
     """A progress display on standard error, so that standard output stays the result alone."""
-    columns = (TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    columns = (_Description(), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     return Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=2)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rag_filters.data.textfiles import csv_rows, json_lines, plain_suffix, read_text
+from rag_filters.data.textfiles import TextFile, csv_rows, json_items, json_lines, plain_suffix
 from rag_filters.passages import Passage
 
 _YES, _NO = ("true", "yes", "y", "1", "1.0"), ("false", "no", "n", "0", "0.0")
@@ -59,12 +59,13 @@ def _label(doc: Mapping[str, Any], where: str) -> bool:
 
 
 def read_examples(path: Path) -> list[Example]:
-    """Read JSONL with an example on each line, or CSV with a document on each row, gzipped or not."""
-    text = read_text(path)
-    if plain_suffix(path) in (".csv", ".tsv"):
-        examples = _from_table(csv_rows(text, str(path), ("query", "text", "relevant")))
-    else:
-        examples = [Example.parse(row, where) for where, row in json_lines(text, str(path))]
+    """Read JSONL or a JSON array of examples, or CSV with a document on each row, gzipped or not."""
+    with TextFile.open(path) as file:
+        if (suffix := plain_suffix(path)) in (".csv", ".tsv"):
+            examples = _from_table(csv_rows(file.rest(), file.name, ("query", "text", "relevant")))
+        else:
+            rows = json_items(file.rest(), file.name) if suffix == ".json" else json_lines(file.lines(), file.name)
+            examples = [Example.parse(row, where) for where, row in rows]
     if not examples:
         raise ValueError(f"{path} holds no examples.")
     return examples

@@ -1,22 +1,80 @@
-"""Reading UTF-8 text, JSON lines and CSV, with errors that name the file and the line."""
+"""Reading UTF-8 text, JSON and CSV, with errors that name the file and the line."""
 
 import csv
 import gzip
 import io
 import json
+import sys
+import warnings
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, NamedTuple
+
+from rag_filters.passages import MOST_CHARACTERS
+
+# The most that is read before it is parsed: one call's text, and as much again for the syntax around it.
+MOST_UNPARSED = 2 * MOST_CHARACTERS
+
+# Where a value stands, and the value.
+Row = tuple[str, Any]
+
+
+class TextFile:
+    """UTF-8 with or without a byte order mark, and with any line endings. It is read only as far as it is asked for."""
+
+    def __init__(self, data: IO[bytes] | gzip.GzipFile, name: str) -> None:
+        """Take an open stream, and its name for errors."""
+        self.name = name
+        self._text = io.TextIOWrapper(data, encoding="utf-8-sig")
+
+    @classmethod
+    @contextmanager
+    def open(cls, path: Path) -> Iterator["TextFile"]:
+        """Open a file, unpacking it if its name ends in `.gz`."""
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as data:
+            yield cls(data, str(path))
+
+    @classmethod
+    @contextmanager
+    def stdin(cls) -> Iterator["TextFile"]:
+        """Read standard input, and leave it open."""
+        file = cls(sys.stdin.buffer, "stdin")
+        try:
+            yield file
+        finally:
+            file._text.detach()
+
+    def rest(self) -> str:
+        """All that is left."""
+        return self._read(self._text.read, MOST_UNPARSED)
+
+    def lines(self) -> Iterator[str]:
+        """The lines that are left, of which there may be any number."""
+        while line := self._read(self._text.readline, MOST_UNPARSED):
+            yield line
+
+    def _read(self, read: Callable[[int], str], most: int | None) -> str:
+        try:
+            text = read(-1 if most is None else most + 1)
+        except UnicodeDecodeError as error:
+            near = error.object[max(0, error.start - 20) : error.end]
+            raise ValueError(f"{self.name} is not UTF-8 text (at {near!r}). Save it as UTF-8.") from error
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise ValueError(f"{self.name} is not a whole gzip file: {error}") from error
+        if "\0" in text:
+            raise ValueError(f"{self.name} is not UTF-8 text (it holds NUL bytes). Save it as UTF-8.")
+        if most is not None and len(text) > most:
+            raise ValueError(f"{self.name} is too large: over {most:,} characters, and a call takes 50 MB. Split it.")
+        return text
 
 
 def read_text(path: Path) -> str:
-    """Read a file, unpacking it if its name ends in `.gz`."""
-    data = path.read_bytes()
-    try:
-        return decode(gzip.decompress(data) if path.suffix.lower() == ".gz" else data, str(path))
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise ValueError(f"{path} is not a whole gzip file: {error}") from error
+    """Read a whole file of any size, such as a training corpus."""
+    with TextFile.open(path) as file:
+        return file._read(file._text.read, None)
 
 
 def plain_suffix(path: Path) -> str:
@@ -24,52 +82,114 @@ def plain_suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def decode(data: bytes, name: str) -> str:
-    """Decode UTF-8 with or without a byte order mark, and with any line endings."""
-    try:
-        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{name} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error
-    if "\0" in text:
-        raise ValueError(f"{name} is not UTF-8 text (it holds NUL bytes). Save it as UTF-8.")
-    return text
-
-
-def json_lines(text: str, name: str) -> Iterator[tuple[str, Any]]:
-    """Yield each line that is not blank as (where it is, its value)."""
-    for number, line in enumerate(text.split("\n"), 1):
+def json_lines(lines: str | Iterable[str], name: str) -> Iterator[Row]:
+    """Yield the value of each line that is not blank."""
+    for number, line in enumerate(lines.split("\n") if isinstance(lines, str) else lines, 1):
         if line.strip():
             where = f"{name}, line {number}"
             try:
-                yield where, json.loads(line)
+                yield where, _parse(line, where)
             except json.JSONDecodeError as error:
                 raise ValueError(f"{where}: not valid JSON ({error.msg}). Put one object on each line.") from error
 
 
-def csv_rows(text: str, name: str, *headers: Collection[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Yield each row that is not blank as (where it starts, its cells by lower-case column name).
+def json_items(text: str, name: str) -> Iterator[Row]:
+    """Yield the items of a JSON array, the one value that is no array, or the values of JSON lines."""
+    try:
+        value = _parse(text, name)
+    except json.JSONDecodeError as error:
+        if text.strip() and (error.msg != "Extra data" or "\n" in text[: error.pos].strip()):
+            raise ValueError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from error
+        return json_lines(text, name)
+    if isinstance(value, list):
+        return ((f"{name}, item {number}", item) for number, item in enumerate(value, 1))
+    return iter([(name, value)])
+
+
+def _parse(text: str, where: str) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise ValueError(f"{where}: the JSON is nested too deeply to read.") from None
+
+
+class NoHeaderError(ValueError):
+    """A table lacks the columns that were asked for."""
+
+
+class _Header(NamedTuple):
+    line: int
+    columns: list[str]
+    delimiter: str
+
+
+def csv_rows(text: str, name: str, *headers: Collection[str]) -> Iterator[Row]:
+    """Yield each row that is not blank, as its cells by lower-case column name.
 
     The header is the first row that holds all the columns of one of `headers`, whichever delimiter parts them.
     """
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    for delimiter in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-        columns: list[str] = []
-        where = f"{name}, line 1"
-        try:
-            for cells in reader:
-                names = [cell.strip().lower() for cell in cells]
-                if not columns:
-                    columns = names if any(set(header) <= set(names) for header in headers) else []
-                elif any(names) and names != columns:
-                    yield where, _by_column(columns, cells, where)
-                where = f"{name}, line {reader.line_num + 1}"
-        except csv.Error as error:
-            if columns:
-                raise ValueError(f"{where}: not valid CSV ({error}). Check the row's quotation marks.") from error
-        if columns:
-            return
-    raise ValueError(f"{name} needs a header row with the columns {' or '.join(', '.join(h) for h in headers)}.")
+    lines = text.split("\n")
+    start, columns, delimiter = _find_header(lines, name, headers)
+    unquoted = delimiter in "\t|" and _is_unquoted(lines[start - 1 :], delimiter)
+    reader = _reader(islice(lines, start, None), delimiter, unquoted)
+    first = start
+    try:
+        for cells in reader:
+            where, end = f"{name}, line {first + 1}", start + reader.line_num
+            if end - first > 1 and _may_be_rows(lines[first:end], cells, delimiter):
+                warnings.warn(f"{where}: its quotation marks make one row of all up to line {end}.", stacklevel=1)
+            if any(names := _names(cells)) and names != columns:
+                yield where, _by_column(columns, cells, where)
+            first = end
+    except csv.Error as error:
+        cause = f"not valid CSV ({error}). Check the row's quotation marks."
+        raise ValueError(f"{name}, line {first + 1}: {cause}") from error
+
+
+def _reader(lines: Iterable[str], delimiter: str, unquoted: bool = False, strict: bool = True) -> Any:
+    quoting: Any = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
+    ended = (f"{line}\n" for line in lines)
+    return csv.reader(ended, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict)
+
+
+def _names(cells: Iterable[str]) -> list[str]:
+    return [cell.strip().lower() for cell in cells]
+
+
+def _find_header(lines: Sequence[str], name: str, headers: Sequence[Collection[str]]) -> _Header:
+    found = None
+    for delimiter in "\t,;|" if plain_suffix(Path(name)) == ".tsv" else ",;\t|":
+        reader = _reader(islice(lines, found and found.line - 1), delimiter, strict=False)
+        widest = 0
+        for names in map(_names, reader):
+            width = sum(map(bool, names))
+            # A table's cell may happen to hold one column's name, so that counts only above the table.
+            if any(set(one) <= set(names) and (len(one) > 1 or widest < max(width, 2)) for one in headers):
+                found = _Header(reader.line_num, names, delimiter)
+                break
+            widest = max(widest, width)
+    if found is None:
+        raise NoHeaderError(f"{name} needs a header row with the columns {' or '.join(map(', '.join, headers))}.")
+    return found
+
+
+def _is_unquoted(lines: Sequence[str], delimiter: str) -> bool:
+    """Whether quotation marks are plain text: each line is a whole row, and reading them as CSV's would spoil that."""
+    filled, width = [line for line in lines if line.strip()], lines[0].count(delimiter) + 1
+    if width == 1 or '"' in lines[0] or any(line.count(delimiter) + 1 != width for line in filled):
+        return False
+    try:
+        return sum(len(cells) == width for cells in _reader(filled, delimiter)) != len(filled)
+    except csv.Error:
+        return True
+
+
+def _may_be_rows(lines: Sequence[str], cells: Sequence[str], delimiter: str) -> bool:
+    """Whether the lines of one row could as well be several rows, whose stray quotation marks happen to pair up."""
+    if delimiter == "\t":
+        return len(cells) == 1 or any("\t" in cell for cell in cells)
+    return len(cells) > 2 and all(line.count(delimiter) + 1 == len(cells) for line in lines if line.strip())
 
 
 def _by_column(columns: Sequence[str], cells: Sequence[str], where: str) -> dict[str, str]:
