@@ -1,29 +1,21 @@
-"""A result as HTML: each document's score, verdict and attention, and a slider for the threshold."""
+"""A result as HTML: an overview of the verdicts, a slider for the threshold, and each document's attention."""
 
 import math
+import zlib
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby, pairwise
 
 from rag_filters.display.pages import as_text, view
+from rag_filters.display.slider import State, slider_html
 from rag_filters.passages import Passage
 
 _LEVELS = 8
-
-# The rule of `FilterResult.kept`. Cards are in rank order, and one that passes at any threshold has a bar of 1.
-_RESELECT = """
-const view = this.closest('.rag-filters'), cap = Number(this.dataset.cap);
-let kept = 0;
-for (const card of view.querySelectorAll('article')) {
-  const keep = Number(card.dataset.bar) >= Number(this.value) && kept < cap;
-  kept += keep;
-  card.classList.toggle('dropped', !keep);
-  card.querySelector('.verdict').textContent = keep ? 'kept' : 'dropped';
-}
-view.querySelector('output').textContent = Number(this.value).toFixed(3);
-view.querySelector('.count').textContent = kept;
-"""
+_PREVIEW_CHARACTERS = 70
+_CAVEAT = "The slider ignores the answerability, dedupe and max_tokens, and what is struck out does not follow it."
 
 
 @dataclass(frozen=True)
@@ -53,26 +45,77 @@ class Card:
 
 def result_html(cards: Sequence[Card], threshold: float, top_n: int | None, answerability: float | None) -> str:
     """The view of some documents, best first."""
-    slider = (
-        f'<input type="range" min="0" max="1" step="any" value="{threshold}" autocomplete="off" '
-        f'data-cap="{top_n or len(cards)}" oninput="{as_text(_RESELECT)}">'
-    )
-    controls = (
-        f'<div class="controls"><label>Threshold {slider}<output>{threshold:.3f}</output></label>'
-        f'<span>Kept <b class="count">{sum(one.kept for one in cards)}</b> of {len(cards)}</span>'
-        "<span>Stronger <mark>colour</mark>, more attention</span></div>"
-    )
-    return view(controls + "".join(map(_card, cards)))
+    own, scores = [(one.kept, one.reason) for one in cards], [one.score for one in cards if one.score is not None]
+    slider, states = slider_html(threshold, own, scores, partial(_reselect, cards, top_n), _CAVEAT)
+    # One notebook may show many results.
+    prefix = zlib.crc32(repr((threshold, scores, own)).encode())
+    anchors = [f"document-{prefix:x}-{rank}" for rank in range(len(cards))]
+    overview = f'<ol class="overview">{"".join(map(_row, cards, anchors))}</ol>'
+    return view(_headline(own, states, answerability) + overview + slider + "".join(map(_card, cards, anchors)))
 
 
-def _card(one: Card) -> str:
-    names = ("unscored" if one.score is None else f"score {one.score:.3f}", one.passage.heading, one.passage.id)
-    header = "".join(f"<span>{as_text(str(name))}</span>" for name in names if name)
+def _reselect(cards: Sequence[Card], top_n: int | None, threshold: float) -> list[State]:
+    room = (top_n or len(cards)) - sum(one.reason == "pinned" for one in cards)
+    states = []
+    for one in cards:
+        if one.reason == "pinned":
+            states.append((True, "pinned"))
+        elif one.bar < threshold:
+            states.append((False, "unreadable" if one.score is None else "irrelevant"))
+        else:
+            reason = "unreadable" if one.score is None else "relevant" if one.score >= threshold else "min_keep"
+            states.append((True, reason) if room > 0 else (False, "top_n"))
+            room -= 1
+    return states
+
+
+def _headline(own: Sequence[State], states: Sequence[State], answerability: float | None) -> str:
+    counts = Counter(own)
+    tally = "".join(
+        f'<span class="{_classes(kept)}"{"" if counts[kept, why] else " hidden"}>'
+        f"<b>{counts[kept, why]}</b> {why}</span>"
+        for kept, why in states
+    )
+    chance = "" if answerability is None else f"<span>Answerability <b>{answerability:.3f}</b></span>"
+    if counts[False, "no_answer"]:
+        chance += "<span>That is too low: nothing here seems to answer the query.</span>"
     return (
-        f'<article class="{"" if one.kept else "dropped"}" data-bar="{one.bar}">'
-        f'<header><b class="verdict">{"kept" if one.kept else "dropped"}</b>{header}</header>'
-        f'<p class="body">{"".join(_body(one))}</p></article>'
+        f'<div class="controls"><span>Kept <b class="count">{sum(kept for kept, _ in own)}</b> of {len(own)}</span>'
+        f'<span class="tally">{tally}</span>{chance}</div>'
     )
+
+
+def _row(one: Card, anchor: str) -> str:
+    name = ": ".join(filter(None, (one.passage.heading, one.passage.text)))
+    preview = " ".join(name.split(maxsplit=_PREVIEW_CHARACTERS))
+    preview = preview if len(preview) <= _PREVIEW_CHARACTERS else f"{preview[:_PREVIEW_CHARACTERS]}\u2026"
+    return (
+        f'<li class="{_classes(one.kept)}"><b>{_verdict(one)}</b><span class="reason">{one.reason}</span>'
+        f'<span class="score" style="--score:{one.score or 0:.0%}">{_score(one)}</span>'
+        f'<a href="#{anchor}" dir="auto">{as_text(preview or "(empty)")}</a></li>'
+    )
+
+
+def _card(one: Card, anchor: str) -> str:
+    names = ("score " * (one.score is not None) + _score(one), one.passage.heading, one.passage.id)
+    header = "".join(f'<span dir="auto">{as_text(str(name))}</span>' for name in names if name)
+    return (
+        f'<article id="{anchor}" class="{_classes(one.kept)}">'
+        f'<header><b class="verdict">{_verdict(one)}</b><span class="reason">{one.reason}</span>{header}</header>'
+        f'<p class="body" dir="auto">{"".join(_body(one))}</p></article>'
+    )
+
+
+def _classes(kept: bool) -> str:
+    return "" if kept else "dropped"
+
+
+def _verdict(one: Card) -> str:
+    return "kept" if one.kept else "dropped"
+
+
+def _score(one: Card) -> str:
+    return "unscored" if one.score is None else f"{one.score:.3f}"
 
 
 def _body(one: Card) -> Iterator[str]:

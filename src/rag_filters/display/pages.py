@@ -12,12 +12,23 @@ _STYLE = """
   border-radius: 6px }
 .rag-filters article > header { display: flex; flex-wrap: wrap; gap: 0 1em; font-size: 13px; overflow-wrap: anywhere }
 .rag-filters .body { white-space: pre-wrap; overflow-wrap: anywhere; margin: .3em 0 0 }
+.rag-filters .body, .rag-filters header > span { unicode-bidi: plaintext; text-align: start }
 .rag-filters mark { color: inherit; background: rgb(255 150 0 / calc(var(--heat, 5) * 6.5%)); border-radius: 3px }
 .rag-filters .verdict { min-width: 4.2em }
 .rag-filters .dropped { border-left-color: #888 }
 .rag-filters .dropped .body, .rag-filters article:not(.dropped) del { opacity: .65 }
 .rag-filters .dropped del { text-decoration: none }
 .rag-filters .controls { display: flex; flex-wrap: wrap; align-items: center; gap: .3em 1em }
+.rag-filters [hidden] { display: none }
+.rag-filters .tally { display: flex; flex-wrap: wrap; gap: .4em; font-size: 13px }
+.rag-filters .tally > span { padding: 0 .6em; border-radius: 1em; background: #2a9d6840 }
+.rag-filters .tally > .dropped { background: #8883 }
+.rag-filters .overview { max-height: min(24em, 55vh); overflow-y: auto; margin: .7em 0; padding: 0; font-size: 13px }
+.rag-filters .overview li { display: grid; grid-template-columns: 5em 6em 5.5em 1fr; gap: .7em; margin: 2px 0;
+  padding: 0 .9em; border-left: 5px solid #2a9d68 }
+.rag-filters .overview .dropped { border-left-color: #888 }
+.rag-filters .overview a { overflow: hidden; text-overflow: ellipsis; white-space: nowrap; text-decoration: none }
+.rag-filters .score { padding: 0 .3em; background: linear-gradient(90deg, #2a9d6850 var(--score), #8882 0) }
 .rag-filters label { display: flex; align-items: center; gap: .6em }
 .rag-filters input { width: 16em; max-width: 45vw; accent-color: #2a9d68 }
 .rag-filters a { color: inherit; font-size: 13px }
@@ -49,5 +60,5 @@ def page(title: str, content: str) -> str:
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         "<style>:root { color-scheme: light dark } body { max-width: 52em; margin: 1.5em auto; padding: 0 1em }\n"
         "h1 { font: 600 20px/1.3 system-ui, sans-serif; overflow-wrap: anywhere }</style></head>\n"
-        f"<body><h1>{as_text(title)}</h1>\n{content}\n</body></html>\n"
+        f'<body><h1 dir="auto">{as_text(title)}</h1>\n{content}\n</body></html>\n'
     )
