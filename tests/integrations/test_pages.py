@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
@@ -9,7 +10,8 @@ import pytest
 from rag_filters import FilterResult, Passage, ScoredPassage
 from rag_filters.cli.main import main
 from rag_filters.display.pages import page as whole_page
-from rag_filters.filtering.selection import Candidate, Selection
+from rag_filters.filtering.copies import Copies
+from rag_filters.filtering.selection import Candidate, Cut, Selection
 from samples import HANDBOOK_FILE, HIT, MISS, Q
 
 MARKUP = "</p></style><script>window.ran = 1</script><img src=x onerror='window.ran = 1'> &amp; \"$a$\""
@@ -143,6 +145,8 @@ def test_the_slider_agrees_with_with_threshold(tab):
     scores = [0.9, 0.8, 0.5, 0.2, 0.1, None]
     check_slider(tab, made(scores, Selection(top_n=3, min_keep=1), pinned=[4]))
     check_slider(tab, made(scores, Selection(on_unscored="drop"), answerability=0.04, _answered=False))
+    copies = tuple(Candidate((Cut(tokens=4),), copies=Copies(kind)) for kind in (0, 0, 1, 2, 3, 4))
+    check_slider(tab, replace(made(scores, Selection(dedupe=True, max_tokens=9, min_keep=2)), _candidates=copies))
     check_slider(tab, made([n / 200 for n in range(200, 0, -1)]))
     assert tab.get_by_role("slider").bounding_box()["y"] < tab.viewport_size["height"]
 

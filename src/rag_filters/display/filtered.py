@@ -6,16 +6,14 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import groupby, pairwise
 
 from rag_filters.display.pages import as_text, view
-from rag_filters.display.slider import State, slider_html
+from rag_filters.display.slider import Reselect, State, slider_html
 from rag_filters.passages import Passage
 
 _LEVELS = 8
 _PREVIEW_CHARACTERS = 70
-_CAVEAT = "The slider ignores the answerability, dedupe and max_tokens, and what is struck out does not follow it."
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,6 @@ class Card:
         score: None if it is unscored.
         kept: Its verdict.
         reason: Why.
-        bar: The highest threshold at which it passes.
         spans: What pruning leaves. With none, all of it.
         starts: Where each word starts.
         weights: Each word's attention.
@@ -37,36 +34,20 @@ class Card:
     score: float | None
     kept: bool
     reason: str
-    bar: float
     spans: Sequence[tuple[int, int]]
     starts: Sequence[int]
     weights: Sequence[float]
 
 
-def result_html(cards: Sequence[Card], threshold: float, top_n: int | None, answerability: float | None) -> str:
+def result_html(cards: Sequence[Card], threshold: float, reselect: Reselect, answerability: float | None) -> str:
     """The view of some documents, best first."""
     own, scores = [(one.kept, one.reason) for one in cards], [one.score for one in cards if one.score is not None]
-    slider, states = slider_html(threshold, own, scores, partial(_reselect, cards, top_n), _CAVEAT)
+    slider, states = slider_html(threshold, own, scores, reselect)
     # One notebook may show many results.
     prefix = zlib.crc32(repr((threshold, scores, own)).encode())
     anchors = [f"document-{prefix:x}-{rank}" for rank in range(len(cards))]
     overview = f'<ol class="overview">{"".join(map(_row, cards, anchors))}</ol>'
     return view(_headline(own, states, answerability) + overview + slider + "".join(map(_card, cards, anchors)))
-
-
-def _reselect(cards: Sequence[Card], top_n: int | None, threshold: float) -> list[State]:
-    room = (top_n or len(cards)) - sum(one.reason == "pinned" for one in cards)
-    states = []
-    for one in cards:
-        if one.reason == "pinned":
-            states.append((True, "pinned"))
-        elif one.bar < threshold:
-            states.append((False, "unreadable" if one.score is None else "irrelevant"))
-        else:
-            reason = "unreadable" if one.score is None else "relevant" if one.score >= threshold else "min_keep"
-            states.append((True, reason) if room > 0 else (False, "top_n"))
-            room -= 1
-    return states
 
 
 def _headline(own: Sequence[State], states: Sequence[State], answerability: float | None) -> str:

@@ -12,6 +12,7 @@ Reselect = Callable[[float], Sequence[State]]
 
 # With more distinct scores than this the slider moves in steps, so that time and size stay linear.
 _MOST_STOPS = 50
+_CAVEAT = "The slider ignores the answerability, and what is struck out does not follow it."
 
 # One script serves the slider, and the button that brings back the call's own verdicts.
 _SHOW = """
@@ -40,9 +41,9 @@ view.querySelector('.moved').hidden = !moved;
 
 
 def slider_html(
-    threshold: float, own: Sequence[State], scores: Iterable[float], reselect: Reselect, caveat: str
+    threshold: float, own: Sequence[State], scores: Iterable[float], reselect: Reselect
 ) -> tuple[str, list[State]]:
-    """The slider with the caveat that it shows once moved, and every state that a document can come to."""
+    """The slider, and every state that a document can come to."""
     thresholds, step = sorted({*scores, 1.0}), "any"
     if len(thresholds) > _MOST_STOPS:
         thresholds, step = [stop / _MOST_STOPS for stop in range(_MOST_STOPS + 1)], str(1 / _MOST_STOPS)
@@ -56,6 +57,6 @@ def slider_html(
         f'autocomplete="off" data-stops="{as_text(json.dumps(stops, separators=(",", ":")))}" '
         f'oninput="{as_text(_SHOW)}"><output>{threshold:.3f}</output></label>'
         "<span>Stronger <mark>colour</mark>, more attention</span>"
-        f'<small class="moved" hidden>{caveat} <button onclick="{as_text(_SHOW)}">Reset</button></small></div>'
+        f'<small class="moved" hidden>{_CAVEAT} <button onclick="{as_text(_SHOW)}">Reset</button></small></div>'
     )
     return html, states

@@ -106,16 +106,19 @@ class FilterResult:
 
     def _repr_html_(self) -> str:
         """A notebook shows this."""
-        options, cards = self._selection, []
-        for rank, index in enumerate(ranking(scores := self._known_scores())):
+        scores, cards = self._known_scores(), []
+        for index in (order := ranking(scores)):
             one, verdict, candidate = self.passages[index], self._verdicts[index], self._candidates[index]
-            forced = candidate.pinned or (rank < options.min_keep if one.scored else options.on_unscored == "keep")
-            bar = 1 if forced else one.score if one.scored else -1
             attention = self._attention[index] if self._attention else Attention()
             spans = verdict.spans if verdict.kept else candidate.cuts[-1].spans
-            shown = (verdict.kept, verdict.reason, bar, spans, attention.starts, attention.weights)
+            shown = (verdict.kept, verdict.reason, spans, attention.starts, attention.weights)
             cards.append(Card(one.passage, scores[index], *shown))
-        return result_html(cards, self.threshold, options.top_n, self.answerability)
+
+        def reselect(threshold: float) -> list[tuple[bool, str]]:
+            verdicts = select(scores, self._candidates, threshold, True, self._selection)
+            return [(verdicts[index].kept, verdicts[index].reason) for index in order]
+
+        return result_html(cards, self.threshold, reselect, self.answerability)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Open a pickle. Those of the first release hold no verdicts, and each document holds its own attention."""
