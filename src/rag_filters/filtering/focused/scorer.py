@@ -1,8 +1,12 @@
 """Query-focused CODE: encode each (query, window) on its own, and score it with the trained step."""
 
+import hashlib
 import math
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -23,6 +27,9 @@ from rag_filters.models.vocabulary import Vocabulary
 
 # A CPU is fastest while a batch's activations fit its cache; an accelerator wants as much work as it can hold.
 _BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 32768}
+# Each encoder's latest readings, by a digest of what was read, for the summarizer that runs behind a filter.
+_RECENT: WeakKeyDictionary[object, OrderedDict[bytes, Reading]] = WeakKeyDictionary()
+_MOST_RECENT, _LONGEST_RECENT = 512, 4096
 
 
 class _Seen(NamedTuple):
@@ -50,6 +57,7 @@ class FocusedScorer:
         self._encoder = encoder
         self._step = step
         self._cutter = WindowCutter(vocabulary, settings.windowing)
+        self._recent = _RECENT.setdefault(encoder, OrderedDict())
 
     def notes(self, request: Request) -> list[str]:
         """Say so if the query is too long to be read whole."""
@@ -76,11 +84,37 @@ class FocusedScorer:
         for (request, document), letters, heading in seen:
             logit, tokens, values = values[0], values[1 : 1 + len(letters)], values[1 + len(letters) :]
             found[request][document].append(_Seen(float(logit), letters[heading:], tokens[heading:]))
-        return [list(map(self._reading, own.documents, some)) for own, some in zip(requests, found, strict=True)]
+        readings = [list(map(self._reading, own.documents, some)) for own, some in zip(requests, found, strict=True)]
+        for own, some in zip(requests, readings, strict=True):
+            self._remember(own, some)
+        return readings
+
+    def recall(self, request: Request) -> list[Reading]:
+        """Like `read`, but what a scorer with the same weights has just read is not encoded again."""
+        known = dict(zip(request.documents, map(self._recent.get, self._keys(request)), strict=True))
+        (new,) = self.read([Request(request.query, [one for one in request.documents if known[one] is None])])
+        fresh = iter(new)
+        return [known[one] or next(fresh) for one in request.documents]
 
     def scores(self, raw: Sequence[float], relative: bool) -> list[float]:
         """Map one list's raw scores to [0, 1]."""
         return focused_scores(raw, self.settings, relative)
+
+    @cached_property
+    def _identity(self) -> bytes:
+        return hashlib.sha256(self._step.to_bytes() + repr(self.settings).encode()).digest()
+
+    def _keys(self, request: Request) -> list[bytes]:
+        asked = hashlib.sha256(self._identity + ascii(request.query).encode()).digest()
+        return [hashlib.sha256(asked + ascii(document).encode()).digest() for document in request.documents]
+
+    def _remember(self, request: Request, readings: Sequence[Reading]) -> None:
+        for key, reading in zip(self._keys(request), readings, strict=True):
+            if len(reading.ends) <= _LONGEST_RECENT:
+                self._recent.pop(key, None)
+                self._recent[key] = reading
+                if len(self._recent) > _MOST_RECENT:
+                    self._recent.popitem(last=False)
 
     def _reading(self, document: Document, windows: Sequence[_Seen]) -> Reading:
         """A window's tokens count by its chance of being relevant. Where two overlap, each gives its nearer half."""
