@@ -24,11 +24,12 @@ QUERY = "When is the kiln fired?"
 TEXTS = ["Otters sleep in shallow water.", "The kiln is fired every Tuesday."]
 PROSE = "The river floods the lower meadows in most springs. The lighthouse was painted red and white. "
 WORST = {
+    "none": ("Nothing", "/filter", {"documents": []}),
     "copies": ("10,000 copies of 1 kB, pruned", "/filter", {"documents": [PROSE * 11] * 10_000, "prune": True}),
-    "chunks": ("1,000 chunks of 8 kB", "/filter", {"documents": [f"{n}. {PROSE * 85}" for n in range(1000)]}),
+    "chunks": ("1,000 chunks of 6 kB", "/filter", {"documents": [f"{n}. {PROSE * 64}" for n in range(1000)]}),
     "query": ("A query of 12,000 words", "/filter", {"query": PROSE * 750, "documents": list(map(str, range(100)))}),
     "values": ("3 million JSON values", "/v1/rerank", {"documents": [{"text": PROSE, "more": [[]] * 3_000_000}]}),
-    "text": ("One document of 8 MB", "/filter", {"documents": [PROSE * 85_000]}),
+    "text": ("One document of 6 MB", "/filter", {"documents": [PROSE * 64_000]}),
 }
 
 

@@ -129,6 +129,14 @@ def test_the_environments_token_is_trimmed_and_may_not_be_blank(monkeypatch):
         server_token()
 
 
+def test_the_command_shortens_the_wait_for_the_gil(tiny_folder, monkeypatch):
+    intervals = []
+    monkeypatch.setattr(sys, "setswitchinterval", intervals.append)
+    monkeypatch.setattr("uvicorn.Server.run", lambda *_: intervals.append("serving"))
+    assert main(["serve", f"--model={tiny_folder}", "--port=0"]) == 0
+    assert (intervals[0] < sys.getswitchinterval() / 10, intervals[1:]) == (True, ["serving"])
+
+
 @pytest.mark.slow
 def test_the_command_listens_on_loopback(tiny_folder):
     command = [sys.executable, "-m", "rag_filters", "serve", f"--model={tiny_folder}", "--port=0"]

@@ -14,6 +14,7 @@ from rag_filters.console import flags
 from rag_filters.console.printing import print_line
 from rag_filters.serving.bearer import server_token
 from rag_filters.serving.limits import Limits
+from rag_filters.serving.threads import switch_threads_often
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
@@ -52,5 +53,6 @@ def run(arguments: argparse.Namespace) -> None:
             warnings.warn(f"Anyone who can reach {host} may use this server. Set ${TOKEN_VARIABLE}.", stacklevel=1)
         summarizer = partial(HQFSSummarizer.from_pretrained, arguments.summarizer, **flags.placement(arguments))
         app = create_app(flags.load_filter(arguments), limits, token, summarizer)
+        switch_threads_often()
         print_line(f"Serving {arguments.model} at http://{f'[{host}]' if ':' in host else host}:{port}")
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])

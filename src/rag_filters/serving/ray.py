@@ -15,6 +15,7 @@ from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.serving.app import create_app
 from rag_filters.serving.bearer import server_token
 from rag_filters.serving.limits import Limits
+from rag_filters.serving.threads import switch_threads_often
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 
@@ -28,6 +29,7 @@ def build(args: Mapping[str, Any]) -> Any:
     token = server_token()
 
     def replica() -> Any:
+        switch_threads_often()
         return create_app(CrossAttentionFilter.from_pretrained(**loading), limits, token, summarizer)
 
     # Ray hands a replica five requests at a time by default, which would cap its batches, and queues without end.

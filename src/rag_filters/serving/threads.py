@@ -5,6 +5,7 @@ thread competes with the event loop for the GIL.
 """
 
 import asyncio
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
@@ -12,6 +13,16 @@ from typing import Any, Generic, TypeVar
 T = TypeVar("T")
 
 _LARGE_BODY = 256 * 2**10
+_SWITCH_SECONDS = 0.0001
+
+
+def switch_threads_often() -> None:
+    """Shorten the wait for the GIL, in a process that only serves.
+
+    A forward pass gives up the GIL at each of its hundreds of operations. Beside a thread that works on text, it would
+    wait Python's default of 5 ms to get it back each time.
+    """
+    sys.setswitchinterval(_SWITCH_SECONDS)
 
 
 class Lanes:
