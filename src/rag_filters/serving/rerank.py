@@ -6,6 +6,7 @@ from typing import Any
 
 from rag_filters.checks import check_choice, check_count, check_number
 from rag_filters.filtering.attention import Attention, token_words
+from rag_filters.filtering.pruning import worths
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.filtering.selection import Selection
 from rag_filters.models.vocabulary import Vocabulary
@@ -13,6 +14,7 @@ from rag_filters.passages import Passage
 from rag_filters.serving.bodies import Body, check_keys, read_passages
 from rag_filters.serving.routes import Call
 from rag_filters.text.cleaning import clean
+from rag_filters.text.units import Outline
 
 _COHERE_OPTIONS = ("top_n", "return_documents", "rank_fields", "max_tokens_per_doc", "relevant_spans")
 # Cohere's default.
@@ -58,7 +60,7 @@ def cohere_route(version: str, body: Body, vocabulary: Vocabulary) -> Call:
         meta = {"api_version": {"version": version}, "warnings": notes + own_notes}
         return {"id": str(uuid.uuid4()), "results": rows, "meta": meta}
 
-    return Call(_query(body), read_passages(body, passage), _ranking(body, prune=bool(span_limits)), answer)
+    return Call(_query(body), read_passages(body, passage), _ranking(body), answer)
 
 
 def tei_route(body: Body, vocabulary: Vocabulary) -> Call:
@@ -78,9 +80,9 @@ def tei_route(body: Body, vocabulary: Vocabulary) -> Call:
     return Call(_query(body), read_passages(body, _string, "texts"), _ranking(body), answer)
 
 
-def _ranking(body: Body, prune: bool = False) -> Selection:
+def _ranking(body: Body) -> Selection:
     """Best first, with no threshold and no floor on answerability. A score does not depend on the other documents."""
-    return Selection(threshold=0, top_n=body.get("top_n"), relative=False, prune=prune)
+    return Selection(threshold=0, top_n=body.get("top_n"), relative=False)
 
 
 def _query(body: Body) -> str:
@@ -121,11 +123,9 @@ def _span_limits(asked: object) -> tuple[float, int | None] | None:
 
 
 def _relevant_spans(one: ScoredPassage, attention: Attention, least: float, most: int | None) -> list[Body]:
-    """What pruning keeps, best first. The best span has its document's score, and the others their share of that."""
-    # The parts before, between and after the spans are summed too, and skipped.
-    weights = attention.sums([0, *chain.from_iterable(one.spans)])[1::2] if attention.starts else [0.0]
-    if not (best := max(weights)):
+    """A document's sentences, rows and items, best first, each with the worth that pruning gives it."""
+    if not any(attention.weights):
         return []
-    scored = [(weight / best * one.score, *span) for weight, span in zip(weights, one.spans, strict=True)]
-    scored.sort(key=lambda span: -span[0])
-    return [{"start": start, "end": end, "score": score} for score, start, end in scored[:most] if score > least]
+    outline = Outline(one.text)
+    scored = sorted(zip(worths(outline, attention, one.score), outline.segments, strict=True), key=lambda own: -own[0])
+    return [{"start": part.start, "end": part.end, "score": worth} for worth, part in scored[:most] if worth > least]
