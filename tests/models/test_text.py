@@ -130,3 +130,8 @@ def test_the_english_of_a_text_in_two_languages_is_read(vocabulary, other, joint
 def test_commands_do_not_make_a_foreign_page_english(vocabulary):
     text = f"{GERMAN}\nsudo apt install kiln\n{GERMAN}\nkiln start now\n{GERMAN}"
     assert Legible.of("How much?", [Passage(text)], vocabulary.knows).texts == [None]
+
+
+def test_a_long_text_is_cleaned_as_its_parts_are():
+    part = "> The kiln is ﬁred every Tues-\r\n> day, at 10³ degrees.\n\n"
+    assert clean(part * 5000) == " ".join([clean(part)] * 5000)

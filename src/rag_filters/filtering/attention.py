@@ -5,39 +5,42 @@ order, and every vocabulary spells them out, so a token's place is the number of
 """
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from rag_filters.text.cleaning import blank_invisible
+from rag_filters.text.cleaning import blank_invisible, blocks, normalize
 
 _OTHER = re.compile(r"[^A-Za-z0-9]+")
 _WORD_AND_GAP = re.compile(r"\w+\W*|\W+")
 
 
 def count_letters(text: str) -> int:
-    """How many ASCII letters and digits a visible text has once it is cleaned.
+    """How many ASCII letters and digits a text has once it is cleaned.
 
     >>> count_letters("ﬁred, café 2")
     9
     """
-    return len(_OTHER.sub("", unicodedata.normalize("NFKC", text)))
+    return len(_OTHER.sub("", normalize(text)))
 
 
 def token_ends(letters: NDArray[np.int32], body: str) -> NDArray[np.int32]:
     """The place of each token in a cleaned body, from its letters. A heading's tokens in front have none above 0."""
-    ends: NDArray[np.int32] = letters.cumsum(dtype=np.int32) - max(int(letters.sum()) - count_letters(body), 0)
+    ends: NDArray[np.int32] = letters.cumsum(dtype=np.int32) - max(
+        int(letters.sum()) - sum(map(count_letters, blocks(body))), 0
+    )
     return ends
 
 
 def token_words(text: str, ends: ArrayLike) -> tuple[list[int], NDArray[np.intp]]:
     """Where each word of an original text starts, and the word that each token's place falls in."""
-    words = list(_WORD_AND_GAP.finditer(blank_invisible(text)))
-    word_ends = np.cumsum([count_letters(word[0]) for word in words])
-    return [word.start() for word in words], np.searchsorted(word_ends, ends).clip(max=len(words) - 1)
+    starts, letters = [], []
+    for word in _WORD_AND_GAP.finditer("".join(map(blank_invisible, blocks, normalize(text)))):
+        starts.append(word.start())
+        letters.append(count_letters(word[0]))
+    return starts, np.searchsorted(np.cumsum(letters), ends).clip(max=len(starts) - 1)
 
 
 @dataclass(frozen=True)

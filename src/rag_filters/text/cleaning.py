@@ -5,14 +5,17 @@ No figure or sign changes on the way.
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
 import regex
 
+_BLOCK = 50_000
+_BETWEEN_WORDS = re.compile(r"\s(?<=\w.)(?=\w)|[,.]\s(?=\w)", re.DOTALL)
 # Terminal colours, lone surrogates, control characters, soft hyphens, zero-width spaces and byte order marks.
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\ud800-\udfff\x00-\x08\x0e-\x1b\x7f\u00ad\u200b\u2060\ufeff]")
 # In front of a figure, the last ">" may mean "more than".
 _QUOTE_MARKS = re.compile(r"^[ \t]*+(?:>(?!=|[ \t]*+[-+\u2212~.$£€¥]?[\d¼-¾\u2150-\u215e])[ \t]*+)++", re.MULTILINE)
-_BROKEN_WORD = re.compile(r"(?<=[^\W\d_])[-\u2010\u00ad][ \t]*+\n\s*+(?=[a-z])")
+_BROKEN_WORD = re.compile(r"[-\u2010\u00ad](?<=[^\W\d_].)[ \t]*+\n\s*+(?=[a-z])")
 _SHOUTED_RUN = re.compile(r"\b(?<!\d )[A-Z][A-Z']{0,30}(?:[,.:;!?]? [A-Z][A-Z']{0,30}\b){3,}")
 # A short word behind a figure is a unit, and "5 MW" is not "5 mw".
 _SHOUTED_WORD = re.compile(r"(?<![\w-])(?!(?<=\d )[A-Z]{1,3}\b)[A-Z][A-Z']{0,30}(?![\w'-])")
@@ -34,11 +37,20 @@ def clean(text: str) -> str:
     >>> clean("WHAT IS ERR_402?"), clean(">1½ kg, or 10⁶ mg")
     ('what is ERR_402?', '>1 1/2 kg, or 10^6 mg')
     """
-    text = _QUOTE_MARKS.sub("", "\n".join(text.splitlines()))
-    text = " ".join(normalize(_BROKEN_WORD.sub("", text)).split())
+    lines = (_BROKEN_WORD.sub("", _QUOTE_MARKS.sub("", "\n".join(block.splitlines()))) for block in blocks(text))
+    text = " ".join(" ".join(normalize(block).split()) for block in lines).strip()
     # T5 spells capitals out almost letter by letter. Acronyms and identifiers keep theirs.
     shouted = _SHOUTED_WORD if text.isupper() and " " in text else _SHOUTED_RUN
-    return shouted.sub(lambda found: found[0].lower(), text)
+    return "".join(shouted.sub(lambda found: found[0].lower(), block) for block in blocks(text))
+
+
+def blocks(text: str) -> Iterator[str]:
+    """A long text in parts, cut between words. One call on megabytes would hold up every other thread."""
+    start = 0
+    while cut := _BETWEEN_WORDS.search(text, start + _BLOCK):
+        yield text[start : cut.end()]
+        start = cut.end()
+    yield text[start:]
 
 
 def normalize(text: str) -> str:

@@ -12,7 +12,7 @@ from typing import Any
 import regex
 
 from rag_filters.passages import OpaquePassage, Passage
-from rag_filters.text.cleaning import clean
+from rag_filters.text.cleaning import blocks, clean
 
 _MOST_UNKNOWN_LETTERS = 0.3
 _SAMPLE_CHARACTERS = 500
@@ -85,8 +85,10 @@ def is_readable(text: str, knows: Callable[[str], bool]) -> bool:
     """Whether a model that `knows` certain characters can read a cleaned text. Names do not count."""
     sample = _sample(text)
     words = _common_words(_PROSE_WORD.findall(sample))
-    counted = _NAME.sub("", text) if len(words) > 1 else text
-    letters = {character: count for character, count in Counter(counted).items() if character.isalpha()}
+    counts: Counter[str] = Counter()
+    for block in blocks(text):
+        counts.update(_NAME.sub("", block) if len(words) > 1 else block)
+    letters = {character: count for character, count in counts.items() if character.isalpha()}
     unknown = sum(count for letter, count in letters.items() if not (_is_latin(letter) and knows(letter)))
     # English keywords, Latin medical terms included, stay under 5, and a short foreign sentence is near 10.
     most = 5 if len(words) >= 3 else 10
