@@ -37,7 +37,7 @@ def token_ends(letters: NDArray[np.int32], body: str) -> NDArray[np.int32]:
 def token_words(text: str, ends: ArrayLike) -> tuple[list[int], NDArray[np.intp]]:
     """Where each word of an original text starts, and the word that each token's place falls in."""
     starts, letters = [], []
-    for word in _WORD_AND_GAP.finditer("".join(map(blank_invisible, blocks, normalize(text)))):
+    for word in _WORD_AND_GAP.finditer("".join(map(blank_invisible, blocks(text)))):
         starts.append(word.start())
         letters.append(count_letters(word[0]))
     return starts, np.searchsorted(np.cumsum(letters), ends).clip(max=len(starts) - 1)
