@@ -5,7 +5,14 @@ from dataclasses import replace
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
-from transformers import AutoModelForSeq2SeqLM, BartConfig, T5Config
+from transformers import (
+    AutoModelForSeq2SeqLM,
+    AutoModelForSequenceClassification,
+    BartConfig,
+    ModernBertConfig,
+    PreTrainedTokenizerFast,
+    T5Config,
+)
 
 from rag_filters.filtering.focused.settings import FocusedSettings
 from rag_filters.filtering.focused.step import CrossAttentionStep
@@ -56,4 +63,24 @@ def save_filter(kind, folder):
     step = CrossAttentionStep.initial(torch.zeros(2, config.d_model), torch.ones(2, config.d_model), heads=16)
     step.match_weights.data.fill_(0.5)
     replace(stored, method="query", query=settings, step=step.to_bytes()).save(folder)
+    return folder
+
+
+def save_cross_encoder(folder, labels=1):
+    """Write a ModernBERT for pairs of up to 96 tokens, with a token for each byte."""
+    controls = {"pad_token": "[PAD]", "cls_token": "[CLS]", "sep_token": "[SEP]"}
+    pieces = [*controls.values(), *sorted(pre_tokenizers.ByteLevel.alphabet())]
+    tokenizer = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, []))
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    frames = {"single": "[CLS] $A [SEP]", "pair": "[CLS] $A [SEP] $B [SEP]"}
+    tokenizer.post_processor = processors.TemplateProcessing(**frames, special_tokens=[("[CLS]", 1), ("[SEP]", 2)])
+    inputs = ["input_ids", "attention_mask"]
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer, model_input_names=inputs, **controls).save_pretrained(folder)
+    ids = {"pad_token_id": 0, "cls_token_id": 1, "bos_token_id": 1, "sep_token_id": 2, "eos_token_id": 2}
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 2, "num_attention_heads": 2}
+    config = ModernBertConfig(vocab_size=len(pieces), max_position_embeddings=96, num_labels=labels, **sizes, **ids)
+    config.initializer_range = 0.5
+    torch.manual_seed(0)
+    AutoModelForSequenceClassification.from_config(config).save_pretrained(folder)
     return folder

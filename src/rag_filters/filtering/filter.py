@@ -35,6 +35,10 @@ _UNCALIBRATED = (
     "separates documents poorly, and the cut-off is a guess (half of the list's median r). Use 'base' or 'small', or "
     "make a model with `rag-filters-train summarizer` and `tune`."
 )
+_GUESSED = (
+    "This model has no calibration, so its cut-off is a guess: it keeps scores of {:g} or more. Rerankers differ in "
+    "scale, so set one on your own queries with calibrate() or `rag-filters calibrate`, or pass threshold=."
+)
 
 
 def _shows_selection(method: F) -> F:
@@ -73,11 +77,13 @@ class CrossAttentionFilter:
         cuda_graphs: bool = False,
         cache_dir: str | os.PathLike[str] | None = None,
         local_files_only: bool = False,
+        trust_remote_code: bool = False,
     ) -> "CrossAttentionFilter":
         """Load a filter, downloading its base model the first time. No forward pass is run.
 
         Args:
-            model: "base", "small", "large", a folder, or the hub id of a saved filter or of any BART or T5.
+            model: "base", "small", "large", a folder, or the hub id of a saved filter, of any cross-encoder, or of
+                any BART or T5.
             method: "query" for query-focused CODE, "summary" for the paper's query-free CODE, which ignores
                 the query. By default, what the model was saved with.
             alpha: Query-free: the power of each attention weight.
@@ -90,21 +96,27 @@ class CrossAttentionFilter:
             cuda_graphs: On CUDA, replay the query-focused encoder as graphs. Other devices ignore it.
             cache_dir: The Hugging Face cache to use.
             local_files_only: Never use the network.
+            trust_remote_code: Run the Python that comes with a cross-encoder. A saved folder never implies it.
         """
         given = {"alpha": alpha, "beta": beta, "delta": delta, "layer": layer, "ngram": ngram}
         overrides: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         QueryFreeSettings(**overrides)
         check_choice("method", method, "query", "summary", None)
         check_choice("cuda_graphs", cuda_graphs, True, False)
-        stored = StoredFilter.open(model, Hub(cache_dir, local_files_only))
+        check_choice("trust_remote_code", trust_remote_code, True, False)
+        stored = StoredFilter.open(model, hub := Hub(cache_dir, local_files_only))
+        if stored.cross_encoder and overrides:
+            raise ValueError(f"{next(iter(overrides))} is a query-free setting, which a cross-encoder does not have.")
         stored = _override(replace(stored, method=method or stored.method), overrides)
 
         from rag_filters.filtering.runtime import Runtime
 
-        loaded = cls(stored, Runtime(stored, device, dtype, cuda_graphs))
+        loaded = cls(stored, Runtime(stored, device, dtype, cuda_graphs, hub if trust_remote_code else None))
         loaded._runtime.scorer(stored.method)
         if stored.method == "summary" and loaded._uncalibrated:
             warnings.warn(_UNCALIBRATED, stacklevel=2)
+        if stored.cross_encoder and not stored.calibrations:
+            warnings.warn(_GUESSED.format(stored.cross_encoder.guessed_threshold), stacklevel=2)
         return loaded
 
     @property
@@ -252,7 +264,7 @@ class CrossAttentionFilter:
                 f"recall= needs a calibration, and this model has none for method={method!r}. "
                 "Pass threshold=, or call calibrate() first."
             )
-        return Bar(OWN_CUT_OFF)
+        return Bar(own.guessed_threshold if (own := self._stored.cross_encoder) else OWN_CUT_OFF)
 
     @property
     def _uncalibrated(self) -> bool:

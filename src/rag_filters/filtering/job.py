@@ -10,12 +10,12 @@ from rag_filters.filtering.calibration import Bar
 from rag_filters.filtering.copies import Copies, find_copies
 from rag_filters.filtering.pruning import cuts, joined
 from rag_filters.filtering.results import FilterResult, ScoredPassage
-from rag_filters.filtering.scorer import Document, Reading, Request, Scorer
+from rag_filters.filtering.scorer import Document, Reading, Request, Scorer, UnitScorer
 from rag_filters.filtering.scores import answerability
 from rag_filters.filtering.selection import Candidate, Cut, Selection
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
-from rag_filters.text.readability import Legible
+from rag_filters.text.segments import split
 
 
 class Job:
@@ -23,7 +23,7 @@ class Job:
 
     Attributes:
         scorer: Gives `request` the readings that `finish` takes.
-        request: What there is to score.
+        request: What there is to score: the documents, and then any units that pruning needs.
         query_is_readable: If not, no document is scored.
         notes: What the caller should be warned of.
     """
@@ -42,7 +42,7 @@ class Job:
         self._passages, self._selection, self._bar = passages, selection, bar
         self._pinned = _checked_indices(pinned, len(passages))
         self._count = token_counter(tokenizer, scorer.vocabulary)
-        self._legible = legible = Legible.of(query, passages, scorer.vocabulary.knows)
+        self._legible = legible = scorer.vocabulary.legible(query, passages)
         self._documents = {
             index: Document(clean(passages[index].heading), legible.cleaned[index])
             for index, wanted in enumerate(legible.has_words)
@@ -50,7 +50,10 @@ class Job:
         }
         self.scorer = scorer
         self.query_is_readable = legible.query is not None
-        self.request = Request(legible.query or "", list(dict.fromkeys(self._documents.values())))
+        pruned = self._documents.keys() - self._pinned if selection.prune and isinstance(scorer, UnitScorer) else ()
+        self._units = {index: _units(passages[index].text) for index in pruned}
+        units = (unit for own in self._units.values() for unit in own.values())
+        self.request = Request(legible.query or "", list(dict.fromkeys([*self._documents.values(), *units])))
         self.notes = scorer.notes(self.request)
         if problem := legible.problem("model"):
             if selection.on_unscored == "raise":
@@ -64,10 +67,11 @@ class Job:
 
     def scored(self, readings: Sequence[Reading], relative: bool) -> tuple[ScoredPassage, ...]:
         """Every document, with the score that the readings of `request` give it."""
-        raw = [one.raw for one in readings]
-        if not all(map(math.isfinite, raw)):
+        if not all(math.isfinite(one.raw) for one in readings):
             raise FloatingPointError("The model gave a score that is not finite. Check its weights, or use float32.")
-        found = dict(zip(self.request.documents, zip(self.scorer.scores(raw, relative), raw, strict=True), strict=True))
+        raw = [one.raw for one in self._whole(readings)]
+        scores = zip(self.scorer.scores(raw, relative), raw, strict=True)
+        found = dict(zip(self.request.documents[: len(raw)], scores, strict=True))
         return tuple(
             ScoredPassage(index, passage, *found[self._documents[index]])
             if index in self._documents
@@ -81,9 +85,13 @@ class Job:
         passages, attention = self.scored(readings, options.relative), self._attention(readings)
         copies = find_copies(self._passages) if options.dedupe else [None] * len(passages)
         candidates = tuple(map(self._candidate, passages, attention, copies))
-        chance = answerability(one.answer for one in readings)
+        chance = answerability(one.answer for one in self._whole(readings))
         answered = self._bar.floor.bar(chance) >= self._bar.threshold
         return FilterResult(passages, self._bar.threshold, options, chance, answered, candidates, attention)
+
+    def _whole(self, readings: Sequence[Reading]) -> Sequence[Reading]:
+        """Those of the documents, without their units'."""
+        return readings[: len(set(self._documents.values()))]
 
     def _candidate(self, one: ScoredPassage, attention: Attention, copies: Copies | None) -> Candidate:
         text, pinned, budgeted = one.passage.text, one.index in self._pinned, self._selection.max_tokens is not None
@@ -97,10 +105,21 @@ class Job:
     def _attention(self, readings: Sequence[Reading]) -> tuple[Attention, ...]:
         by_document = dict(zip(self.request.documents, readings, strict=True))
         found = [Attention()] * len(self._passages)
+        if isinstance(self.scorer, UnitScorer):
+            for index, units in self._units.items():
+                shares = self.scorer.unit_shares([by_document[unit].raw for unit in units.values()]) if units else []
+                found[index] = Attention(tuple(units), tuple(shares))
+            return tuple(found)
         for index, document in self._documents.items():
             reading = by_document[document]
             found[index] = Attention.place(self._legible.texts[index] or "", reading.ends, reading.weights)
         return tuple(found)
+
+
+def _units(text: str) -> dict[int, Document]:
+    """A text's units that have words, by their starts. A lone one needs no score, since it always stays."""
+    units = {one.start: Document("", clean(text[one.start : one.end])) for one in split(text)}
+    return {start: unit for start, unit in units.items() if len(units) > 1 and any(map(str.isalnum, unit.text))}
 
 
 def _checked_indices(pinned: Iterable[int], documents: int) -> set[int]:

@@ -1,20 +1,24 @@
 """A stored filter's scorers, on a device, with their weights from the process-wide cache."""
 
+from collections.abc import Hashable
 from typing import TypeVar
 
 import torch
 from safetensors import SafetensorError
 
+from rag_filters.filtering.cross_encoder.scorer import CrossEncoderScorer
 from rag_filters.filtering.focused.scorer import FocusedScorer
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.query_free.scorer import QueryFreeScorer
 from rag_filters.filtering.scorer import Scorer
-from rag_filters.filtering.stored import Method, StoredFilter
+from rag_filters.filtering.stored import NEEDS_A_QUERY, Method, StoredFilter
 from rag_filters.models.checkpoints import Loader, shared_weights
+from rag_filters.models.cross_encoders import load_cross_encoder
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.encoder.graphs import GraphedEncoder
 from rag_filters.models.encoder.layers import load_encoder
-from rag_filters.models.hub import STEP_FILES, read_model_type
+from rag_filters.models.files import read_json
+from rag_filters.models.hub import STEP_FILES, Hub
 from rag_filters.models.process import device_turn, loading
 from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters.models.vocabulary import Vocabulary
@@ -32,16 +36,17 @@ class Runtime:
         device: str | torch.device | None,
         dtype: str | torch.dtype | None,
         cuda_graphs: bool = False,
+        code_from: Hub | None = None,
     ) -> None:
-        """Settle the device and the number format."""
-        self._stored = stored
+        """Settle the device and the number format. A cross-encoder's own code runs only with `code_from`."""
+        self._stored, self._code_from = stored, code_from
         self.device = choose_device(device)
-        self.dtype = choose_dtype(dtype, self.device, read_model_type(stored.base_folder, str(stored.base_folder)))
+        self.dtype = choose_dtype(dtype, self.device, read_json(stored.base_folder / "config.json")["model_type"])
         self._graphed = cuda_graphs and self.device.type == "cuda"
         self._scorers: dict[Method, Scorer] = {}
 
     def scorer(self, method: Method) -> Scorer:
-        """One of the two scorers, loaded and ready."""
+        """A method's scorer, loaded and ready."""
         if method not in self._scorers:
             with loading():
                 if method not in self._scorers:
@@ -54,6 +59,11 @@ class Runtime:
 
     def _build(self, method: Method) -> Scorer:
         stored = self._stored
+        if stored.cross_encoder:
+            if method == "summary":
+                raise ValueError(NEEDS_A_QUERY)
+            model = self._weights(load_cross_encoder, method, code_from=self._code_from)
+            return CrossEncoderScorer(model, stored.cross_encoder)
         language_identifier()
         vocabulary = Vocabulary.load(stored.base_folder)
         if method == "summary" or stored.query is None:
@@ -66,7 +76,7 @@ class Runtime:
         encoder = self._weights(load_encoder, "query")
         return FocusedScorer(GraphedEncoder(encoder) if self._graphed else encoder, step, vocabulary, stored.query)
 
-    def _weights(self, load: Loader[T], method: Method) -> T:
+    def _weights(self, load: Loader[T], method: Method, **more: Hashable) -> T:
         return shared_weights(
-            load, self._stored.base_folder, self.device, self.dtype, self._stored.adapters.get(method)
+            load, self._stored.base_folder, self.device, self.dtype, self._stored.adapters.get(method), **more
         )

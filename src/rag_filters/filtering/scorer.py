@@ -1,7 +1,7 @@
 """What the filter asks of a scorer."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,7 @@ class Scorer(Protocol):
     """Gives documents their scores."""
 
     vocabulary: Vocabulary
+    """It also says what the model can read."""
     batch_tokens: int
     """About how many tokens are worth scoring at once."""
 
@@ -54,3 +55,11 @@ class Scorer(Protocol):
 
     def scores(self, raw: Sequence[float], relative: bool) -> list[float]:
         """Map one list's raw scores to [0, 1]."""
+
+
+@runtime_checkable
+class UnitScorer(Protocol):
+    """A scorer whose readings have no tokens. To prune, it reads each unit of a document as a document."""
+
+    def unit_shares(self, raw: Sequence[float]) -> list[float]:
+        """From the raw scores of one document's units to their shares of its attention."""

@@ -10,9 +10,11 @@ from typing import Any, Literal
 
 from rag_filters.checks import check_choice
 from rag_filters.filtering.calibration import Calibration, Floor
+from rag_filters.filtering.cross_encoder.settings import CrossEncoderSettings
 from rag_filters.filtering.focused.settings import FocusedSettings, Windowing
 from rag_filters.filtering.query_free.settings import QueryFreeSettings
 from rag_filters.models.adapters import Adapter
+from rag_filters.models.files import DamagedFileError
 from rag_filters.models.folders import clear_killed_saves, matching, read_settings, settings_json, write_folder
 from rag_filters.models.hub import (
     ADAPTER_CONFIG,
@@ -25,10 +27,13 @@ from rag_filters.models.hub import (
     Hub,
     check_base,
 )
+from rag_filters.models.layouts import CODE_FILES, further_files, is_cross_encoder
 
 FORMAT_VERSION = 3
 
 Method = Literal["query", "summary"]
+
+NEEDS_A_QUERY = "A cross-encoder needs a query. To filter without one (method='summary'), use 'base' or 'small'."
 
 
 def calibration_name(method: Method, relative: bool) -> str:
@@ -52,6 +57,7 @@ class StoredFilter:
         adapters: What each scorer merges into the base model.
         calibrations: By `calibration_name`.
         card: The model card, which carries the weights' licence.
+        cross_encoder: The settings of a base model that scores pairs by itself, in place of a step.
     """
 
     base_folder: Path
@@ -65,11 +71,14 @@ class StoredFilter:
     adapters: Mapping[Method, Adapter] = field(default_factory=dict)
     calibrations: Mapping[str, Calibration] = field(default_factory=dict, repr=False)
     card: bytes = field(default=b"", repr=False)
+    cross_encoder: CrossEncoderSettings | None = None
 
     def __post_init__(self) -> None:
         """Require the parts that the method needs."""
         check_choice("method", self.method, "query", "summary")
-        if self.method == "query" and self.query is None:
+        if self.cross_encoder and self.method == "summary":
+            raise ValueError(NEEDS_A_QUERY)
+        if self.method == "query" and not (self.query or self.cross_encoder):
             raise ValueError(
                 "method='query' needs a trained cross-attention step, and this model has none. "
                 "Use 'base' or 'small', train a step with `rag-filters-train step`, or pass method='summary'."
@@ -87,17 +96,20 @@ class StoredFilter:
             adapter = Adapter.read(folder)
             if not (base := adapter.settings.get("base_model_name_or_path")):
                 raise ValueError(f"{folder / ADAPTER_CONFIG} does not name a base_model_name_or_path.")
-            stored = replace(cls.open(base, hub), adapters={"summary": adapter})
-        elif Path(model).expanduser().is_dir():
-            stored = cls(folder)
+            stored = cls.open(base, hub)
+            stored = replace(stored, adapters={"query" if stored.cross_encoder else "summary": adapter})
         else:
-            stored = cls(folder, str(model), base_revision=folder.name, bundled=False)
+            stored = cls(folder) if Path(model).expanduser().is_dir() else cls(folder, str(model), folder.name, False)
+            if is_cross_encoder(folder):
+                stored = replace(stored, method="query", cross_encoder=CrossEncoderSettings())
         check_base(stored.base_folder, str(model))
         return stored
 
     def floor(self, calibration: str) -> Floor:
         """The floor on answerability that goes with a calibration."""
-        return self.calibrations[calibration].floor if calibration in self.calibrations else Floor()
+        if calibration in self.calibrations:
+            return self.calibrations[calibration].floor
+        return Floor(self.cross_encoder.floor_odds) if self.cross_encoder else Floor()
 
     def check_target(self, folder: Path) -> None:
         """Refuse a folder that saving would damage or cannot write to."""
@@ -113,12 +125,13 @@ class StoredFilter:
     def save(self, folder: Path) -> None:
         """Write a folder. A kill leaves the old filter or the new one."""
         self.check_target(folder)
-        base = BASE_FILES if self._copies_base(folder) else ()
-        contents: dict[str, bytes | Path] = {path.name: path for path in matching(self.base_folder, *base)}
+        base = (*BASE_FILES, *further_files(self.base_folder)) if self._copies_base(folder) else ()
+        files = (path for path in matching(self.base_folder, *base) if path.is_file())
+        contents: dict[str, bytes | Path] = {path.relative_to(self.base_folder).as_posix(): path for path in files}
         contents |= {name: data for adapter in self.adapters.values() for name, data in adapter.files.items()}
         contents |= {self._step_file: self.step, CARD_FILE: self.card, SETTINGS_FILE: self._settings_json()}
         own = (STEP_FILES, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SETTINGS_FILE).exists() else ()
-        write_folder(folder, contents, replaces=(*own, *base))
+        write_folder(folder, contents, replaces=(*own, *(_old_base(folder) if base else ())))
 
     def _copies_base(self, folder: Path) -> bool:
         return self.bundled and folder.resolve() != self.base_folder
@@ -139,11 +152,21 @@ class StoredFilter:
             "step_file": self._step_file if self.step else None,
             "adapters": {method: adapter.folder_name for method, adapter in self.adapters.items()},
         }
+        if self.cross_encoder:
+            table["cross_encoder"] = asdict(self.cross_encoder)
         table["calibrations"] = {
             name: {"fingerprint": _fingerprints(table, name, self)[0], **asdict(calibration)}
             for name, calibration in self.calibrations.items()
         }
         return settings_json(table)
+
+
+def _old_base(folder: Path) -> set[str]:
+    """Patterns of the base model that a save replaces. Scripts stay, since they may be the user's own."""
+    try:
+        return {*BASE_FILES, *further_files(folder)} - {CODE_FILES}
+    except DamagedFileError:
+        return set(BASE_FILES)
 
 
 def _read(folder: Path) -> StoredFilter:
@@ -167,6 +190,7 @@ def _read(folder: Path) -> StoredFilter:
                 for name, c in table["calibrations"].items()
             },
             card=(folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).exists() else b"",
+            cross_encoder=CrossEncoderSettings(**table["cross_encoder"]) if "cross_encoder" in table else None,
         )
         stale = [n for n, c in table["calibrations"].items() if c["fingerprint"] not in _fingerprints(table, n, stored)]
     except (KeyError, TypeError, ValueError) as error:
@@ -185,7 +209,8 @@ def _fingerprints(table: Mapping[str, Any], calibration: str, stored: StoredFilt
     The first is the one to write. Formats 1 and 2 took an adapter with the line ends that it had when it was saved.
     """
     method: Method = "summary" if calibration == "summary" else "query"
-    settings = json.dumps([table["base_model"], table["base_revision"], table[method]], sort_keys=True)
+    scorer = table[method] or table["cross_encoder"]
+    settings = json.dumps([table["base_model"], table["base_revision"], scorer], sort_keys=True)
     own = settings.encode() + (stored.step if method == "query" else b"")
     adapter = stored.adapters.get(method)
     forms = [adapter.content(), adapter.content(b"\r\n"), adapter.config + adapter.weights] if adapter else [b""]

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rag_filters.models.hub import ADAPTER_CONFIG, ADAPTER_FOLDERS, ADAPTER_WEIGHTS, read_json
+from rag_filters.models.files import read_json
+from rag_filters.models.hub import ADAPTER_CONFIG, ADAPTER_FOLDERS, ADAPTER_WEIGHTS
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -1,7 +1,7 @@
 """Loading whole Hugging Face models: strictly, quietly, and once for the process."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from json import JSONDecodeError
 from pathlib import Path
@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.int8 import float_format, with_int8_layers
+from rag_filters.models.layouts import weight_files
 from rag_filters.models.process import device_turn, shared
 
 T = TypeVar("T")
@@ -20,36 +21,36 @@ Loader = Callable[[Path, torch.device, torch.dtype, Adapter | None], T]
 
 
 def shared_weights(
-    load: Loader[T], folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None
+    load: Loader[T], folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None, **more: Hashable
 ) -> T:
     """What `load` gives, from the process-wide cache unless the folder's weights have been written since."""
-    written = max(path.stat().st_mtime_ns for path in folder.glob("model*.safetensors"))
-    key = (load, folder, written, device, dtype, adapter and adapter.folder_name)
+    written = max(path.stat().st_mtime_ns for path in weight_files(folder))
+    key = (load, folder, written, device, dtype, adapter and adapter.folder_name, *more.items())
 
-    def placed() -> T:
+    def in_turn() -> T:
         with device_turn(device.type):
-            return load(folder, device, dtype, adapter)
+            return load(folder, device, dtype, adapter, **more)
 
-    return shared(key, placed)
+    return shared(key, in_turn)
 
 
 def load_writer(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Any:
     """A BART or T5 with its adapter merged, and none of the checkpoint's own decoding settings."""
     from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
-    model = _load(AutoModelForSeq2SeqLM, folder, dtype, adapter)
+    model = load_model(AutoModelForSeq2SeqLM, folder, dtype, adapter)
     # Beams or a forced minimum length must not decide a score, or override a length token.
     names = (f"{name}_token_id" for name in ("decoder_start", "eos", "pad"))
     tokens = {name: getattr(model.generation_config, name) for name in names}
     model.generation_config = GenerationConfig(**tokens, no_repeat_ngram_size=3)
-    return _placed(model, device, dtype)
+    return placed(model, device, dtype)
 
 
 def load_classifier(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Any:
     """A BERT with one output and its adapter merged."""
     from transformers import AutoModelForSequenceClassification
 
-    return _placed(_load(AutoModelForSequenceClassification, folder, dtype, adapter), device, dtype)
+    return placed(load_model(AutoModelForSequenceClassification, folder, dtype, adapter), device, dtype)
 
 
 def decoder_start(model: Any) -> list[int]:
@@ -58,19 +59,20 @@ def decoder_start(model: Any) -> list[int]:
     return [model.generation_config.decoder_start_token_id, *opening]
 
 
-def _placed(model: Any, device: torch.device, dtype: torch.dtype) -> Any:
+def placed(model: Any, device: torch.device, dtype: torch.dtype) -> Any:
+    """A model on its device, in its number format."""
     return with_int8_layers(model) if dtype == torch.int8 else model.to(device, dtype)
 
 
-def _load(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | None) -> Any:
+def load_model(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | None, **options: Any) -> Any:
+    """Open a folder with one of Hugging Face's classes. No weight may be missing."""
     try:
         with quiet_transformers():
             model, report = kind.from_pretrained(
                 folder,
                 dtype=torch.float32 if adapter else float_format(dtype),
-                use_safetensors=True,
-                local_files_only=True,
                 output_loading_info=True,
+                **{"local_files_only": True, "trust_remote_code": False} | options,
             )
     except (SafetensorError, JSONDecodeError) as error:
         raise OSError(f"The files in {folder} are damaged ({error}). Download the model again.") from error

@@ -9,14 +9,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from rag_filters.models.hub import (
-    ADAPTER_FOLDERS,
-    SETTINGS_FILE,
-    STEP_FILES,
-    SUMMARIZER_FILE,
-    SUMMARIZER_PARTS,
-    read_json,
-)
+from rag_filters.models.files import read_json
+from rag_filters.models.hub import ADAPTER_FOLDERS, SETTINGS_FILE, STEP_FILES, SUMMARIZER_FILE, SUMMARIZER_PARTS
 
 _STAGING = ".saving-"
 # Files with a digest in their path, which a later model does not overwrite.

@@ -1,11 +1,12 @@
 """Finding a model's files. Downloads, weights and tokenizers all go through here, so they agree on a revision."""
 
-import json
 import os
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from rag_filters.models.files import read_json as read_json
+from rag_filters.models.layouts import MODULES_CONFIG, further_files, has_vocabulary, is_cross_encoder, weight_files
 
 SETTINGS_FILE = "rag_filters.json"
 STEP_FILES = "step-*.safetensors"
@@ -28,10 +29,6 @@ SUMMARIZER_PARTS = ("ranker-*/*", "generator-*/*")
 SHIPPED = Path(__file__).parent.parent / "weights"
 _SHIPPED_NAMES = sorted(path.parent.name for path in SHIPPED.glob(f"*/{SETTINGS_FILE}"))
 _SHIPPED_HINT = f"The shipped filters are {', '.join(map(repr, _SHIPPED_NAMES))}, and the shipped summarizer is 'base'."
-
-
-class DamagedFileError(OSError, ValueError):
-    """A model's file is there, and cannot be read."""
 
 
 @dataclass(frozen=True)
@@ -59,15 +56,20 @@ class Hub:
             raise OSError(f"{error} {_SHIPPED_HINT}") from error
 
     def fetch(self, name: str, revision: str | None = None, *, any_type: bool = False) -> Path:
-        """The folder of a hub model, downloaded if need be. Unless `any_type`, it must be a BART or T5."""
+        """The folder of a hub model, downloaded if need be. Unless `any_type`, it must be one that can filter."""
         # A pinned revision cannot change, so a whole copy in the cache needs no request.
-        if revision and (folder := self._cached(name, revision)):
+        if revision and (folder := self._cached(name, revision)) and (any_type or not further_files(folder)):
             return folder
-        folder = self._snapshot(name, revision, ("config.json", SETTINGS_FILE))
-        if not any_type and (folder / "config.json").exists():
+        folder = self._snapshot(name, revision, ("config.json", SETTINGS_FILE if any_type else MODULES_CONFIG))
+        if not any_type and (folder / "config.json").exists() and not is_cross_encoder(folder):
             read_model_type(folder, name)  # Before gigabytes of the wrong model are fetched.
         files = (*BASE_FILES, SETTINGS_FILE, STEP_FILES, f"*{ADAPTER_CONFIG}", f"*{ADAPTER_WEIGHTS}", CARD_FILE)
-        return self._snapshot(name, revision, (*files, SUMMARIZER_FILE, *SUMMARIZER_PARTS))
+        folder = self._snapshot(name, revision, (*files, SUMMARIZER_FILE, *SUMMARIZER_PARTS))
+        fetched: tuple[str, ...] = ()
+        # One of these files may name others.
+        while not any_type and (further := further_files(folder)) not in (fetched, ()):
+            folder, fetched = self._snapshot(name, revision, further), further
+        return folder
 
     def _cached(self, name: str, revision: str) -> Path | None:
         from huggingface_hub import try_to_load_from_cache
@@ -125,18 +127,27 @@ def read_model_type(folder: Path, name: str) -> str:
     """Whether a Hugging Face folder holds a "t5" or a "bart"."""
     model_type = read_json(folder / "config.json").get("model_type")
     if model_type not in ("t5", "bart"):
-        raise ValueError(f"{name!r} is a {model_type!r} model. The filter needs a BART or T5 encoder-decoder.")
+        if is_cross_encoder(folder):
+            raise ValueError(f"{name!r} is a cross-encoder, and this needs a BART or T5 encoder-decoder.")
+        raise ValueError(
+            f"{name!r} is a {model_type!r} model that scores no pairs of texts. "
+            "The filter needs a cross-encoder, or a BART or T5 encoder-decoder."
+        )
     return str(model_type)
 
 
-def check_base(folder: Path, name: str) -> str:
-    """Require a whole BART or T5 folder, and return its type."""
+def check_base(folder: Path, name: str) -> None:
+    """Require the whole folder of a BART, a T5 or a cross-encoder."""
     if (folder / SUMMARIZER_FILE).exists():
         raise ValueError(f"{name!r} is a summarizer. Open it with HQFSSummarizer.")
     _require(folder, name, "config.json")
-    model_type = read_model_type(folder, name)
-    check_whole(folder, name)
-    return model_type
+    if not is_cross_encoder(folder):
+        read_model_type(folder, name)
+        check_whole(folder, name)
+    elif not weight_files(folder):
+        _require(folder, name, "model*.safetensors")
+    elif not has_vocabulary(folder):
+        _require(folder, name, "tokenizer.json")
 
 
 def check_whole(folder: Path, name: str) -> None:
@@ -151,14 +162,3 @@ def _require(folder: Path, name: str, pattern: str) -> None:
             f"The model {name!r} has no {pattern.replace('*', '')}. A model needs config.json, tokenizer.json "
             "and weights as safetensors, which Hugging Face's `save_pretrained` writes."
         )
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    """Read a settings file."""
-    try:
-        value = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise DamagedFileError(f"{path} is damaged: it is not valid JSON ({error}).") from error
-    if not isinstance(value, dict):
-        raise ValueError(f"{path} must hold a JSON object.")
-    return value

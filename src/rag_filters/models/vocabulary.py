@@ -9,6 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from rag_filters.passages import Passage
+from rag_filters.text.any_language import OpenLegible
+from rag_filters.text.readability import Legible
+
 # The tokenizer needs some hundred bytes for each character that it is given at once.
 _BLOCK = re.compile(r".{1,20000}(?= |\Z)|.{1,20000}", re.DOTALL)
 _COMMON_TOKENS = 200
@@ -55,10 +59,17 @@ class Vocabulary:
     def encode_blocks(self, text: str) -> Iterator[list[int]]:
         """Like `encode`, a few thousand tokens at a time."""
         for block in _BLOCK.finditer(text):
-            # T5's control tokens are also ordinary vocabulary pieces, so only breaking them up disarms them.
-            if plain := self._control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", block[0].strip()):
+            if plain := self.disarmed(block[0].strip()):
                 # The tokenizer erases a few characters, and text that is not empty must have a token.
                 yield self._tokenizer.encode(f" {plain}", add_special_tokens=False).ids or [self._unknown]
+
+    def disarmed(self, text: str) -> str:
+        """T5's control tokens are also ordinary vocabulary pieces, so only breaking them up disarms them."""
+        return self._control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+
+    def legible(self, query: str, passages: Sequence[Passage]) -> Legible:
+        """What the model can read of a request: English."""
+        return Legible.of(query, passages, self.knows)
 
     def control(self, *names: str) -> int:
         """The id of the first of these control tokens that the model has."""
@@ -87,3 +98,27 @@ class Vocabulary:
         if character not in self._known:
             self._known[character] = self._unknown not in self.encode(character)
         return self._known[character]
+
+
+class OpenVocabulary(Vocabulary):
+    """The tokenizer of a model whose languages are not known. It reads whatever it has tokens for."""
+
+    def __init__(self, tokenizer: Tokenizer, unknown: str | None) -> None:
+        """A tokenizer that falls back on bytes has no `unknown` token."""
+        super().__init__(tokenizer)
+        token = unknown and tokenizer.token_to_id(unknown)
+        self._knows_all, self._unknown = token is None, token or 0
+
+    def legible(self, query: str, passages: Sequence[Passage]) -> Legible:
+        """What the model can read of a request."""
+        return OpenLegible.of(query, passages, self.knows)
+
+    def knows(self, character: str) -> bool:
+        """Whether the model has a token for a character."""
+        return self._knows_all or super().knows(character)
+
+    def token_starts(self, text: str) -> Iterator[list[int]]:
+        """Where each token of a disarmed text starts, a few thousand at a time."""
+        for block in _BLOCK.finditer(text):
+            offsets = self._tokenizer.encode(block[0], add_special_tokens=False).offsets
+            yield [block.start() + start for start, _ in offsets]

@@ -15,7 +15,8 @@ from torch.nn import functional
 
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.encoder.packing import Packing
-from rag_filters.models.hub import read_json, read_model_type
+from rag_filters.models.files import read_json
+from rag_filters.models.hub import read_model_type
 from rag_filters.models.int8 import Int8Linear, float_format, quantized
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {

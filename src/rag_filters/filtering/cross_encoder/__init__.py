@@ -1,0 +1,1 @@
+"""Any cross-encoder as a scorer: its own logit, with no trained step."""

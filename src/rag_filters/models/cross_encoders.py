@@ -1,0 +1,143 @@
+"""Other people's cross-encoders, opened and framed by the library that saved them."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from rag_filters.models.adapters import Adapter
+from rag_filters.models.checkpoints import load_model, placed, quiet_transformers
+from rag_filters.models.files import parse_json
+from rag_filters.models.hub import Hub
+from rag_filters.models.int8 import float_format
+from rag_filters.models.layouts import is_sentence_transformers
+from rag_filters.models.process import forward_pass
+from rag_filters.models.vocabulary import OpenVocabulary
+
+Pairs = Sequence[tuple[str, str]]
+
+
+class CrossEncoder(ABC):
+    """Gives (query, text) pairs their log odds of relevance. Threads may share it.
+
+    Attributes:
+        longest: The most tokens that a framed pair may have.
+    """
+
+    def __init__(self, model: Any, transformer: Any, tokenizer: Any, device: torch.device) -> None:
+        """Take ownership of a model, with the Hugging Face model and tokenizer that are in it."""
+        if not hasattr(tokenizer, "backend_tokenizer"):
+            raise ValueError(f"A cross-encoder needs a fast tokenizer, and {type(tokenizer).__name__} is none.")
+        self.device = device
+        self.vocabulary = OpenVocabulary(Tokenizer.from_str(tokenizer.backend_tokenizer.to_str()), tokenizer.unk_token)
+        self.longest: int = min(tokenizer.model_max_length, _positions(transformer) or tokenizer.model_max_length)
+        self._model, self._tokenizer = model, tokenizer
+        self._pads = None not in (tokenizer.pad_token, getattr(transformer.config, "pad_token_id", None))
+        # A call with truncation or padding changes the tokenizer.
+        self._tokenizing = threading.Lock()
+
+    def frame_tokens(self) -> int:
+        """How many tokens the model's separators and prompt add to a pair."""
+        with self._tokenizing:
+            framed = self._features([("a", "a")])["input_ids"]
+        return int(framed.numel()) - 2 * sum(map(len, self.vocabulary.token_starts("a")))
+
+    def logits(self, pairs: Pairs) -> list[float]:
+        """One for each pair. Of two labels, the second is "relevant"."""
+        if len(pairs) > 1 and not self._pads:
+            return [logit for pair in pairs for logit in self.logits([pair])]
+        with self._tokenizing:
+            features = self._features(pairs)
+        with forward_pass(self.device.type):
+            moved = {name: one.to(self.device) if isinstance(one, Tensor) else one for name, one in features.items()}
+            rows = self._outputs(moved).float().reshape(len(pairs), -1).tolist()
+        return [row[0] if len(row) == 1 else row[1] - row[0] for row in rows]
+
+    @abstractmethod
+    def _features(self, pairs: Pairs) -> Mapping[str, Any]: ...
+
+    @abstractmethod
+    def _outputs(self, features: Mapping[str, Any]) -> Tensor: ...
+
+
+class _Classifier(CrossEncoder):
+    def _features(self, pairs: Pairs) -> Mapping[str, Any]:
+        queries, texts = map(list, zip(*pairs, strict=True))
+        options = {"padding": self._pads, "truncation": True, "max_length": min(self.longest, 2**31)}
+        return dict(self._tokenizer(queries, texts, **options, return_tensors="pt"))
+
+    def _outputs(self, features: Mapping[str, Any]) -> Tensor:
+        return torch.as_tensor(self._model(**features).logits)
+
+
+class _Modules(CrossEncoder):
+    def _features(self, pairs: Pairs) -> Mapping[str, Any]:
+        prompt = self._model.prompts.get(self._model.default_prompt_name)
+        return dict(self._model.preprocess(list(pairs), prompt=prompt))
+
+    def _outputs(self, features: Mapping[str, Any]) -> Tensor:
+        return torch.as_tensor(self._model(features)["scores"])
+
+
+def load_cross_encoder(
+    folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None, code_from: Hub | None = None
+) -> CrossEncoder:
+    """Read a folder. The model's own code runs only with `code_from`, which fetches any that lies elsewhere."""
+    options = {
+        "trust_remote_code": code_from is not None,
+        "local_files_only": code_from is None or code_from.local_files_only,
+    }
+    cache = code_from and code_from.cache_dir and str(code_from.cache_dir)
+    for path in folder.glob("*token*.json"):
+        parse_json(path)  # The libraries' own errors do not name a damaged file.
+    if is_sentence_transformers(folder):
+        if adapter:
+            raise ValueError(f"An adapter cannot be merged into {folder}. Merge it with sentence-transformers first.")
+        model = _load_modules(folder, dtype, cache_folder=cache, **options)
+        _check_labels(model.num_labels, folder)
+        if any(map(model.supports, ("image", "audio", "video"))):
+            # It would open a document that looks like a path or an address.
+            raise ValueError(f"The model in {folder} also takes images, sound or video. Use one for text alone.")
+        return _Modules(placed(model, device, dtype), model.model, model.tokenizer, device)
+
+    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+    model = load_model(AutoModelForSequenceClassification, folder, dtype, adapter, cache_dir=cache, **options)
+    _check_labels(model.config.num_labels, folder)
+    with quiet_transformers():
+        tokenizer = AutoTokenizer.from_pretrained(folder, cache_dir=cache, **options)
+    return _Classifier(placed(model, device, dtype), model, tokenizer, device)
+
+
+def _load_modules(folder: Path, dtype: torch.dtype, **options: Any) -> Any:
+    if not find_spec("sentence_transformers"):
+        raise OSError(f"{folder} was saved by sentence-transformers: pip install 'rag-filters[sentence-transformers]'")
+
+    import sentence_transformers
+
+    try:
+        with quiet_transformers():
+            formats = {"dtype": float_format(dtype)}
+            return sentence_transformers.CrossEncoder(str(folder), device="cpu", model_kwargs=formats, **options).eval()
+    except SafetensorError as error:
+        raise OSError(f"The files in {folder} are damaged ({error}). Download the model again.") from error
+
+
+def _check_labels(labels: int, folder: Path) -> None:
+    if labels > 2:
+        raise ValueError(f"The model in {folder} has {labels} labels. A cross-encoder for relevance has one or two.")
+
+
+def _positions(transformer: Any) -> int:
+    """How many tokens the model has places for, or 0 for any number. RoBERTa's start behind the padding's."""
+    table = getattr(getattr(transformer.base_model, "embeddings", None), "position_embeddings", None)
+    padding = getattr(table, "padding_idx", None)
+    places = getattr(transformer.config, "max_position_embeddings", 0)
+    return max(0, int(places - (0 if padding is None else padding + 1)))
