@@ -1,6 +1,6 @@
 """Time the query-focused scorer beside the plain Hugging Face encoder and a MiniLM-shaped cross-encoder.
 
-The models have the real shapes and random weights, so this needs only torch and transformers, and no network:
+The models have the real shapes and random weights, so this needs no network:
 
     PYTHONPATH=src python benchmarks/offline_latency.py [--shape small] [--device cuda] [--dtype float32]
 
