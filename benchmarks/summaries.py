@@ -27,7 +27,8 @@ from rag_filters.summarizing.results import Options
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.text.words import words
-from rag_filters_training.common.tasks import Task, read_tasks
+from rag_filters_training.common.tasks import Task
+from rag_filters_training.qfs.splits import read_with_intents
 
 SELECTED_TOKENS = 1024
 JUDGED_SENTENCES = 100
@@ -36,7 +37,7 @@ _ROUGE = RougeScorer(["rouge1", "rouge2", "rougeL"], use_stemmer=True)
 
 def sampled(data: Path, name: str, split: str, count: int) -> list[Task]:
     """A seeded sample of a set's queries. A smaller one is the start of a larger one."""
-    tasks = read_tasks(data / f"qfs/{name}.{split}.jsonl.gz")
+    tasks = read_with_intents(data / f"qfs/{name}.{split}.jsonl.gz")
     return Random(0).sample(tasks, len(tasks))[:count]
 
 

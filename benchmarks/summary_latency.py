@@ -1,4 +1,7 @@
-"""Time H-QFS on ten passages of 200 words, beside the cross-encoder on their sentences and stock bart-large-cnn."""
+"""Time H-QFS on ten passages of 200 words, beside the cross-encoder on their sentences and stock bart-large-cnn.
+
+The filter has read the passages by then, as it has in a pipeline.
+"""
 
 import resource
 import sys
@@ -22,7 +25,7 @@ def requests(data: Path, summarizer: HQFSSummarizer) -> Iterator[tuple[list[str]
     for task in sampled(data, "squality", "test", sys.maxsize):
         words = task.passages[0].text.split()
         texts = [" ".join(words[at : at + 200]) for at in range(0, 2000, 200)]
-        if task.query.topic and summarizer.summarize(texts, task.query.text).answered:
+        if task.query.topic and not task.query.question and summarizer.summarize(texts, task.query.text).answered:
             yield texts, task.query.text
 
 
@@ -39,7 +42,7 @@ def main() -> None:
         "Cross-encoder": lambda texts, q: cross_encoder_scores(
             q, [t[s.start : s.end] for t in texts for s in split(t)]
         ),
-        "Abstractive": summarizer.summarize,
+        "Abstractive": partial(summarizer.summarize, mode="abstractive"),
         "bart-large-cnn": lambda texts, _: bart_summary(" ".join(texts)),
     }
     times = interleaved(calls, [answered[0], *answered])

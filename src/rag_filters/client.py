@@ -6,7 +6,7 @@ import os
 import random
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import MAXYEAR
 from email.utils import mktime_tz, parsedate_tz
@@ -19,7 +19,7 @@ import httpx
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.filtering.selection import Candidate, Cut, Selection, Verdict
 from rag_filters.passages import OpaquePassage, Passage
-from rag_filters.summarizing.results import Citation, Options, SummarySentence
+from rag_filters.summarizing.results import Citation, Options, Stream, SummarySentence
 
 TOKEN_VARIABLE = "RAG_FILTERS_API_KEY"
 
@@ -183,9 +183,21 @@ class RemoteSummarizer:
         """Check that the server is up."""
         self.server.ask("GET", "health", None, "method")
 
-    def stream(self, query: str | None, passages: list[Passage], options: Options) -> Iterator[SummarySentence]:
-        """Like `HQFSSummarizer.stream`."""
+    def stream(self, query: str | None, passages: list[Passage], options: Options) -> Stream:
+        """Like `HQFSSummarizer.stream`. An option at its default is left out, since an older server may not know it."""
+        given = {name: value for name, value in asdict(options).items() if value != getattr(Options(), name)}
+        return self._ask("summarize", {"query": query, **given}, passages)
+
+    def _checker(self, passages: list[Passage]) -> Callable[[str], Iterator[SummarySentence]]:
+        return lambda answer: self._ask("check", {"answer": answer}, passages).sentences
+
+    def _ask(self, route: str, body: dict[str, Any], passages: list[Passage]) -> Stream:
         documents = [None if isinstance(passage, OpaquePassage) else asdict(passage) for passage in passages]
-        body = {"query": query, "documents": documents, **asdict(options)}
-        for row in self.server.ask("POST", "summarize", body, "sentences")["sentences"]:
-            yield SummarySentence(row["text"], row["supported"], tuple(Citation(**one) for one in row["citations"]))
+        answer = self.server.ask("POST", route, body | {"documents": documents}, "sentences")
+        sentences = (
+            SummarySentence(
+                row["text"], row["supported"], tuple(Citation(**c) for c in row["citations"]), row.get("gap")
+            )
+            for row in answer["sentences"]
+        )
+        return Stream(sentences, "unreadable" if answer.get("reason") == "unreadable" else "no_answer")

@@ -8,6 +8,7 @@ import sys
 import httpx
 import pytest
 from langchain_core.documents import Document
+from langchain_core.language_models import FakeListChatModel
 from llama_index.core.schema import ImageNode, NodeWithScore, TextNode
 
 from rag_filters import CrossAttentionFilter
@@ -22,10 +23,28 @@ from servers import BODY, TEXTS, scores, serve
 __all__ = ["serve"]
 
 
-@pytest.mark.parametrize(("query", "mode"), [(Q, "abstractive"), (BUDGET, "extractive"), ("Who won?", "extractive")])
+@pytest.mark.parametrize(
+    ("query", "mode"), [(Q, "auto"), (Q, "abstractive"), (BUDGET, "extractive"), ("Who won?", "extractive")]
+)
 def test_a_remote_summary_equals_a_local_one(serve, summarizer, query, mode):
     state = {"input": query, "context": [Document(MISS), Document(HANDBOOK, id="a", metadata={"section": "Rules"})]}
     assert HQFSChain(base_url=serve(), mode=mode).invoke(state) == HQFSChain(mode=mode).invoke(state)
+
+
+def test_an_llm_writes_from_a_servers_evidence_and_is_checked_there(serve, summarizer):
+    chain = HQFSChain(base_url=serve(), llm=FakeListChatModel(responses=["They fire the kiln on Tuesdays. It is 9."]))
+    found = chain.invoke({"input": Q, "context": [Document(MISS), Document(HIT, id="a")]})
+    assert (found["answer"], found["citations"][0]["id"]) == ("They fire the kiln on Tuesdays.", "a")
+
+
+def test_the_routes_give_verdicts_and_reasons(serve, summarizer):
+    url = serve()
+    checked = httpx.post(f"{url}/check", json={"answer": f"{HIT} It is 9.", "documents": [HIT]}, timeout=120).json()
+    assert [one["supported"] for one in checked["sentences"]] == [True, False]
+    assert httpx.post(f"{url}/summarize", json={"query": Q, "documents": [CHINESE]}).json()["reason"] == "unreadable"
+    for body in ({"documents": [HIT]}, {"answer": 1, "documents": [HIT]}, {"answer": " ", "documents": [HIT]}):
+        refused = httpx.post(f"{url}/check", json=body)
+        assert (refused.status_code, "answer" in refused.json()["message"]) == (400, True)
 
 
 def test_a_bad_summary_request_is_named(serve):
@@ -66,7 +85,7 @@ def test_remote_equals_local_in_both_frameworks(serve, tiny_folder, monkeypatch,
 
 def test_the_token_is_required_and_never_shown(serve, monkeypatch):
     url, nodes = serve("s3cret"), [NodeWithScore(node=TextNode(text=HIT))]
-    paths = ("/filter", "/summarize", "/rerank", "/v1/rerank", "/v2/rerank")
+    paths = ("/filter", "/summarize", "/check", "/rerank", "/v1/rerank", "/v2/rerank")
     assert {httpx.post(url + path, json=BODY).status_code for path in paths} == {401}
     with pytest.raises(PermissionError, match="token"):
         CrossAttentionPostprocessor(base_url=url, api_key="wrong").postprocess_nodes(nodes, query_str=Q)

@@ -1,15 +1,18 @@
-"""The summarizer in LlamaIndex and LangChain, with no key for any LLM."""
+"""The summarizer in LlamaIndex and LangChain, with no key for any LLM, and with fake ones."""
 
 import asyncio
 import pickle
 
 import pytest
 from langchain_core.documents import Document
-from langchain_core.runnables import RunnablePassthrough
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.runnables import RunnableGenerator, RunnablePassthrough
+from llama_index.core.llms import CompletionResponse, MockLLM
 from llama_index.core.schema import NodeWithScore, TextNode
 
 from rag_filters.langchain import CrossAttentionDocumentCompressor, HQFSChain
 from rag_filters.llama_index import CrossAttentionPostprocessor, HQFSSynthesizer, build_query_engine
+from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.results import NOT_ANSWERED
 from samples import HIT, MISS, Q
 
@@ -77,3 +80,65 @@ def test_metadata_tells_sections_apart(key):
 def test_bad_settings_fail_at_construction(adapter, options):
     with pytest.raises(ValueError, match=next(iter(options))):
         adapter(**options)
+
+
+REPLY = "They fire the kiln on Tuesdays. It is fired at 9. Hello."
+CHECKED = ["They fire the kiln on Tuesdays.", " Hello."]
+STATE = {"input": Q, "context": [Document(node.text) for node in NODES]}
+
+
+class Scripted(MockLLM):
+    def complete(self, prompt, formatted=False, **kwargs):
+        assert HIT in prompt
+        return CompletionResponse(text=REPLY)
+
+    def stream_complete(self, prompt, formatted=False, **kwargs):
+        return (CompletionResponse(text="", delta=letter) for letter in self.complete(prompt).text)
+
+
+async def gathered(chunks):
+    return [chunk async for chunk in chunks]
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_an_llm_writes_for_the_synthesizer(streaming):
+    synthesizer = HQFSSynthesizer(llm=Scripted(), streaming=streaming)
+
+    async def read():
+        response = await synthesizer.asynthesize(Q, NODES)
+        return await gathered(response.async_response_gen()) if streaming else str(response)
+
+    response = synthesizer.synthesize(Q, NODES)
+    found = list(response.response_gen) if streaming else str(response)
+    assert found == asyncio.run(read()) == (CHECKED if streaming else "".join(CHECKED))
+    assert (response.metadata["reason"], response.metadata["citations"][0]["id"]) == ("answered", "n1")
+    assert synthesizer.synthesize(Q, NODES[:1]).metadata["reason"] == "no_answer"
+
+
+def test_an_llm_writes_for_the_chain_and_its_stream_adds_up():
+    chain = HQFSChain(llm=FakeListChatModel(responses=[REPLY]))
+    whole, chunks = chain.invoke(STATE), list(chain.stream(STATE))
+    assert [chunk["answer"] for chunk in chunks] == CHECKED
+    assert chunks[0] + chunks[1] == whole == asyncio.run(chain.ainvoke(STATE))
+    assert asyncio.run(gathered(chain.astream(STATE))) == chunks
+
+
+def test_a_sentence_is_streamed_before_the_next_is_written(monkeypatch):
+    letters = iter(REPLY)
+    stream = HQFSChain(llm=RunnableGenerator(lambda _: (yield from letters))).stream(STATE)
+    assert next(stream)["answer"] == CHECKED[0]
+    assert "".join(letters).endswith("Hello.")
+    drafts = iter([HIT, MISS])
+    monkeypatch.setattr(Generator, "sentences", lambda *_: drafts)
+    stream = HQFSChain().stream({"context": STATE["context"]})
+    assert next(stream)["answer"] == HIT
+    assert list(drafts) == [MISS]
+
+
+@pytest.mark.parametrize(
+    ("adapter", "llm"), [(HQFSChain, FakeListChatModel(responses=[""])), (HQFSSynthesizer, MockLLM())]
+)
+def test_a_bad_llm_fails_at_construction(adapter, llm):
+    for options in ({"llm": "gpt"}, {"llm": llm, "mode": "extractive"}):
+        with pytest.raises((TypeError, ValueError), match="llm"):
+            adapter(**options)

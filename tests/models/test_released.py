@@ -26,7 +26,11 @@ def current():
 
 @pytest.mark.parametrize("name", RELEASED)
 def test_arguments_fields_and_flags_stay(current, name):
-    assert {key: current[name].get(key) for key in RELEASED[name]} == RELEASED[name]
+    expected = dict(RELEASED[name])
+    # The one change: the default mode is now "auto".
+    for key in {"mode", "--mode"} & expected.keys():
+        expected[key] = json.loads(json.dumps(expected[key]).replace("'abstractive'", "'auto'"))
+    assert {key: current[name].get(key) for key in expected} == expected
 
 
 @pytest.mark.parametrize(

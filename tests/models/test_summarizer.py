@@ -10,7 +10,6 @@ import pytest
 
 from rag_filters import HQFSSummarizer, Passage
 from rag_filters.cli.main import main
-from rag_filters.summarizing.answers.support import find_support
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import generator_input, ranker_input
 from rag_filters.summarizing.hqfs.queries import Query
@@ -19,7 +18,7 @@ from rag_filters.summarizing.hqfs.sources import read_sentences
 from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q
 
 STORED = Path(__file__).parents[1] / "stored" / "summarizer-format-1"
-modes = pytest.mark.parametrize("mode", ["abstractive", "extractive"])
+modes = pytest.mark.parametrize("mode", ["auto", "abstractive", "extractive"])
 
 
 def cited(summary, texts):
@@ -52,16 +51,6 @@ def test_sources_that_do_not_answer_are_said_not_to(summarizer, mode, query):
 @pytest.mark.parametrize("query", ["How do I mix the blue glaze?", "How do I repair the kiln?"])
 def test_sources_on_the_subject_that_lack_the_answer_are_declined(summarizer, query):
     assert not summarizer.summarize([HANDBOOK], query).answered
-
-
-def test_an_unsure_fact_from_a_lesser_sentence_comes_with_the_best_one(summarizer, monkeypatch):
-    def answer(doubt):
-        monkeypatch.setattr(Generator, "fact", lambda *_: ("a whole day", doubt))
-        return summarizer.summarize([HANDBOOK], Q).text
-
-    assert "a whole day" in answer(-5.0)
-    assert HIT not in answer(-5.0)
-    assert answer(-1.0).startswith(f"{HIT} The kiln then cools")
 
 
 @modes
@@ -101,6 +90,20 @@ def test_the_end_of_100000_words_is_found(summarizer):
     assert summarizer.summarize([text], Q, mode="extractive").text == HIT
 
 
+def test_the_generator_writes_in_its_own_words(summarizer):
+    summary = summarizer.summarize([HANDBOOK], BUDGET, unsupported="flag")
+    assert any(one.text not in " ".join(HANDBOOK.split()) for one in summary.sentences)
+
+
+def test_the_papers_mode_gets_the_umr_and_repairs_nothing(summarizer, monkeypatch):
+    prompts, written = [], ["The wheel costs 500 pounds.", "The wheel costs 500 pounds.", "Why?"]
+    monkeypatch.setattr(Generator, "sentences", lambda _, ids, *__: prompts.append(ids) or iter(written))
+    summary = summarizer.summarize([HANDBOOK], "Who won the 1998 World Cup?", mode="paper", length=100)
+    assert [(one.text, one.supported) for one in summary.sentences] == [(text, False) for text in written]
+    control = summarizer._runtime.generator().vocabulary.control
+    assert (prompts[0][0], control("<extra_id_0>") in prompts[0]) == (control("<extra_id_93>"), True)
+
+
 def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monkeypatch):
     true, false = (f"The committee agreed to spend {n} pounds on a second wheel." for n in (900, 500))
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([BUDGET, false, true]))
@@ -113,7 +116,6 @@ def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monke
 def test_an_invention_made_of_the_sources_words_is_caught(summarizer, monkeypatch):
     invention = "The committee decided to fire the treasurer in two years."
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([invention]))
-    assert find_support(invention, read_sentences([Passage(HANDBOOK)])).supported
     first, *others = summarizer.summarize([HANDBOOK], BUDGET, unsupported="flag").sentences
     assert (first.text, first.supported) == (invention, False)
     assert others
@@ -124,7 +126,7 @@ def test_a_heading_is_not_copied_into_a_sentence(summarizer, monkeypatch):
     sentence = "Wipe the foot of every pot before you glaze it."
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([f"Glazes: {sentence}"]))
     summary = summarizer.summarize(
-        [Passage(sentence, title="Handbook", section=("Glazes",))], "How should I glaze a pot?"
+        [Passage(sentence, title="Handbook", section=("Glazes",))], "How should I glaze a pot?", mode="abstractive"
     )
     assert summary.text == sentence
 
@@ -142,12 +144,12 @@ def test_a_heading_is_not_copied_into_a_sentence(summarizer, monkeypatch):
 def test_quoted_speech_is_tidied_and_typed_text_is_not(summarizer, monkeypatch, turns, expected):
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([]))
     text = f"{turns}\n{turns.splitlines()[1].split(':')[0]}: Thanks."
-    summary = summarizer.summarize([text], "sieve for the glaze", length=15)
+    summary = summarizer.summarize([text], "sieve for the glaze", mode="abstractive", length=15)
     assert summary.text == (expected or turns.splitlines()[1])
 
 
 def test_avoiding_a_repeat_misspells_no_word(summarizer):
-    written = summarizer.summarize([HANDBOOK], "Why do pots crack?", unsupported="flag").text
+    written = summarizer.summarize([HANDBOOK], "Why do pots crack?", mode="abstractive", unsupported="flag").text
     assert set(re.findall(r"\bki\w+", written)) == {"kiln"}
 
 

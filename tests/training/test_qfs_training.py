@@ -13,13 +13,14 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, BartConfig
 from rag_filters import HQFSSummarizer
 from rag_filters.models.checkpoints import load_writer
 from rag_filters.models.hub import Hub
+from rag_filters.summarizing.answers.intent import INTENT_FILE
 from rag_filters_training.cli import main
 from rag_filters_training.common.tasks import read_tasks
 from rag_filters_training.qfs.masking import mask_summary
 from rag_filters_training.qfs.ranker_training import ranking_loss
 from rag_filters_training.qfs.recipe import QFSRecipe
 from rag_filters_training.qfs.targets import down_sampled, rouge_target
-from samples import HIT, PAIRS, UNRELATED, Q, write_corpus
+from samples import HIT, MISS, PAIRS, UNRELATED, Q, write_corpus
 
 WRITER = FakeListChatModel(responses=["What happens? [/Query] More."])
 RECIPE = """
@@ -63,7 +64,16 @@ def test_a_trained_ranker_extracts(flags, tmp_path, loss):
 
 def test_a_trained_generator_writes(flags, tmp_path):
     assert main(["generator", *flags, f"--out={tmp_path / 'out'}"]) == 0
-    assert "Tuesday" in HQFSSummarizer.from_pretrained(tmp_path / "out").summarize([HIT], Q).text
+    trained = HQFSSummarizer.from_pretrained(tmp_path / "out")
+    assert trained.summarize([MISS, HIT], Q).text == HIT
+    assert "kiln" in trained.summarize([HIT], mode="paper").text
+
+
+def test_the_shipped_intents_are_those_of_the_examples(tmp_path):
+    assert main(["intent", f"--out={tmp_path / 'intent.json'}"]) == 0
+    fitted, shipped = (json.loads(path.read_text()) for path in (tmp_path / "intent.json", INTENT_FILE))
+    assert (fitted["framing"], list(fitted["weights"])) == (shipped["framing"], list(shipped["weights"]))
+    assert all(row == pytest.approx(shipped["weights"][name], abs=0.05) for name, row in fitted["weights"].items())
 
 
 def test_a_whole_bart_gets_length_tokens(flags, tmp_path):

@@ -11,6 +11,7 @@ from rag_filters_training.commands import (
     distil,
     evidence,
     generator,
+    intent,
     label,
     noise,
     queries,
@@ -40,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         detect,
         ranker,
         generator,
+        intent,
         queries,
     )
     try:

@@ -1,15 +1,17 @@
 """Answer a query from documents, with a source for every sentence."""
 
 import argparse
+import re
+import sys
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from rag_filters.console import flags
 from rag_filters.console.flags import add_document_paths, given_documents
-from rag_filters.console.printing import check_output, print_json, print_line, write_page
+from rag_filters.console.printing import check_output, print_json, print_line, printable, write_page
 from rag_filters.passages import Passage
 from rag_filters.summarizing.hqfs.settings import LAYOUTS
-from rag_filters.summarizing.results import NOT_ANSWERED, Options, Summary
+from rag_filters.summarizing.results import MODES, Options, Summary
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 
@@ -17,16 +19,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("query", metavar="QUERY", help='the question or request, or "" for a general summary')
     add_document_paths(parser)
-    parser.add_argument("--mode", choices=("abstractive", "extractive"), default="abstractive", help="write, or quote")
+    parser.add_argument(
+        "--mode", choices=MODES, default="auto", help="auto quotes for a question, and writes for a summary"
+    )
     parser.add_argument("--length", type=_length, default="auto", metavar="N", help="about N tokens (default: auto)")
     parser.add_argument(
         "--unsupported", choices=("drop", "flag"), default="drop", help="for a sentence with no support"
     )
     parser.add_argument("--layout", choices=LAYOUTS, help="the generator's input (default: the model's)")
-    parser.add_argument("--json", action="store_true", help="print JSON")
-    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with the sources highlighted")
+    add_output_options(parser)
     flags.add_source_options(parser)
     flags.add_hardware_options(parser)
+
+
+def add_output_options(parser: argparse.ArgumentParser) -> None:
+    """The forms that `show` gives a summary."""
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with the sources highlighted")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -34,17 +43,27 @@ def run(arguments: argparse.Namespace) -> None:
     wanted = Options(arguments.mode, arguments.length, arguments.unsupported)
     if not arguments.paths and len(arguments.query) < 200 and arguments.query and Path(arguments.query).is_file():
         raise ValueError(f'The first argument is the query. For a general summary: summarize "" {arguments.query}')
-    if arguments.html:
-        check_output(arguments.html, arguments.paths)
-    passages = [replace(passage, id=passage.id or source) for source, passage in given_documents(arguments)]
+    passages = sources(arguments)
     summary = Summary(())
     if passages:
         summarizer = HQFSSummarizer.from_pretrained(
             arguments.model, layout=arguments.layout, **flags.placement(arguments)
         )
         summary = summarizer.summarize(passages, arguments.query, **asdict(wanted))
+    show(summary, passages, arguments.query or "Summary", arguments)
+
+
+def sources(arguments: argparse.Namespace) -> list[Passage]:
+    """The documents, each with a name. A page that would overwrite one of them is refused."""
     if arguments.html:
-        write_page(arguments.html, arguments.query or "Summary", summary._repr_html_())
+        check_output(arguments.html, arguments.paths)
+    return [replace(passage, id=passage.id or source) for source, passage in given_documents(arguments)]
+
+
+def show(summary: Summary, passages: list[Passage], title: str, arguments: argparse.Namespace) -> None:
+    """Print a summary, and write its page if that was asked for."""
+    if arguments.html:
+        write_page(arguments.html, title, summary._repr_html_())
     (_print_json if arguments.json else _print_text)(summary, passages)
 
 
@@ -56,7 +75,7 @@ def _print_json(summary: Summary, passages: list[Passage]) -> None:
     sentences = [asdict(sentence) for sentence in summary.sentences]
     for citation in (one for sentence in sentences for one in sentence["citations"]):
         citation["source"] = passages[citation["index"]].id
-    print_json({"text": summary.text, "answered": summary.answered, "sentences": sentences})
+    print_json({"text": summary.text, "answered": summary.answered, "reason": summary.reason, "sentences": sentences})
 
 
 def _print_text(summary: Summary, passages: list[Passage]) -> None:
@@ -65,7 +84,9 @@ def _print_text(summary: Summary, passages: list[Passage]) -> None:
         marks = [f"[{cited.index(one) + 1}]" for one in sentence.citations] + ["(unsupported)"] * (
             not sentence.supported
         )
-        print_line(" ".join([sentence.text, *marks]))
-    print_line("" if summary.answered else NOT_ANSWERED)
+        # A mark behind a command would be copied with it.
+        text = ("\n" if "\n" in sentence.text else " ").join([sentence.text.replace("\r\n", "\n"), " ".join(marks)])
+        sys.stdout.write(re.sub(r"[^ \t\n]+", lambda word: printable(word[0]), text) + "\n")
+    print_line("" if summary.answered else summary.text)
     for number, one in enumerate(cited, 1):
         print_line(f"[{number}] {passages[one.index].id}, characters {one.start}-{one.end}")

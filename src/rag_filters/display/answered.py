@@ -18,11 +18,12 @@ Place = tuple[int, int, int]
 
 
 class Line(NamedTuple):
-    """A sentence of an answer, with the white space in front of it."""
+    """A sentence of an answer, with the white space in front of it. Its line breaks count if it is laid out."""
 
     text: str
     supported: bool
     citations: Sequence[Place]
+    laid_out: bool = False
 
 
 def summary_html(sentences: Sequence[Line], passages: Sequence[Passage]) -> str:
@@ -31,7 +32,7 @@ def summary_html(sentences: Sequence[Line], passages: Sequence[Passage]) -> str:
     numbers = {one: number for number, one in enumerate(cited, 1)}
     # One notebook may show many summaries.
     prefix = uuid.uuid4().hex[:8]
-    answer = [as_text(_unwrapped(one.text)) for one in sentences]
+    answer = [as_text(one.text if one.laid_out else _unwrapped(one.text)) for one in sentences]
     for at, sentence in enumerate(sentences):
         if not sentence.supported:
             answer[at] = f'<span class="unsupported">{answer[at]}</span> <b>(unsupported)</b>'

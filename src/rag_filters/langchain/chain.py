@@ -1,34 +1,110 @@
 """The summarizer as a LangChain runnable."""
 
-from typing import Any
+from collections.abc import AsyncIterator, Iterator
+from functools import partial
+from typing import Any, Self
 
-from langchain_core.runnables import RunnableConfig, RunnableSerializable
-from pydantic import ConfigDict
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializable
+from langchain_core.runnables.utils import AddableDict
+from pydantic import ConfigDict, model_validator
 
-from rag_filters.components.summarizing import SummarizerComponent, citation_records
+from rag_filters.components.summarizing import Piece, SummarizerComponent
 from rag_filters.langchain.inputs import checked, unpack
 from rag_filters.passages import Passage
-from rag_filters.summarizing.results import Summary
+
+_State = dict[str, Any]
 
 
-class HQFSChain(SummarizerComponent, RunnableSerializable[dict[str, Any], dict[str, Any]]):
-    """Turns `{"input": query, "context": documents}` into `{"answer", "answered", "citations"}`, with no LLM.
+class HQFSChain(SummarizerComponent, RunnableSerializable[_State, _State]):
+    """Turns `{"input": query, "context": documents}` into `{"answer", "answered", "citations"}`.
 
-    `ainvoke` does the work in a thread.
+    A stream yields each sentence with its citations, and its chunks add up to what `invoke` returns. Async calls do
+    the work in a thread.
     """
 
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
 
-    def invoke(self, input: dict[str, Any], config: RunnableConfig | None = None, **kwargs: Any) -> dict[str, Any]:
+    llm: Runnable[Any, Any] | None = None
+    """A chat model or an LLM. It writes the answer, and each sentence is checked."""
+
+    @model_validator(mode="after")
+    def _check_llm(self) -> Self:
+        self._options(with_llm=self.llm is not None)
+        return self
+
+    def invoke(self, input: _State, config: RunnableConfig | None = None, **kwargs: Any) -> _State:
         """Answer `input["input"]` from `input["context"]`. With no query, summarize."""
         return self._call_with_config(self._answer, input, config, **kwargs)
 
-    def _answer(self, state: dict[str, Any]) -> dict[str, Any]:
+    async def ainvoke(self, input: _State, config: RunnableConfig | None = None, **kwargs: Any) -> _State:
+        """Like `invoke`."""
+        return await self._acall_with_config(self._aanswer, input, config, **kwargs)
+
+    def stream(self, input: _State, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[_State]:
+        """Yield each sentence once it is ready and checked."""
+
+        def chunks(states: Iterator[_State], run_manager: object, config: RunnableConfig) -> Iterator[_State]:
+            writer = partial(self._writer.stream, config=config) if self._writer else None
+            for number, piece in enumerate(self._pieces(*self._request(next(states)), writer)):
+                yield _chunk(piece, first=not number)
+
+        yield from self._transform_stream_with_config(iter([input]), chunks, config, **kwargs)
+
+    async def astream(
+        self, input: _State, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[_State]:
+        """Like `stream`."""
+
+        async def given() -> AsyncIterator[_State]:
+            yield input
+
+        async def chunks(
+            states: AsyncIterator[_State], run_manager: object, config: RunnableConfig
+        ) -> AsyncIterator[_State]:
+            writer, first = partial(self._writer.astream, config=config) if self._writer else None, True
+            async for piece in self._apieces(*self._request(await anext(states)), writer):
+                yield _chunk(piece, first)
+                first = False
+
+        async for chunk in self._atransform_stream_with_config(given(), chunks, config, **kwargs):
+            yield chunk
+
+    @property
+    def _writer(self) -> Runnable[str, str] | None:
+        return None if self.llm is None else self.llm | StrOutputParser()
+
+    def _answer(self, state: _State, run_manager: object, config: RunnableConfig) -> _State:
+        writer = partial(self._writer.invoke, config=config) if self._writer else None
+        return _whole(list(self._pieces(*self._request(state), writer)))
+
+    async def _aanswer(self, state: _State, run_manager: object, config: RunnableConfig) -> _State:
+        writer = partial(_at_once, self._writer, config) if self._writer else None
+        return _whole([piece async for piece in self._apieces(*self._request(state), writer)])
+
+    def _request(self, state: _State) -> tuple[str | None, list[Passage]]:
         documents, query = unpack(state)
         passages = []
         for document in checked(documents):
             title, section = self.describe(document.metadata)
             passages.append(Passage(document.page_content, title, document.id, section))
-        summary = Summary(tuple(self.sentences(query, passages)))
-        citations = [row for n, one in enumerate(summary.sentences) for row in citation_records(n, one, passages)]
-        return {"answer": summary.text, "answered": summary.answered, "citations": citations}
+        return query, passages
+
+
+async def _at_once(llm: Runnable[str, str], config: RunnableConfig, prompt: str) -> AsyncIterator[str]:
+    yield await llm.ainvoke(prompt, config)
+
+
+def _chunk(piece: Piece, first: bool) -> _State:
+    """Only the first says whether there is an answer, since chunks are added up."""
+    verdict = {"answered": piece.reason == "answered"} if first else {}
+    return AddableDict(answer=piece.text, **verdict, citations=piece.citations)
+
+
+def _whole(pieces: list[Piece]) -> _State:
+    citations = [row for piece in pieces for row in piece.citations]
+    return {
+        "answer": "".join(one.text for one in pieces),
+        "answered": pieces[0].reason == "answered",
+        "citations": citations,
+    }

@@ -1,4 +1,4 @@
-"""A query engine that retrieves, filters and answers with no LLM."""
+"""A query engine that retrieves, filters and answers with no LLM, or with yours."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from llama_index.core.schema import NodeWithScore, QueryBundle
 from rag_filters.components.base import Component
 from rag_filters.llama_index.postprocessor import CrossAttentionPostprocessor
 from rag_filters.llama_index.synthesizer import HQFSSynthesizer
-from rag_filters.summarizing.hqfs.queries import Query
+from rag_filters.summarizing.answers.intent import read_query
 from rag_filters.text.cleaning import clean
 
 _TOP_K = 10
@@ -25,7 +25,7 @@ class _TopicFilter(CrossAttentionPostprocessor):
     def _postprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
     ) -> list[NodeWithScore]:
-        general = query_bundle is None or Query(clean(query_bundle.query_str)).general
+        general = query_bundle is None or read_query(clean(query_bundle.query_str)).general
         return nodes if general else super()._postprocess_nodes(nodes, query_bundle)
 
 

@@ -1,39 +1,50 @@
 """The summarizer as a LlamaIndex response synthesizer."""
 
-import asyncio
-from collections.abc import AsyncGenerator, Generator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from llama_index.core.base.response.schema import RESPONSE_TYPE, AsyncStreamingResponse, Response, StreamingResponse
 from llama_index.core.callbacks import CallbackManager, CBEventType, EventPayload
 from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.events.synthesis import SynthesizeEndEvent, SynthesizeStartEvent
-from llama_index.core.llms import MockLLM
+from llama_index.core.llms import LLM, MockLLM
+from llama_index.core.prompts import PromptTemplate
 from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryType, TextNode
 from llama_index.core.types import RESPONSE_TEXT_TYPE
 
-from rag_filters.components.summarizing import SummarizerComponent, citation_records
+from rag_filters.components.summarizing import Piece, SummarizerComponent
 from rag_filters.llama_index.nodes import as_passage
-from rag_filters.summarizing.results import SummarySentence, text_chunks
+from rag_filters.passages import Passage
 
 _dispatcher = get_dispatcher(__name__)
+_AS_GIVEN = PromptTemplate("{text}")
 
 
 class HQFSSynthesizer(BaseSynthesizer):
-    """Answers from the nodes with local models. `response.metadata` has "answered" and "citations".
+    """Answers from the nodes with local models or your `llm`. The metadata has "answered", "reason" and "citations".
 
     A stream yields sentences that have passed the support check. It starts once the first is written, so "answered"
     is known at once, and "citations" grows as the stream is read.
     """
 
     def __init__(
-        self, *, streaming: bool = False, callback_manager: CallbackManager | None = None, **options: Any
+        self,
+        *,
+        llm: LLM | None = None,
+        streaming: bool = False,
+        callback_manager: CallbackManager | None = None,
+        **options: Any,
     ) -> None:
         """Take the loading options and those of `summarize`. No model is loaded yet."""
         self._component = SummarizerComponent(**options)
+        if not isinstance(llm, LLM | None):
+            raise TypeError(f"llm must be a LlamaIndex LLM, got {type(llm).__name__}.")
+        self._writes = llm is not None
+        self._component._options(with_llm=self._writes)
         # Given no LLM, the base class would ask for an OpenAI key. This one is never called.
-        super().__init__(llm=MockLLM(), callback_manager=callback_manager, streaming=streaming)
+        super().__init__(llm=llm or MockLLM(), callback_manager=callback_manager, streaming=streaming)
 
     def warm_up(self) -> None:
         """Load the models ahead of the first request. With `base_url`, check that the server is up."""
@@ -47,8 +58,11 @@ class HQFSSynthesizer(BaseSynthesizer):
         **response_kwargs: Any,
     ) -> RESPONSE_TYPE:
         """Answer from the nodes. A citation's index is into `source_nodes`."""
-        kind = StreamingResponse if self._streaming else Response
-        return self._respond(query, nodes, additional_source_nodes or [], kind)
+        with self._responding(query, [*nodes, *(additional_source_nodes or ())]) as (metadata, respond):
+            chunks = self._chunks(str(query), nodes, metadata)
+            if self._streaming:
+                return respond(StreamingResponse, _resumed(next(chunks), chunks))
+            return respond(Response, "".join(chunks))
 
     async def asynthesize(
         self,
@@ -58,8 +72,11 @@ class HQFSSynthesizer(BaseSynthesizer):
         **response_kwargs: Any,
     ) -> RESPONSE_TYPE:
         """Like `synthesize`, with the work done in a thread."""
-        kind = AsyncStreamingResponse if self._streaming else Response
-        return await asyncio.to_thread(self._respond, query, nodes, additional_source_nodes or [], kind)
+        with self._responding(query, [*nodes, *(additional_source_nodes or ())]) as (metadata, respond):
+            chunks = self._achunks(str(query), nodes, metadata)
+            if self._streaming:
+                return respond(AsyncStreamingResponse, _aresumed(await anext(chunks), chunks))
+            return respond(Response, await _joined(chunks))
 
     def get_response(self, query_str: str, text_chunks: Sequence[str], **response_kwargs: Any) -> RESPONSE_TEXT_TYPE:
         """The text of the answer from plain strings."""
@@ -70,43 +87,68 @@ class HQFSSynthesizer(BaseSynthesizer):
         self, query_str: str, text_chunks: Sequence[str], **response_kwargs: Any
     ) -> RESPONSE_TEXT_TYPE:
         """Like `get_response`, with the work done in a thread."""
-        chunks = self._chunks(query_str, _as_nodes(text_chunks), {})
-        return _threaded(chunks) if self._streaming else await asyncio.to_thread("".join, chunks)
+        chunks = self._achunks(query_str, _as_nodes(text_chunks), {})
+        return chunks if self._streaming else await _joined(chunks)
 
     def _get_prompts(self) -> dict[str, Any]:
         return {}
 
     def _update_prompts(self, prompts_dict: dict[str, Any]) -> None:
         if prompts_dict:
-            raise ValueError("HQFSSynthesizer has no prompts to update: its models run with those they trained on.")
+            raise ValueError("HQFSSynthesizer has no prompts to update.")
 
-    def _respond(
-        self, query: QueryType, nodes: list[NodeWithScore], more: Sequence[NodeWithScore], kind: type
-    ) -> RESPONSE_TYPE:
+    @contextmanager
+    def _responding(
+        self, query: QueryType, sources: list[NodeWithScore]
+    ) -> Iterator[tuple[dict[str, Any], Callable[[type, object], RESPONSE_TYPE]]]:
+        """Send the events around a response. Gives its metadata, and what makes it of a class and a body."""
+        metadata: dict[str, Any] = {item.node.node_id: item.node.metadata for item in sources}
         _dispatcher.event(SynthesizeStartEvent(query=query))
-        text, sources = query if isinstance(query, str) else query.query_str, [*nodes, *more]
-        with self._callback_manager.event(CBEventType.SYNTHESIZE, payload={EventPayload.QUERY_STR: text}) as event:
-            metadata: dict[str, Any] = {item.node.node_id: item.node.metadata for item in sources}
-            chunks = self._chunks(text, nodes, metadata)
-            stream = _resumed(next(chunks), chunks)
-            body = "".join(stream) if kind is Response else stream if kind is StreamingResponse else _threaded(stream)
-            response: RESPONSE_TYPE = kind(body, source_nodes=sources, metadata=metadata)
-            event.on_end(payload={EventPayload.RESPONSE: response})
-        _dispatcher.event(SynthesizeEndEvent(query=query, response=response))
-        return response
+        with self._callback_manager.event(
+            CBEventType.SYNTHESIZE, payload={EventPayload.QUERY_STR: str(query)}
+        ) as event:
+
+            def respond(kind: type, body: object) -> RESPONSE_TYPE:
+                response: RESPONSE_TYPE = kind(body, source_nodes=sources, metadata=metadata)
+                event.on_end(payload={EventPayload.RESPONSE: response})
+                _dispatcher.event(SynthesizeEndEvent(query=query, response=response))
+                return response
+
+            yield metadata, respond
 
     def _chunks(self, query: str, nodes: list[NodeWithScore], metadata: dict[str, Any]) -> Generator[str, None, None]:
-        """The answer's text. Each sentence is entered in the metadata before it is yielded."""
-        passages = [as_passage(item.node, *self._component.describe(item.node.metadata)) for item in nodes]
-        metadata.update(answered=False, citations=[])
+        for piece in self._component._pieces(query, self._passages(nodes), self._write if self._writes else None):
+            yield _recorded(piece, metadata)
 
-        def recorded() -> Iterator[SummarySentence]:
-            for number, sentence in enumerate(self._component.sentences(query, passages)):
-                metadata["answered"] = True
-                metadata["citations"] += citation_records(number, sentence, passages)
-                yield sentence
+    async def _achunks(
+        self, query: str, nodes: list[NodeWithScore], metadata: dict[str, Any]
+    ) -> AsyncGenerator[str, None]:
+        async for piece in self._component._apieces(
+            query, self._passages(nodes), self._awrite if self._writes else None
+        ):
+            yield _recorded(piece, metadata)
 
-        yield from text_chunks(recorded())
+    def _passages(self, nodes: list[NodeWithScore]) -> list[Passage]:
+        return [as_passage(item.node, *self._component.describe(item.node.metadata)) for item in nodes]
+
+    def _write(self, prompt: str) -> str | Iterator[str]:
+        return (
+            self._llm.stream(_AS_GIVEN, text=prompt) if self._streaming else self._llm.predict(_AS_GIVEN, text=prompt)
+        )
+
+    async def _awrite(self, prompt: str) -> AsyncIterator[str]:
+        if self._streaming:
+            async for chunk in await self._llm.astream(_AS_GIVEN, text=prompt):
+                yield chunk
+        else:
+            yield await self._llm.apredict(_AS_GIVEN, text=prompt)
+
+
+def _recorded(piece: Piece, metadata: dict[str, Any]) -> str:
+    """A sentence is entered in the metadata before it is yielded."""
+    metadata.update(answered=piece.reason == "answered", reason=piece.reason)
+    metadata.setdefault("citations", []).extend(piece.citations)
+    return piece.text
 
 
 def _as_nodes(texts: Sequence[str]) -> list[NodeWithScore]:
@@ -118,6 +160,11 @@ def _resumed(first: str, rest: Iterator[str]) -> Generator[str, None, None]:
     yield from rest
 
 
-async def _threaded(chunks: Iterator[str]) -> AsyncGenerator[str, None]:
-    while chunk := await asyncio.to_thread(next, chunks, ""):
+async def _aresumed(first: str, rest: AsyncIterator[str]) -> AsyncGenerator[str, None]:
+    yield first
+    async for chunk in rest:
         yield chunk
+
+
+async def _joined(chunks: AsyncIterator[str]) -> str:
+    return "".join([chunk async for chunk in chunks])

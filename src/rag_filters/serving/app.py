@@ -46,6 +46,7 @@ def create_app(
     for path, route in _SCORING_ROUTES.items():
         app.post(path)(scoring.endpoint(partial(service.score, route)))
     app.post("/summarize")(summarizing.endpoint(service.summarize))
+    app.post("/check")(summarizing.endpoint(service.check))
 
     @app.get("/health")
     async def health() -> Response:

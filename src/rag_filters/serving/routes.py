@@ -10,7 +10,7 @@ from rag_filters.filtering.selection import Selection
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import OpaquePassage, Passage
 from rag_filters.serving.bodies import Body, check_keys, read_passages
-from rag_filters.summarizing.results import Options, Summary
+from rag_filters.summarizing.results import Options, Summary, check_answer
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,20 @@ def summarize_request(body: Body) -> tuple[str | None, list[Passage], Options]:
     return body["query"], read_passages(body, _own_passage), given
 
 
+def check_request(body: Body) -> tuple[str, list[Passage]]:
+    """The text to check, and the documents."""
+    check_keys(body, required=("answer", "documents"))
+    passages = read_passages(body, _own_passage)
+    check_answer(body["answer"], passages)
+    return body["answer"], passages
+
+
 def summarize_answer(summary: Summary, notes: list[str]) -> Body:
     """A summary, with its warnings."""
     return {
         "text": summary.text,
         "answered": summary.answered,
+        "reason": summary.reason,
         "sentences": list(map(asdict, summary.sentences)),
         "warnings": notes,
     }

@@ -13,9 +13,10 @@ from rag_filters.passages import Passage, check_size
 from rag_filters.serving.batching import Batcher
 from rag_filters.serving.bodies import Body, decode, encode
 from rag_filters.serving.limits import Limits
-from rag_filters.serving.routes import Call, summarize_answer, summarize_request
+from rag_filters.serving.routes import Call, check_request, summarize_answer, summarize_request
 from rag_filters.serving.threads import Lanes, Lazy
-from rag_filters.summarizing.results import Summary
+from rag_filters.summarizing.answering import Answering
+from rag_filters.summarizing.results import Options, Summary, SummarySentence
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 from rag_filters.text.cleaning import clean
 
@@ -65,10 +66,24 @@ class Service:
         summarizer = await self._summarizer.get()
         with _blamed_on_client():
             answering = await self._text.run(size, summarizer.prepare, query, passages, options)
-        pending, sentences = iter(answering), []
+        return await self._written(iter(answering), answering, size)
+
+    async def check(self, body: Body, size: int) -> object:
+        """Like `summarize`, for a text that the client brings."""
+        with _blamed_on_client():
+            answer, passages = await self._text.run(size, check_request, body)
+            await self._text.run(size, self._check_sources, answer, passages)
+        summarizer = await self._summarizer.get()
+        answering = await self._text.run(size, summarizer.prepare, None, passages, Options())
+        checker = await self._writing.run(size, answering.checker)
+        return await self._written(checker(answer), answering, size)
+
+    async def _written(self, pending: Iterator[SummarySentence], answering: Answering, size: int) -> object:
+        sentences = []
         while sentence := await self._writing.run(size, next, pending, None):
             sentences.append(sentence)
-        return await self._text.run(size, lambda: summarize_answer(Summary(tuple(sentences)), answering.notes))
+        summary = Summary(tuple(sentences), (), answering.declined)
+        return await self._text.run(size, summarize_answer, summary, answering.notes)
 
     def _prepare(self, call: Call) -> tuple[Job, list[int]]:
         job = self._filter._prepare(call.query, call.passages, call.selection, call.pinned)

@@ -1,59 +1,125 @@
-"""One request on its way from passages to an answer."""
+"""One request on its way from passages to an answer, with every decision to decline."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, cast
 
+from rag_filters.filtering.attention import Attention
+from rag_filters.filtering.filter import CrossAttentionFilter
+from rag_filters.filtering.selection import Selection
 from rag_filters.passages import Passage, check_size
+from rag_filters.summarizing.answers.checking import Checker, believed
 from rag_filters.summarizing.answers.extracts import extract
-from rag_filters.summarizing.answers.facts import doubted, state_fact
-from rag_filters.summarizing.answers.speech import with_tidy_speech
-from rag_filters.summarizing.answers.writing import write
-from rag_filters.summarizing.hqfs.queries import Query
-from rag_filters.summarizing.hqfs.sources import read_sentences
-from rag_filters.summarizing.results import Options, SummarySentence
+from rag_filters.summarizing.answers.intent import read_query
+from rag_filters.summarizing.answers.quoting import Evidence, Terms, quote
+from rag_filters.summarizing.answers.speech import is_transcribed, with_tidy_speech
+from rag_filters.summarizing.answers.writing import write, write_plainly
+from rag_filters.summarizing.hqfs.ranker import Ranking
+from rag_filters.summarizing.hqfs.sources import Sentence, read_sentences
+from rag_filters.summarizing.results import EVIDENCE_TOKENS, Options, Reason, SummarySentence
 from rag_filters.text.readability import Legible
 
 if TYPE_CHECKING:
+    from rag_filters.filtering.focused.scorer import FocusedScorer
     from rag_filters.summarizing.runtime import Runtime
 
-# Below this confidence the generator is not asked for a second opinion on a fact.
-_HOPELESS = -3.0
+# Of more characters than this, the filter reads only so many windows, which reach so far around a sentence.
+_LONGEST_READ, _WINDOWS, _REACH = 48_000, 8, 600
+_FACT, _EXPLANATION = Terms(70, 0.004, 0.3, 0.05), Terms(200, 0.001, 0.1, 0.05)
 
 
 class Answering:
     """A request that has been checked. Iterating over it does the work, a sentence at a time.
 
     Attributes:
-        notes: What the caller should be warned of.
+        notes: What the caller should be warned of. The work may add to them.
+        declined: The reason, should there be no sentences.
     """
 
     def __init__(self, query: str | None, passages: Sequence[Passage], options: Options, runtime: "Runtime") -> None:
         """Set aside what the models cannot read."""
         check_size([(query, list(passages))])
         legible = Legible.of(query or "", passages, runtime.ranker.vocabulary.knows)
-        self._query, self._options, self._runtime = Query(legible.query or ""), options, runtime
+        self._query, self._options, self._runtime = read_query(legible.query or ""), options, runtime
         self._passages = [replace(one, text=text or "") for one, text in zip(passages, legible.texts, strict=True)]
+        self._empty = not any(legible.has_words)
         problem = legible.problem("summarizer")
         self.notes = [problem + " They are left out." * (legible.query is not None)] if problem else []
+        self.declined: Reason = "unreadable" if problem and self._empty else "no_answer"
 
     def __iter__(self) -> Iterator[SummarySentence]:
         """The answer's sentences, of which there are none if the sources do not answer."""
-        query, options, ranker = self._query, self._options, self._runtime.ranker
-        if not (sentences := read_sentences(self._passages)):
+        if self._empty:
             return
-        ranking = ranker.rank(query, sentences)
-        length = query.length if options.length == "auto" else int(options.length)
-        if ranking.confidence < _HOPELESS:
+        query, mode, runtime, given = self._query, self._options.mode, self._runtime, self._options.length
+        length = int(given) if given != "auto" else EVIDENCE_TOKENS if mode == "evidence" else query.length
+        quoting = query.question and (mode != "abstractive" or query.wants_fact(length))
+        if mode in ("auto", "abstractive"):
+            runtime.require_generator()
+        if mode != "paper" and not query.general:
+            if mode == "extractive" or (document_filter := runtime.filter()) is None:
+                if not self._sentences or self._ranking.confidence < 0:
+                    return
+            elif not (evidence := self._evidence(document_filter)):
+                return
+            # Talk scatters an answer, and reads badly as it is.
+            elif quoting := quoting and not is_transcribed(read_sentences([self._passages[evidence[0].source]])):
+                terms = _FACT if query.wants_fact(length) else _EXPLANATION
+                if mode == "evidence":
+                    terms = Terms(3 * length // 4, 0.00005, 0.002, 0.002)
+                elif given != "auto":
+                    terms = terms._replace(words=3 * length // 4)
+                yield from quote(query.topic, [one.text for one in self._passages], evidence, terms)
+                return
+        if not (sentences := self._sentences):
             return
-        generator = self._runtime.generator() if options.mode == "abstractive" else None
-        if generator and query.wants_fact(length) and generator.settings.fact_prompt:
-            yield from with_tidy_speech(state_fact(query, ranking, sentences, generator), sentences)
-            return
-        if ranking.confidence < 0 or (generator and doubted(query, ranking, sentences, generator)):
-            return
-        if generator:
-            written = write(query, ranking, sentences, generator, length, options.unsupported)
-            yield from with_tidy_speech(written, sentences)
+        if mode == "paper":
+            yield from write_plainly(query, self._ranking, sentences, runtime.generator(), length)
+        elif quoting or mode in ("extractive", "evidence"):
+            yield from extract(query, self._ranking, sentences, length, runtime.ranker.vocabulary)
         else:
-            yield from extract(query, ranking, sentences, length, ranker.vocabulary)
+            written = write(query, self._ranking, sentences, runtime.generator(), length, self._options.unsupported)
+            yield from with_tidy_speech(written, sentences)
+
+    def checker(self) -> Checker:
+        """For anyone's text against these sources."""
+        return Checker(self._sentences, partial(believed, self._runtime.judge().belief))
+
+    @cached_property
+    def _sentences(self) -> list[Sentence]:
+        return read_sentences(self._passages)
+
+    @cached_property
+    def _ranking(self) -> Ranking:
+        return self._runtime.ranker.rank(self._query, self._sentences)
+
+    def _evidence(self, document_filter: CrossAttentionFilter) -> list[Evidence]:
+        """What the filter keeps. If that is nothing, the sources do not answer."""
+        windows = self._windows()
+        job = document_filter._prepare(self._query.text, [one for *_, one in windows], Selection(on_unscored="drop"))
+        self.notes += job.notes
+        result = job.finish(cast("FocusedScorer", job.scorer).recall(job.request))
+        found = []
+        for one in result.kept:
+            (source, start, _), own = windows[one.index], result._attention[one.index]
+            found.append(
+                Evidence(source, one.raw_score, Attention(tuple(at + start for at in own.starts), own.weights))
+            )
+        return found
+
+    def _windows(self) -> list[tuple[int, int, Passage]]:
+        """Each source or, in a book, the text around the ranker's best sentences, with where it is."""
+        if sum(len(one.text) for one in self._passages) <= _LONGEST_READ:
+            return [(index, 0, one) for index, one in enumerate(self._passages)]
+        found: list[tuple[int, int, Passage]] = []
+        for best in self._ranking.sentences if self._sentences else ():
+            at = best.citation
+            if len(found) < _WINDOWS and not any(
+                i == at.index and 0 <= at.start - s < len(w.text) for i, s, w in found
+            ):
+                own = (one.citation for one in self._sentences if one.citation.index == at.index)
+                near = [one for one in own if at.start - _REACH <= one.start and one.end <= at.end + _REACH]
+                text = self._passages[at.index].text[near[0].start : near[-1].end]
+                found.append((at.index, near[0].start, Passage(text, best.title, section=best.headings)))
+        return found

@@ -1,13 +1,17 @@
-"""A stored summarizer's two models, on a device, with their weights from the process-wide cache."""
+"""A stored summarizer's models, on a device, with their weights from the process-wide cache."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import torch
 
+from rag_filters.filtering import runtime
+from rag_filters.filtering import stored as filters
+from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.models.checkpoints import Loader, load_classifier, load_writer, shared_weights
 from rag_filters.models.devices import choose_device, choose_dtype
-from rag_filters.models.hub import Hub, read_json
+from rag_filters.models.hub import SHIPPED, Hub, read_json
 from rag_filters.models.process import loading
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.hqfs.generator import Generator
@@ -17,7 +21,7 @@ from rag_filters.text.readability import language_identifier
 
 
 class Runtime:
-    """Loads the ranker at once and the generator when it is first needed, so that extracting never fetches it."""
+    """Loads the ranker at once and the others when they are first needed, so that extracting never fetches them."""
 
     def __init__(
         self, stored: StoredSummarizer, hub: Hub, device: str | torch.device | None, dtype: str | torch.dtype | None
@@ -26,21 +30,49 @@ class Runtime:
         self._stored, self._hub, self._dtype = stored, hub, dtype
         self._device = choose_device(device)
         self._generator: Generator | None = None
+        self._judge: Generator | None = None
+        self._filter: CrossAttentionFilter | None = None
         language_identifier()
         model, vocabulary = self._load(stored.ranker, load_classifier)
         self.ranker = Ranker(partial(model_logits, model), vocabulary, stored.ranker_settings, stored.blend)
 
-    def generator(self) -> Generator:
-        """The generator, loaded and ready."""
+    def require_generator(self) -> Part:
+        """The generator's weights, which are not loaded yet."""
         if self._stored.generator is None:
             raise ValueError(
                 "This summarizer has no generator. Use mode='extractive', or `rag-filters-train generator`."
             )
+        return self._stored.generator
+
+    def generator(self) -> Generator:
+        """The generator, loaded and ready."""
         if self._generator is None:
             with loading():
-                model, vocabulary = self._load(self._stored.generator, load_writer)
+                model, vocabulary = self._load(self.require_generator(), load_writer)
                 self._generator = Generator(model, vocabulary, self._stored.generator_settings)
         return self._generator
+
+    def judge(self) -> Generator:
+        """The entailment model: the generator if it was tuned on instructions, and otherwise the shipped one."""
+        if self._stored.generator and self._stored.generator_settings.least_belief:
+            return self.generator()
+        if self._judge is None:
+            shipped = StoredSummarizer.open("base", self._hub)
+            self._judge = Runtime(shipped, self._hub, self._device, self._dtype).generator()
+        return self._judge
+
+    def filter(self) -> CrossAttentionFilter | None:
+        """The shipped `base`, if it rests on the generator's model. A saved folder then needs no other download."""
+        if self._filter is None and (own := self._stored.generator) and own.adapter:
+            base = filters._read(SHIPPED / "base")
+            if (own.model, own.revision) == (base.base_model, base.base_revision):
+                with loading():
+                    if self._filter is None:
+                        base = replace(base, base_folder=own.locate(self._hub))
+                        scorers = runtime.Runtime(base, self._device, self._dtype)
+                        scorers.scorer("query")
+                        self._filter = CrossAttentionFilter(base, scorers)
+        return self._filter
 
     def _load(self, part: Part, load: Loader[Any]) -> tuple[Any, Vocabulary]:
         folder = part.locate(self._hub)

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
-from rag_filters.summarizing.answers.facts import fact_prompt
-from rag_filters.summarizing.hqfs.generator import UNANSWERABLE, Generator
+from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import generator_input
 from rag_filters.summarizing.hqfs.queries import LONE_MASK
 from rag_filters.summarizing.hqfs.ranker import Ranker
@@ -19,24 +18,17 @@ from rag_filters_training.qfs.recipe import QFSRecipe
 
 @dataclass(frozen=True)
 class Sample:
-    """An input, the tokens to write, and whether they are a fact's few words."""
+    """An input, and the tokens to write."""
 
     ids: list[int]
     target: list[int]
-    fact: bool = False
 
 
 def samples(task: Task, recipe: QFSRecipe, ranker: Ranker, generator: Generator, random: Random) -> Iterator[Sample]:
-    """One sample for each reference and each guidance. Short answers get the prompt for facts, if there is one."""
+    """One sample for each reference and each guidance."""
     own, vocabulary = recipe.generator, generator.vocabulary
     settings = replace(generator.settings, input_tokens=own.train_tokens)
-    if not (sentences := task.sentences):
-        return
-    if settings.fact_prompt and (task.short or not task.answerable):
-        prompt = fact_prompt(task.query, ranker.rank(task.query, sentences), sentences, generator)
-        read = " ".join(one.text for one in prompt.sentences).casefold()
-        answers = [one for one in task.summaries if one.casefold() in read] if task.answerable else [UNANSWERABLE]
-        yield from (Sample(prompt.ids, vocabulary.encode(answer), fact=True) for answer in answers[:1])
+    if not (task.summaries and (sentences := task.sentences)):
         return
     for guidance, one in guided(task, recipe, settings.masked):
         ranked = ranker.rank(one.query, sentences, None if one.query.text else guidance).worthy

@@ -8,7 +8,6 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from transformers import AutoTokenizer, set_seed
@@ -17,19 +16,16 @@ from rag_filters.models.checkpoints import decoder_start, load_writer
 from rag_filters.models.devices import fastest_float
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.summarizing.answers.facts import fact_prompt
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import length_token
 from rag_filters.summarizing.hqfs.ranker import Ranker
-from rag_filters.summarizing.hqfs.settings import LENGTH_BINS, GeneratorSettings
-from rag_filters.summarizing.runtime import Runtime
+from rag_filters.summarizing.hqfs.settings import LENGTH_BINS
 from rag_filters.summarizing.stored import Part, StoredSummarizer
 from rag_filters_training.common.batches import IGNORED, padded
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.rouge import rouge
 from rag_filters_training.common.runs import JudgedTrainer, Run, train_and_keep_best, trainable
 from rag_filters_training.common.tasks import Task
-from rag_filters_training.qfs.blending import fit_gate
 from rag_filters_training.qfs.generator_samples import Sample, samples
 from rag_filters_training.qfs.parts import trained_part
 from rag_filters_training.qfs.recipe import GeneratorRecipe, QFSRecipe
@@ -56,7 +52,7 @@ def train_generator(
             return [one for task in track(tasks, stage) for one in samples(task, recipe, ranker, generator, random)]
 
         train = drawn(split.generator, "Ranking")
-        long = [task for task in split.validation if task.summaries and not (task.short and own.settings.fact_prompt)]
+        long = [task for task in split.validation if task.summaries]
         validation = drawn(random.sample(long, min(len(long), own.validation_samples)), "Ranking for validation")
         if not train or not validation:
             raise ValueError("The training and the validation rows both need a summary that their documents bear out.")
@@ -71,32 +67,9 @@ def train_generator(
 
         def finish(checkpoint: Path) -> None:
             part = trained_part(base, tokenizer, checkpoint, own, _TASK)
-            trained = replace(stored, generator=part, generator_settings=own.settings, card=b"")
-            if own.settings.fact_prompt and stored.blend:
-                best = Runtime(trained, hub, run.device, None).generator()
-                settings = with_doubt(best, ranker, split.validation, recipe.ranker.fact_refusals, track)
-                trained = replace(trained, generator_settings=settings)
-            trained.save(run.out)
+            replace(stored, generator=part, generator_settings=own.settings, card=b"").save(run.out)
 
         return train_and_keep_best(trainer, finish)
-
-
-def with_doubt(
-    generator: Generator, ranker: Ranker, tasks: Sequence[Task], refusals: float, track: Track
-) -> GeneratorSettings:
-    """Settings that weigh the generator's doubt against the ranker's confidence, fitted on held-out facts."""
-    facts = [task for task in tasks if task.query.fact and not task.query.yes_or_no and task.sentences]
-    rows = np.zeros((len(facts), 2))
-    for number, task in enumerate(track(facts, "Weighing refusals")):
-        ranking = ranker.rank(task.query, task.sentences)
-        _, doubt = generator.fact(fact_prompt(task.query, ranking, task.sentences, generator).ids)
-        rows[number] = ranking.confidence, doubt
-    gate = fit_gate(rows, np.array([task.answerable for task in facts]), refusals)
-    trust, distrust = gate.linear
-    if trust <= 0 or distrust >= 0:
-        return generator.settings
-    weight, least = round(-distrust / trust, 4), round(-gate.bias / trust, 4)
-    return replace(generator.settings, doubt_weight=weight, least_confidence=least)
 
 
 def _with_length_tokens(model: Any, folder: Path, recipe: GeneratorRecipe, spare: Path) -> Path:

@@ -6,6 +6,7 @@ from pathlib import Path
 from random import Random
 
 from rag_filters.passages import Passage
+from rag_filters.summarizing.answers.intent import read_query
 from rag_filters_training.common.tasks import Task, read_tasks
 from rag_filters_training.qfs.recipe import QFSRecipe, Source
 
@@ -46,16 +47,21 @@ def draw(recipe: QFSRecipe, data: Path, validation: Path | None = None) -> Split
     return split
 
 
+def read_with_intents(path: Path) -> list[Task]:
+    """A file's tasks, with each query read as the summarizer reads it."""
+    return [replace(task, query=read_query(task.query.text)) for task in read_tasks(path)]
+
+
 def _read(path: Path, validation: Path | None) -> tuple[list[Task], list[Task]]:
     """Training tasks in a fixed random order of their documents, and held-out ones on other documents."""
     documents: dict[object, list[Task]] = defaultdict(list)
-    for task in read_tasks(path):
+    for task in read_with_intents(path):
         # Retrieved lists share passages, so they go by the title of the relevant one.
         titles = {task.passages[span.index].title for span in task.evidence} - {None, ""}
         documents[min(map(str, titles)) if titles else task.passages].append(task)
     groups = Random(path.name).sample(list(documents.values()), len(documents))
     if validation:
-        return [task for group in groups for task in group], read_tasks(validation)
+        return [task for group in groups for task in group], read_with_intents(validation)
     if len(groups) < 2:
         raise ValueError(f"{path} needs two documents or more, since some are held out for validation.")
     held = max(len(groups) // 10, 1)

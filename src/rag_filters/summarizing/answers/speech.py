@@ -24,11 +24,15 @@ def tidy(speech: str) -> str:
     return text[0].upper() + text[1:] if any(map(str.isalnum, text)) else speech
 
 
+def is_transcribed(sentences: Iterable[Sentence]) -> bool:
+    """Typed text has speakers too, such as "Q:" and "A:", but no fillers, and every character of it may count."""
+    return any(one.speaker and FILLER.search(one.verbatim) for one in sentences)
+
+
 def with_tidy_speech(answer: Iterable[SummarySentence], sentences: Sequence[Sentence]) -> Iterator[SummarySentence]:
     """Tidy each sentence that is quoted from a transcript, and name its speaker where that changes."""
     spoken = {one.quoted: one for one in sentences if one.speaker}
-    # Typed text has speakers too, such as "Q:" and "A:", and every character of it may count.
-    transcribed = any(FILLER.search(one.text) for one in spoken)
+    transcribed = is_transcribed(sentences)
     last = None
     for one in answer:
         source = spoken.get(one)

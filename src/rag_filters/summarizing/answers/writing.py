@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from rag_filters.summarizing.answers.extracts import extract, quotes, repeats, with_antecedent
-from rag_filters.summarizing.answers.support import find_support
+from rag_filters.summarizing.answers.checking import Checker, identifiers, shared
+from rag_filters.summarizing.answers.extracts import extract, quotes, repeats
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import Prompt, generator_input
 from rag_filters.summarizing.hqfs.queries import Query
@@ -16,6 +16,7 @@ from rag_filters.text.words import stems
 _LONGEST_WRITTEN = 800
 # After so many useless sentences in a row, the model seldom finds its way back.
 _MOST_MISSES = 3
+_LEAST_SHARED = 0.7
 
 
 def write(
@@ -44,6 +45,26 @@ def write(
         yield from (one for one in more if cited.isdisjoint(one.citations))
 
 
+def write_plainly(
+    query: Query, ranking: Ranking, sentences: Sequence[Sentence], generator: Generator, length: int
+) -> Iterator[SummarySentence]:
+    """As in the paper: from the UMR and the length token. Each sentence gets its verdict, and none is changed."""
+    vocabulary, settings = generator.vocabulary, generator.settings
+    prompt = generator_input(query.guidance(masked=True), length, sentences, ranking.sentences, vocabulary, settings)
+    drafts = generator.sentences(prompt.ids, 1, min(2 * length + 20, _LONGEST_WRITTEN))
+    return map(_checker(prompt, generator).sentence, drafts)
+
+
+def _checker(prompt: Prompt, generator: Generator) -> Checker:
+    def implies(premise: str, claim: str) -> bool:
+        # A generator that was not tuned on instructions cannot judge, and its folder must need no other model.
+        if not (least := generator.settings.least_belief):
+            return shared(premise, claim) >= _LEAST_SHARED
+        return generator.belief(premise, claim) >= least
+
+    return Checker(sorted(prompt.sentences, key=lambda one: one.citation), implies)
+
+
 def _written(
     query: Query,
     ranking: Ranking,
@@ -62,7 +83,7 @@ def _written(
         # The prompt names each heading, and the model may copy that.
         label, _, body = draft.partition(": ")
         text = body if body and label in headings else draft
-        found = [] if text.endswith("?") else _checked(text, prompt, sentences, said, generator)
+        found = [] if text.endswith("?") else _checked(text, prompt, said, generator)
         misses = 0 if any(one.supported for one in found) else misses + 1
         found = [one for one in found if one.supported or unsupported == "flag"]
         cost = sum(len(vocabulary.encode(one.text)) for one in found)
@@ -74,18 +95,13 @@ def _written(
             return
 
 
-def _checked(
-    text: str, prompt: Prompt, sentences: Sequence[Sentence], said: Sequence[list[str]], generator: Generator
-) -> list[SummarySentence]:
-    """A sentence with its verdict, or its sources if the model cannot spell them, or nothing if it is no news."""
+def _checked(text: str, prompt: Prompt, said: Sequence[list[str]], generator: Generator) -> list[SummarySentence]:
+    """A sentence with its verdict, or its sources if the model may misspell them, or nothing if it is no news."""
     if any(repeats(stems(text), earlier) for earlier in said):
         return []
-    support, least = find_support(text, prompt.sentences), generator.settings.least_belief
-    whole = {part for one in support.cited for part in ([one] if text == one.text else with_antecedent(one, sentences))}
-    cited, supported = sorted(whole, key=lambda one: one.citation), support.supported
-    if supported and not generator.spells(one.text for one in cited):
+    checked = _checker(prompt, generator).sentence(text)
+    cited = sorted((one for one in prompt.sentences if one.citation in checked.citations), key=lambda one: one.citation)
+    texts = [one.text for one in cited]
+    if checked.supported and (not generator.spells(texts) or (text not in texts and any(map(identifiers, texts)))):
         return list(quotes(one for one in cited if not any(repeats(one.stems, earlier) for earlier in said[1:])))
-    if supported and least and all(text != one.text for one in cited):
-        premise = " ".join(one.labelled for one in cited)
-        supported = generator.belief(premise, text) >= least
-    return [SummarySentence(text, supported, tuple(one.citation for one in cited))]
+    return [checked]

@@ -1,7 +1,6 @@
 """What a sentence's words, neighbours and place say about its worth. Stored blends depend on these columns."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
@@ -14,7 +13,6 @@ from rag_filters.summarizing.hqfs.sources import Sentence
 from rag_filters.text.sentences import refers_back
 from rag_filters.text.words import stems
 
-_WANTS_NUMBER = re.compile(r"\b(?:when|year|date|how (?:many|much|long|old|far|often))\b", re.IGNORECASE)
 _FEEDBACK_SENTENCES = 12
 _LOGIT_SCALE = 5.0
 
@@ -87,7 +85,6 @@ class Cues:
     def _forms(self, sentences: Sequence[Sentence]) -> list[Array]:
         sizes = np.diff(self._edges)
         place = np.arange(len(sentences)) - np.repeat(self._edges[:-1], sizes)
-        wants_number = bool(_WANTS_NUMBER.search(self._query.text))
         rows = [
             (
                 math.log1p(len(one.stems)) / 3,
@@ -96,7 +93,7 @@ class Cues:
                 one.text[0] in '"“',
                 refers_back(one.text),
                 bool(one.speaker),
-                wants_number and any(word.isdigit() for word in one.stems),
+                self._query.figure and any(word.isdigit() for word in one.stems),
                 not self._query.topic,
                 self._query.fact,
             )

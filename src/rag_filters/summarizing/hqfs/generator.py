@@ -1,4 +1,4 @@
-"""Writing from a prompt: a few words for a fact, or sentences one at a time."""
+"""Writing from a prompt, a sentence at a time, and judging what a text implies."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,11 +10,9 @@ from torch import Tensor
 from rag_filters.models.checkpoints import decoder_start
 from rag_filters.models.process import forward_pass
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.summarizing.hqfs.queries import FACT_TOKENS
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings
 from rag_filters.text.segments import split
 
-UNANSWERABLE = "unanswerable"
 _VERDICTS = ("Yes", "It's impossible to say", "No")
 
 
@@ -25,14 +23,6 @@ class Generator:
     model: Any
     vocabulary: Vocabulary
     settings: GeneratorSettings
-
-    def fact(self, ids: list[int], most: int = FACT_TOKENS) -> tuple[str, float]:
-        """The best short answer, and the log odds that there is none."""
-        refusal = self.vocabulary.encode(UNANSWERABLE)[0]
-        steps = list(self._greedy(ids, 1, most, not_first=refusal))
-        first = steps[0][1]
-        others = torch.cat([first[:refusal], first[refusal + 1 :]])
-        return self.vocabulary.decode([token for token, _ in steps]), (first[refusal] - others.logsumexp(0)).item()
 
     def spells(self, texts: Iterable[str]) -> bool:
         """Whether it has tokens for these. T5 has none for "<" or "ñ", and would leave them out without a trace."""
@@ -64,9 +54,7 @@ class Generator:
     def _forbidden(self) -> list[int]:
         return sorted(self.vocabulary.control_ids - {self.model.config.eos_token_id})
 
-    def _greedy(
-        self, ids: list[int], fewest: int, most: int, not_first: int | None = None
-    ) -> Iterator[tuple[int, Tensor]]:
+    def _greedy(self, ids: list[int], fewest: int, most: int) -> Iterator[tuple[int, Tensor]]:
         """Each token, with the logits that it was chosen from."""
         model, end, size = self.model, self.model.config.eos_token_id, self.settings.no_repeat - 1
         device, forbidden = model.device, self._forbidden
@@ -78,7 +66,6 @@ class Generator:
         while len(written) < most:
             repeats = followers.setdefault(tuple(written[-size:]), [])
             banned = forbidden + repeats + [end] * (len(written) < max(fewest, 1))
-            banned += [not_first] if not_first is not None and not written else []
             with forward_pass(device.type):
                 given = torch.tensor([fed], device=device)
                 output = model(encoder_outputs=encoded, decoder_input_ids=given, cache=cache, use_cache=True)

@@ -61,7 +61,6 @@ def generator_input(
     ranked: Sequence[Sentence],
     vocabulary: Vocabulary,
     settings: GeneratorSettings,
-    fact: bool = False,
 ) -> Prompt:
     """Fill in a prompt with whole sentences. Where they overflow it, the worst are left out.
 
@@ -71,10 +70,9 @@ def generator_input(
         sentences: All there are, in source order.
         ranked: Those worth reading, best first.
         vocabulary: The generator's.
-        settings: The prompts and the layout.
-        fact: Whether to use the prompt for facts, which takes the best sentences in source order.
+        settings: The prompt and the layout.
     """
-    template, most = (settings.fact_prompt, settings.fact_tokens) if fact else (settings.prompt, settings.input_tokens)
+    template, most = settings.prompt, settings.input_tokens
     number = length_bin(length)
 
     def field(name: str) -> list[int]:
@@ -88,7 +86,7 @@ def generator_input(
     )
     before, after = vocabulary.opening + before, after + vocabulary.closing
     room = max(most - len(before) - len(after), 1)
-    front, _, order = ("R-top" if fact else settings.layout).partition("-")
+    front, _, order = settings.layout.partition("-")
     # The leading sections leave a quarter of the room to what was ranked.
     leading = _fitting([], _leading(front, sentences), 3 * room // 4, vocabulary)
     rest = [one for one in ranked if one not in leading][: settings.top_k if order == "top" else None]

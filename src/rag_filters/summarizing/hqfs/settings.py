@@ -57,18 +57,16 @@ class GeneratorSettings:
 
     Attributes:
         prompt: Leaving out {length} or {guidance} gives the paper's ablations.
-        fact_prompt: For questions that a few words answer, or "unanswerable". If empty, `prompt` serves them too.
         masked: Whether `prompt` gets the query's UMR, or the query as it is.
         layout: One of `LAYOUTS`.
         top_k: How many sentences the "top" layouts take, room permitting.
         input_tokens: The longest input.
-        fact_tokens: The longest input for a fact.
         beams: With 1, sentences stream as they are written.
         no_repeat: No run of so many tokens is written twice.
-        doubt_weight: How much the log odds of "unanswerable" take off the ranker's confidence in a question.
-        least_confidence: What must be left of it.
         least_belief: The chance of "Yes" that a sentence needs when the generator is asked whether its citations imply
             it. With 0 it is not asked, which suits a model that was not tuned on instructions.
+        fact_prompt: Like `fact_tokens`, `doubt_weight` and `least_confidence`, it has no effect. Saved folders hold
+            the four, and saving one again keeps them.
     """
 
     prompt: str = "{length}{separator}{guidance}{separator}{source}"
@@ -86,12 +84,10 @@ class GeneratorSettings:
 
     def __post_init__(self) -> None:
         """Refuse bad values."""
-        for prompt in (self.prompt, self.fact_prompt or self.prompt):
-            if FIELD.findall(prompt).count("source") != 1:
-                raise ValueError(f"A prompt needs {{source}} once, got {prompt!r}.")
+        if FIELD.findall(self.prompt).count("source") != 1:
+            raise ValueError(f"A prompt needs {{source}} once, got {self.prompt!r}.")
         check_choice("masked", self.masked, True, False)
         check_choice("layout", self.layout, *LAYOUTS)
-        for name, least in {"top_k": 1, "input_tokens": 128, "fact_tokens": 128, "beams": 1, "no_repeat": 2}.items():
+        for name, least in {"top_k": 1, "input_tokens": 128, "beams": 1, "no_repeat": 2}.items():
             check_count(name, getattr(self, name), least)
-        check_number("doubt_weight", self.doubt_weight, 0)
         check_number("least_belief", self.least_belief, 0, 1)

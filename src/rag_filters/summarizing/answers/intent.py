@@ -1,0 +1,82 @@
+"""What a query asks for, by a linear model on its words. `rag-filters-train intent` fits it."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from rag_filters.models.hub import SHIPPED, read_json
+from rag_filters.summarizing.hqfs.queries import FACT_TOKENS, PARAGRAPH_TOKENS, Query
+from rag_filters.text.words import stem, stems, words
+
+INTENT_FILE = SHIPPED / "hqfs" / "intent.json"
+# The tokens that each kind of query gets: questions, summaries on a topic, and summaries of everything.
+QUESTIONS = {"figure": FACT_TOKENS, "fact": FACT_TOKENS, "definition": 60, "explanation": PARAGRAPH_TOKENS}
+TOPICAL = {"summary": PARAGRAPH_TOKENS, "description": 180}
+GENERAL = {"aspect": 60, "general": 120, "story": 180}
+KINDS = QUESTIONS | TOPICAL | GENERAL
+
+_END_WORDS = 20
+# A summary in place of an answer is the worse mistake, so a question's odds count this many times.
+_CAUTION = 2
+
+
+def terms(text: str) -> list[str]:
+    """The words at both ends of a query, which is where people say what they want."""
+    found = words(text)
+    del found[_END_WORDS:-_END_WORDS]
+    return [stem(word) or word.lower() for word in found]
+
+
+def features(text: str, known: Container[str]) -> set[str]:
+    """Terms and pairs of terms. Those that the model does not know name a subject, and all look alike."""
+    shaped = [term if term in known else "_" for term in terms(text)]
+    runs = ["^", *(term for term, _ in groupby(shaped)), "$"]
+    return {*runs, *map(" ".join, pairwise(runs)), f"{min(shaped.count('_'), 3)} unknown"}
+
+
+@dataclass(frozen=True)
+class Intents:
+    """The fitted model.
+
+    Attributes:
+        weights: For each feature, what it adds to the logit of each of `KINDS`.
+        framing: The stems with which requests for a summary say anything but their topic.
+    """
+
+    weights: Mapping[str, Sequence[float]]
+    framing: Sequence[str]
+
+    def read(self, text: str) -> Query:
+        """Choose the likeliest group of kinds, and the likeliest kind in it."""
+        if not text:
+            return Query("", length=GENERAL["general"], general=True)
+        rows = [self.weights[name] for name in sorted(features(text, self.weights)) if name in self.weights]
+        odds = dict(zip(KINDS, np.exp(np.sum(rows, axis=0)), strict=True))
+        group = max(
+            QUESTIONS,
+            TOPICAL,
+            GENERAL,
+            key=lambda kinds: sum(map(odds.__getitem__, kinds)) * (_CAUTION if kinds is QUESTIONS else 1),
+        )
+        kind, question = max(group, key=odds.__getitem__), group is QUESTIONS
+        topic = tuple(word for word in stems(text) if question or word not in self.framing)
+        return Query(
+            text, topic, KINDS[kind], question, not question and (group is GENERAL or not topic), kind == "figure"
+        )
+
+
+def read_query(text: str) -> Query:
+    """A cleaned query with what it asks for.
+
+    >>> [(one.question, one.length) for one in map(read_query, ("When is it fired?", "Summarize the glazes", ""))]
+    [(True, 30), (False, 90), (False, 120)]
+    """
+    return _shipped().read(text)
+
+
+@cache
+def _shipped() -> Intents:
+    return Intents(**read_json(INTENT_FILE))

@@ -1,0 +1,79 @@
+"""Reading a query, and turning attention into quotations."""
+
+import pytest
+
+from rag_filters import Summary
+from rag_filters.filtering.attention import Attention
+from rag_filters.summarizing.answers.intent import read_query
+from rag_filters.summarizing.answers.quoting import Evidence, Terms, quote
+from samples import HIT, MISS, filler
+
+
+def quoted(texts, *places, words=100):
+    """Each text has all of its attention on one word."""
+    found = [Evidence(i, -i / 2, Attention((texts[i].index(word),), (1.0,))) for i, word in enumerate(places)]
+    return Summary(tuple(quote((), texts, found, Terms(words, 0.002, 0.1, 0.1))))
+
+
+@pytest.mark.parametrize(
+    ("text", "place", "expected"),
+    [
+        (f"# Kiln\n\n{MISS} {HIT} {MISS}", "fired", HIT),
+        ("The kiln is fi\u2010\r\n  red **every**\r\n[Tuesday](a.md).", "kiln", HIT),
+        (
+            "Use ``a**b**c`` or `--force`, as :ref:`pushing <push>` says.",
+            "Use",
+            "Use ``a**b**c`` or `--force`, as pushing says.",
+        ),
+        (
+            f"{MISS}\n\nTo fire:\n\n1. Load\n   it.\n2. Heat it.\n\n{MISS}",
+            "Heat",
+            "To fire:\n\n1. Load it.\n2. Heat it.",
+        ),
+        ("Type this::\n\n    if x:\n        go()\n\nDone.", "go", "Type this:\n\n    if x:\n        go()"),
+        ("| a | b |\n|---|---|\n| 1 | 2 |\n| 3 | 4 |", "3", "| a | b |\n|---|---|\n| 3 | 4 |"),
+        ("## Is it free?\n\nNo. It costs a pound.\n\n## Why?\n\nRent.", "free", "Is it free?\n\nNo. It costs a pound."),
+    ],
+)
+def test_a_unit_is_quoted_whole_and_without_markup(text, place, expected):
+    assert quoted([text], place).text == expected
+
+
+def test_a_second_source_is_quoted_unless_it_repeats_the_first_or_does_not_fit():
+    assert quoted([HIT, MISS], "kiln", "Otters").text == f"{HIT}\n\n{MISS}"
+    assert quoted([HIT, f"{filler(30)} {HIT}"], "kiln", "kiln").text == HIT
+    assert len(quoted([HIT, MISS], "kiln", "Otters", words=3).sentences) == 1
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "What is the key?",
+        "Who wrote the article?",
+        "What's the passage?",
+        "How do I write a story?",
+        "gate code",
+        "How?",
+    ],
+)
+def test_a_question_is_no_request_for_a_summary(query):
+    assert (read_query(query).question, read_query(query).general) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("query", "topic"),
+    [
+        ("", ()),
+        ("Please summarize these notes.", ()),
+        ("What's this article about?", ()),
+        ("Give me a brief overview of the glazes", ("glaze",)),
+        ("What did the group say about the kiln?", ("kiln",)),
+    ],
+)
+def test_a_request_for_a_summary_has_its_topic(query, topic):
+    found = read_query(query)
+    assert (found.question, found.general, found.topic) == (False, not topic, topic)
+
+
+def test_a_query_of_12000_words_is_read_by_its_ends():
+    assert read_query("what " * 12_000 + "When is the kiln fired?").question
