@@ -42,6 +42,9 @@ def test_exact_figures_and_code_leave_the_verdict_to_the_model(claim, cited):
     [
         "The committee approved a budget of 800 pounds for the wheel.",
         "The roof will cost 400 pounds.",
+        "The roof will cost 900 pounds.",
+        "The report was written by Ito 和田.",
+        "Run git push-force to overwrite the branch.",
         "The freezer stays at 18 degrees.",
         "The effect had p > 0.05 in twelve trials.",
         "The effect had p 0.05 in twelve trials.",

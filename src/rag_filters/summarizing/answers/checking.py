@@ -1,6 +1,7 @@
 """Whether the sources bear a sentence out. Shared words propose its citations, and an entailment model decides."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -19,8 +20,8 @@ _LEAST_BELIEF, _LEAST_FOR_COPY, _COPY = 0.2, 0.7, 0.9
 
 _FIGURE = re.compile(r"(?:([<>≤≥±~]=?) ?)?((?<![\w.)%])[-+\u2212])?([$£€¥])?(?<![\w.])(\.?\d+(?:[.,:]\d+)*)( ?%)?")
 _TOKEN = re.compile(r"[-\w./~\\=+]+")
-# A flag, a path, or a name with a mark, a digit or a capital inside it.
-_IDENTIFIER = re.compile(r"^--?[^\W\d]|^[~.]*/\w|_|[^\W\d]{2}\.[^\W\d]{2}|^[^\W\d]+\d|^[a-z]+[A-Z]")
+# A flag, a path, or a name with a mark, a digit or a capital inside it. The model cannot read other scripts either.
+_IDENTIFIER = re.compile(r"^--?[^\W\d]|^[~.]*/\w|_|[^\W\d]{2}\.[^\W\d]{2}|^[^\W\d]+\d|^[a-z]+[A-Z]|[^\W\0-\u024f]")
 _CODE = re.compile(r"(?:```|~~~)[^\n`]*\n(.+?)(?:```|~~~|\Z)|`([^`]+)`", re.DOTALL)
 # What numbers a sentence or cites a source is no part of what it states.
 _SOURCE_MARK = re.compile(r"(?:(?<=[ .])\[\d{1,3}(?:, ?\d{1,3})*\])+(?=[.,;]?(?:\s|$))")
@@ -50,12 +51,12 @@ def identifiers(text: str) -> set[str]:
     return {token for token in tokens if _IDENTIFIER.search(token)}
 
 
-def _figures(text: str) -> set[tuple[str, str]]:
-    """Each number with its signs, and once more with its unit if that is a symbol."""
-    found = {("", key) for word in words(text) if word.isalpha() and (key := stem(word)).isdigit()}
+def _figures(text: str) -> Counter[tuple[str, str]]:
+    """How often each number stands there with its signs, and once more with its unit if that is a symbol."""
+    found = Counter(("", key) for word in words(text) if word.isalpha() and (key := stem(word)).isdigit())
     for bound, sign, currency, digits, percent in _FIGURE.findall(text):
         number = bound + sign.replace("\u2212", "-") + (stem(f"0{digits}").lstrip("0") or "0")
-        found |= {("", number), (currency + percent.strip(), number)}
+        found.update({("", number), (currency + percent.strip(), number)})
     return found
 
 
@@ -83,16 +84,19 @@ class Checker:
         if same := next((one for one in self.sources if one.text == claim or one.verbatim == text), None):
             return SummarySentence(text, True, (same.citation,), gap)
         closest = self._covering(claim)
-        for cited in dict.fromkeys(filter(None, self._premises(closest))):
+        # Where the closest sources give another figure, it does not help that a neighbour has the claim's.
+        own, theirs = _figures(claim), _figures(" ".join(one.labelled for one in closest))
+        swapped = own - theirs and _figures(" ".join(one.text for one in closest)) - own
+        for cited in () if swapped else dict.fromkeys(filter(None, self._premises(closest))):
             premise = " ".join(one.labelled for one in cited)
             if _is_exact(claim, code, premise) and self.judge(premise, claim):
                 return SummarySentence(text, True, tuple(one.citation for one in cited), gap)
         return SummarySentence(text, False, tuple(sorted(one.citation for one in closest)), gap)
 
     def _covering(self, claim: str) -> list[Sentence]:
-        """Each source in turn has most of the claim's words that are still missing."""
+        """Each source in turn has most of the claim's words that are still missing. Its figures only break ties."""
         needed, cited = set(stems(claim)), list[Sentence]()
-        missing = set(needed)
+        missing = {word for word in needed if not word[0].isdigit()}
         known = {one: own for one in self.sources if (own := needed.intersection([*one.stems, *stems(one.label)]))}
         while known and len(cited) < _MOST_CITED:
             best = max(known, key=lambda one: (len(known[one] & missing), len(known[one]), -len(one.stems)))
@@ -114,8 +118,11 @@ class Checker:
 
 def _is_exact(claim: str, code: Sequence[str], premise: str) -> bool:
     """A model overlooks a changed digit or dash, so figures, signs, identifiers and code must be the source's own."""
+    flags = tuple(f"-{name.lstrip('-')}" for name in identifiers(premise) if name.startswith("-"))
+    glued = (token for token in _TOKEN.findall(claim) if token.rstrip(".").endswith(flags))
     return (
         _figures(claim) <= _figures(premise)
+        and all(token.rstrip(".") in premise for token in glued)
         and identifiers(claim) <= identifiers(premise)
         and all(re.search(rf"(?<![\w-]){re.escape(line)}(?![\w-])", premise) for line in code if line)
     )
