@@ -10,13 +10,18 @@ from rag_filters.console.printing import print_line
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.commands import options
 from rag_filters_training.common.tasks import read_tasks
+from rag_filters_training.relevance.marked import marked_by_answers, marked_in_junk, marked_tables, read_marked
+
+_FILES = 'JSONL examples with a list of "answers", or whose documents have "evidence" as [start, end] offsets'
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
-    parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help='JSONL examples with a list of "answers"')
+    parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help=_FILES)
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
-    parser.add_argument("--rows", type=int, metavar="N", default=150, help="use each file's first N (default: 150)")
+    parser.add_argument(
+        "--rows", type=int, metavar="N", default=150, help="of a file without offsets, use the first N (default: 150)"
+    )
     options.add_cache_option(parser, "--states", "encoder states")
     options.add_device_option(parser)
     options.add_dtype_option(parser)
@@ -26,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     check_count("--rows", arguments.rows, 1)
-    tasks = [task for path in arguments.files for task in read_tasks(path)[: arguments.rows]]
+    by_offsets = {path: list(read_marked(path)) for path in arguments.files}
+    tasks = [task for path, marked in by_offsets.items() if not marked for task in read_tasks(path)[: arguments.rows]]
     stored = StoredFilter.open(arguments.model, flags.hub(arguments))
     if not stored.query:
         raise ValueError(f"{arguments.model} has no trained step. Run `rag-filters-train step` first.")
@@ -35,10 +41,11 @@ def run(arguments: argparse.Namespace) -> None:
     from rag_filters.filtering.focused.step import CrossAttentionStep
     from rag_filters.models.devices import choose_device
     from rag_filters_training.relevance.encoding import ListEncoder
-    from rag_filters_training.relevance.evidence import fit_evidence, marked_documents, marked_tables
+    from rag_filters_training.relevance.evidence import fit_evidence
 
-    documents = [one for task in tasks for one in marked_documents(task)]
-    documents += marked_tables(len(documents) // 6)
+    documents = [one for task in tasks for one in marked_by_answers(task)]
+    documents += [*marked_tables(len(documents) // 6), *marked_in_junk(documents, len(documents) // 3)]
+    documents += [one for marked in by_offsets.values() for one in marked]
     with options.workplace(arguments.states) as (cache, track):
         encoder = ListEncoder(stored, [], cache, choose_device(arguments.device), arguments.dtype)
         step = fit_evidence(CrossAttentionStep.from_bytes(stored.step), encoder, documents, track)
