@@ -38,7 +38,12 @@ else:
 class FilterComponent(_Selecting):
     """The settings of a filter component. `CrossAttentionFilter` describes those that it shares."""
 
-    load_options: ClassVar[tuple[str, ...]] = (*Component.load_options, *_QUERY_FREE_OPTIONS, "cuda_graphs")
+    load_options: ClassVar[tuple[str, ...]] = (
+        *Component.load_options,
+        *_QUERY_FREE_OPTIONS,
+        "cuda_graphs",
+        "trust_remote_code",
+    )
 
     method: Method | None = None
     alpha: float | None = None
@@ -47,6 +52,7 @@ class FilterComponent(_Selecting):
     layer: int | None = None
     ngram: int | None = None
     cuda_graphs: bool = False
+    trust_remote_code: bool = False
 
     pin_key: str | None = None
     """A document whose metadata is true under this key is never dropped or pruned."""

@@ -16,7 +16,7 @@ from rag_filters.models.counting import named_counter
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage
 
-_SCORER_OPTIONS = ("method", "alpha", "beta", "delta", "layer", "ngram", "cuda_graphs")
+_SCORER_OPTIONS = ("method", "alpha", "beta", "delta", "layer", "ngram", "cuda_graphs", "trust_remote_code")
 _PLACE = re.compile(r", (?:line|item) \d+$")
 
 
@@ -48,6 +48,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--layer", type=int, help="query-free: the decoder layer to read (-1 is the last)")
     group.add_argument("--ngram", type=int, choices=(1, 2), help="query-free: unigram or bigram p(y)")
     group.add_argument("--cuda-graphs", action="store_true", help="on CUDA, replay the encoder as graphs")
+    group.add_argument("--trust-remote-code", action="store_true", help="run the Python that comes with a reranker")
 
 
 def add_example_files(parser: argparse.ArgumentParser) -> None:
