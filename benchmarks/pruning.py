@@ -36,8 +36,9 @@ def main() -> None:
     """Run the benchmark."""
     parser = data_parser(__doc__)
     parser.add_argument("--model", default="base")
+    parser.add_argument("--dtype", help="default: by the hardware")
     arguments = parser.parse_args()
-    loaded = CrossAttentionFilter.from_pretrained(arguments.model)
+    loaded = CrossAttentionFilter.from_pretrained(arguments.model, dtype=arguments.dtype)
     sets = {name: read_questions(arguments.data / f"relevance/test/{name}.jsonl.gz") for name in SETS}
     rows = ([name, *measure(loaded, questions[: arguments.queries])] for name, questions in sets.items())
     table("Pruning", ["Set", "Answers after filtering", "Text removed", "Answers left", "With the cross-encoder"], rows)

@@ -5,14 +5,14 @@ Scores are kept in --cache under a digest of each model, so a killed run resumes
 
 import argparse
 import hashlib
-import json
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from reporting import cell, table
+from reporting import cell, remembered, table
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.data.examples import Example, read_examples
@@ -20,7 +20,7 @@ from rag_filters.evaluation.baselines import CrossEncoder
 from rag_filters.evaluation.intervals import intervals, mean_resampled, resampled
 from rag_filters.evaluation.report import Figures, ScoredSet, figures, mean_figures
 from rag_filters.filtering.scores import focused_scores
-from rag_filters.filtering.stored import StoredFilter
+from rag_filters.filtering.stored import StoredFilter, calibration_name
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.hub import Hub
 
@@ -32,17 +32,6 @@ Sets = Mapping[str, Sequence[Example]]
 Run = dict[str, ScoredSet]
 
 
-def cached(folder: Path, scorer: str, example: Example, score: Callable[[Example], list[float]]) -> list[float]:
-    """One list's raw scores. Each depends on its query and document alone, so only new documents are scored."""
-    path = folder / f"{hashlib.sha256(repr((scorer, example.query)).encode()).hexdigest()[:32]}.json"
-    known = json.loads(path.read_text()) if path.exists() else {}
-    keys = {passage: hashlib.sha256(repr(passage).encode()).hexdigest()[:16] for passage in example.passages}
-    if new := [passage for passage, key in keys.items() if key not in known]:
-        known.update(zip(map(keys.get, new), score(Example(example.query, tuple(new), ())), strict=True))
-        path.write_text(json.dumps(known))
-    return [known[keys[passage]] for passage in example.passages]
-
-
 def run_filter(model: str, sets: Sets, cache: Path, dtype: str | None = None) -> dict[bool, Run]:
     """A filter's scores and verdicts at its default threshold, list-relative and not."""
     dtype = str(choose_dtype(dtype, choose_device(None), "t5"))
@@ -50,25 +39,31 @@ def run_filter(model: str, sets: Sets, cache: Path, dtype: str | None = None) ->
     identity = hashlib.sha256(
         repr((stored.step, asdict(stored.query), getattr(stored.adapters.get("query"), "weights", ""), dtype)).encode()
     ).hexdigest()
+
+    def read(example: Example) -> tuple[list[float], float | None]:
+        result = loaded.filter(example.query, example.passages)
+        return result.raw_scores, result.answerability
+
     runs: dict[bool, Run] = {True: {}, False: {}}
     for name, examples in sets.items():
-        raw = [cached(cache, identity, e, lambda e: loaded.filter(e.query, e.passages).raw_scores) for e in examples]
+        raw, chances = zip(*(remembered(cache, (identity, e), partial(read, e)) for e in examples), strict=True)
         for relative, run in runs.items():
-            threshold = loaded.filter("?", [], relative=relative).threshold
+            calibration = stored.calibrations[calibration_name("query", relative)]
+            threshold, bars = calibration.threshold(), map(calibration.floor.bar, chances)
             scores = [focused_scores(row, stored.query, relative) for row in raw]
             # An unscored document has the raw score -100, and is kept.
             kept = [
-                [s >= threshold or r == -100 for s, r in zip(*pair, strict=True)]
-                for pair in zip(scores, raw, strict=True)
+                [min(s, bar) >= threshold or r == -100 for s, r in zip(own, raws, strict=True)]
+                for own, raws, bar in zip(scores, raw, bars, strict=True)
             ]
-            run[name] = ScoredSet(scores, raw, kept)
+            run[name] = ScoredSet(scores, list(raw), kept)
     return runs
 
 
 def run_peer(sets: Sets, cache: Path) -> dict[bool, Run]:
     """The cross-encoder's scores. List-relative ones have half of the list's best taken off."""
     judge = CrossEncoder(Hub(), None)
-    raw = {name: [cached(cache, PEER, e, judge) for e in examples] for name, examples in sets.items()}
+    raw = {name: [remembered(cache, (PEER, e), partial(judge, e)) for e in examples] for name, examples in sets.items()}
     return {
         relative: {
             name: ScoredSet([[s - relative * max(row) / 2 for s in row] for row in rows], rows)
@@ -144,6 +139,7 @@ def add_shared_options(parser: argparse.ArgumentParser) -> None:
     """The data, the models and the cache."""
     parser.add_argument("data", type=Path, help="holds relevance/test/NAME.jsonl.gz and relevance/train")
     parser.add_argument("--models", nargs="+", default=["base", "small"])
+    parser.add_argument("--dtype", help="the filters' number format (default: by the hardware)")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "rag-filters-scores"))
 
 
@@ -151,7 +147,6 @@ def main() -> None:
     """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--queries", type=int, default=100, help="how many of each set's first queries")
-    parser.add_argument("--dtype", help="the filters' number format (default: by the hardware)")
     add_shared_options(parser)
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from rag_filters import CrossAttentionFilter, Passage
-from rag_filters.data.examples import Example
+from rag_filters.data.examples import Example, read_examples
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.encoder.layers import Encoder
@@ -228,3 +228,60 @@ def test_a_gate_lowers_only_what_it_is_sure_of_and_survives_saving(tiny_folder, 
 def test_an_undecided_list_costs_ln_2_in_each_of_the_two_losses():
     one = TrainingList(Example(Q, (Passage(HIT), Passage(MISS)), (True, False)), Source("x", 1))
     assert round(list_loss(torch.zeros(2), [one]).item() / math.log(2), 3) == 2.0
+
+
+def test_refit_teaches_answerability_which_calibrating_and_saving_keep(stock_folder, data):
+    rows = [{"query": f"{a} {b}", "docs": [{"text": MISS, "relevant": False}]} for a in ("zinc", "quiz") for b in "xyz"]
+    (data / "none.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert train(stock_folder("t5"), data, "step") == 0
+    (data / "recipe.toml").write_text(RECIPE.replace("sources = [", 'sources = [{ name = "none.jsonl", lists = 6 },'))
+    assert train(data / "step", data, "refit", "refit") == 0
+    before, after = (CrossAttentionFilter.from_pretrained(data / name) for name in ("step", "refit"))
+    assert before.filter(Q, [HIT]).answerability is None
+    assert after.filter("zinc x", [MISS]).answerability < 0.5 < after.filter("sleep in shallow", [MISS]).answerability
+    assert after.filter(Q, [HIT, MISS]).answerability >= after.filter(Q, [HIT]).answerability - 1e-5
+    after.calibrate(read_examples(data / "a.jsonl"), recall=0.8).save_pretrained(data / "mine")
+    assert StoredFilter.open(data / "mine", Hub()).floor("relative").odds == 1
+
+
+def marked_file(folder, span):
+    text = f"{filler(40)} {HIT} {MISS}"
+    docs = [{"text": text, "relevant": True, "evidence": [span or [text.index(HIT), text.index(HIT) + len(HIT)]]}]
+    (folder / "marked.jsonl").write_text("\n".join([json.dumps({"query": Q, "docs": docs})] * 40))
+    return folder / "marked.jsonl", text
+
+
+def test_evidence_learns_from_offsets_and_changes_no_score(tiny, tiny_folder, tmp_path):
+    path, text = marked_file(tmp_path, None)
+    assert main(["evidence", str(path), f"--model={tiny_folder}", f"--out={tmp_path / 'out'}"]) == 0
+    taught = CrossAttentionFilter.from_pretrained(tmp_path / "out", dtype="float32")
+    before, after = (one.filter(Q, [text]) for one in (tiny, taught))
+    edges = [0, text.index(HIT), text.index(HIT) + len(HIT)]
+    assert after.raw_scores == before.raw_scores
+    assert after._attention[0].sums(edges)[1] > before._attention[0].sums(edges)[1]
+
+
+def test_bad_offsets_are_named(tiny_folder, tmp_path, capsys):
+    path, _ = marked_file(tmp_path, [5, 10_000])
+    assert main(["evidence", str(path), f"--model={tiny_folder}", f"--out={tmp_path / 'out'}"]) == 1
+    assert "line 1" in capsys.readouterr().err
+
+
+def test_a_near_miss_lacks_the_evidence_and_an_echo_only_repeats_the_question(tmp_path):
+    path, text = marked_file(tmp_path, None)
+    for kind, holds in (("near_misses", MISS), ("echoes", Q[:-1])):
+        for one in draw_lists(Recipe((Source(path.name, 10, kind, whole=True),)), tmp_path):
+            first, second, *_ = (passage.text for passage in one.example.passages)
+            assert (first, holds in second, HIT in second) == (text, True, False)
+            assert one.example.relevant[:2] == (True, False)
+
+
+def test_a_follow_up_gets_its_earlier_turn_and_fiqa_stays_out(tmp_path):
+    row = {
+        "query": "And glazes?",
+        "history": [{"role": "user", "content": Q}],
+        "docs": [{"text": HIT, "relevant": True}],
+    }
+    (tmp_path / "a.jsonl").write_text("\n".join(json.dumps(row | {"corpus": name}) for name in ("govt", "fiqa")))
+    (one,) = draw_lists(Recipe((Source("a.jsonl", 5, "conversations", whole=True),)), tmp_path)
+    assert one.example.query == f"{Q} And glazes?"

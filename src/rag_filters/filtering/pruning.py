@@ -1,6 +1,7 @@
 """Keeping the parts of a document that the scorer attended to, with what they need to be understood."""
 
 import re
+import sys
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -9,8 +10,13 @@ from rag_filters.filtering.selection import Cut
 from rag_filters.text.lines import Span
 from rag_filters.text.units import Excerpt, Outline
 
-_LEAST_WORTH = 0.1
-_FOLLOWER = 0.5
+# In a document that scores `_LIKELY` or more, a segment stays if its attention is this dense, beside the densest's.
+# Below that score the bar rises with the cube. These keep most evidence on the validation manuals at 35% removed.
+_LEAST_DENSITY, _LIKELY = 0.031, 0.7
+# A rule's exception follows it, so a segment has at least these shares of the one before it and the one after.
+_FROM_BEFORE, _FROM_AFTER = 0.5, 0.3
+# Added to each length, so that a scrap of a word or two does not come out densest.
+_PADDING = 20
 # Under a budget, each cut of a document is this much longer than the one before, which bounds their number.
 _GROWTH = 1.05
 
@@ -22,9 +28,10 @@ def cuts(text: str, attention: Attention, score: float, graded: bool = False) ->
     if not any(attention.weights):
         return [Cut((), score)]
     outline = Outline(text)
+    score = max(score, sys.float_info.epsilon)
     worth = worths(outline, attention, score)
     ranked = sorted(range(len(worth)), key=lambda at: -worth[at])
-    chosen = ranked[: max(1, sum(one >= _LEAST_WORTH for one in worth))]
+    chosen = ranked[: max(1, sum(one * min(score / _LIKELY, 1) ** 3 > score * _LEAST_DENSITY for one in worth))]
     excerpt, found, size = Excerpt(outline), [], 0
     for at in chosen:
         excerpt.add([at])
@@ -37,8 +44,11 @@ def cuts(text: str, attention: Attention, score: float, graded: bool = False) ->
 def worths(outline: Outline, attention: Attention, score: float) -> list[float]:
     """How much each segment matters, up to the document's score."""
     sums = attention.sums([one.start for one in outline.segments])
-    best = max(sums)
-    return [score * max(own, _FOLLOWER * before) / best for before, own in pairwise([0, *sums])]
+    dense = [0, *(own / (one.end - one.start + _PADDING) for own, one in zip(sums, outline.segments, strict=True)), 0]
+    scale = score / max(dense)
+    return [
+        scale * max(_FROM_BEFORE * dense[at], dense[at + 1], _FROM_AFTER * dense[at + 2]) for at in range(len(sums))
+    ]
 
 
 def joined(text: str, spans: Sequence[Span]) -> str:

@@ -39,11 +39,11 @@ def add_test_options(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument("--other", metavar="FILE", type=Path, action="append", default=[], help=crossing)
 
 
-def add_list_options(parser: argparse.ArgumentParser) -> None:
+def add_list_options(parser: argparse.ArgumentParser, recipe: str = "shipped") -> None:
     """The training lists of the query-focused scorer, and where the results go."""
     parser.add_argument("--data", metavar="DIR", type=Path, required=True, help="the folder of the recipe's paths")
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
-    parser.add_argument("--recipe", default="shipped", help="a shipped recipe's name or a TOML file (default: shipped)")
+    parser.add_argument("--recipe", default=recipe, help=f"a shipped recipe's name or a TOML file (default: {recipe})")
     parser.add_argument("--share", type=float, default=1.0, help="draw this share of each source's lists (default: 1)")
     add_cache_option(parser, "--states", "encoder states")
     add_device_option(parser)

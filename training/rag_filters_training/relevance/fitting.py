@@ -23,18 +23,23 @@ _MATCH_RATE_FACTOR = 10
 _GATE_OFFSET = 2.0
 
 
-def raw_scores(
-    step: CrossAttentionStep, lists: Sequence[EncodedList], window_penalty: float, dropout: float = 0.0
-) -> Tensor:
-    """Each document's raw score, as at inference. Shape (documents,)."""
+def joined(lists: Sequence[EncodedList]) -> StepInput:
+    """The lists' windows as one batch, in fp32."""
     parts = [one.windows for one in lists]
-    batch = StepInput(
+    return StepInput(
         torch.cat([part.text for part in parts]).float(),
         Packing([length for part in parts for length in part.text_packing.lengths], _CPU),
         torch.cat([part.query for part in parts]).float(),
         Packing([length for part in parts for length in part.query_packing.lengths], _CPU),
         torch.cat([part.matches for part in parts]),
     )
+
+
+def raw_scores(
+    step: CrossAttentionStep, lists: Sequence[EncodedList], window_penalty: float, dropout: float = 0.0
+) -> Tensor:
+    """Each document's raw score, as at inference. Shape (documents,)."""
+    batch = joined(lists)
     return best_windows(step(batch, dropout), [count for one in lists for count in one.window_counts], window_penalty)
 
 
@@ -77,6 +82,7 @@ def fit(
     start: CrossAttentionStep, lists: Sequence[EncodedList], recipe: Recipe, window_penalty: float
 ) -> CrossAttentionStep:
     """Train a copy of a step, and give it a gate if any list is for one. A gate that it has stays as it is."""
+    lists = [one for one in lists if one.drawn.source.trains != "nothing"]
     own = [one for one in lists if one.drawn.source.trains != "gate"]
     step = _descend(start, own, list_loss, recipe, window_penalty)
     if any(one.drawn.source.trains != "step" for one in lists):

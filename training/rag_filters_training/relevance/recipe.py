@@ -30,6 +30,8 @@ class Source:
         trains: "step", "gate", "both" or, for a source that only sets the threshold, "nothing". The gate is for
             sources whose irrelevant documents are wholly off topic: a threshold low enough for weak evidence must
             still drop them. The relevant documents of the others train it too.
+        withheld: Whether a list without its relevant documents has no answer. That holds for questions, and not for
+            a search, to which the other hits may still be of use.
         margin: How much lower than usual the step must score its irrelevant documents.
     """
 
@@ -44,6 +46,7 @@ class Source:
     domain: str | None = None
     lends_text: bool = False
     trains: str = "step"
+    withheld: bool = False
     margin: float = 0.0
 
     def __post_init__(self) -> None:
@@ -111,6 +114,7 @@ class Recipe:
         relative_bounds: That best score is first clamped to this range.
         recall: The default target of the saved filter.
         calibration_lists: The most lists that one domain gives the calibration, so that none dominates it.
+        floor_odds: In `refit`, the odds of the floor on answerability, as a multiple of the threshold's.
         distilling: The settings of `distil`.
     """
 
@@ -127,6 +131,7 @@ class Recipe:
     relative_bounds: Sequence[float] = (-1.0, 4.0)
     recall: float = 0.95
     calibration_lists: int = 130
+    floor_odds: float = 1.0
     distilling: Distilling = Distilling()
 
     def __post_init__(self) -> None:
@@ -140,6 +145,7 @@ class Recipe:
         low, high = self.relative_bounds
         check_number("The upper of relative_bounds", high, low)
         check_number("weight_decay", self.weight_decay, 0)
+        check_number("floor_odds", self.floor_odds, 0)
         if any(s.kind == "generated" for s in self.sources) and not any(s.lends_text for s in self.sources):
             raise ValueError("Generated sources need text: set lends_text = true on another source.")
 

@@ -22,7 +22,7 @@ from rag_filters.filtering.scores import best_window, focused_scores
 from rag_filters.models.encoder.graphs import GraphedEncoder
 from rag_filters.models.encoder.layers import Encoder
 from rag_filters.models.encoder.packing import Packing
-from rag_filters.models.process import forward_pass
+from rag_filters.models.process import device_turn, forward_pass
 from rag_filters.models.vocabulary import Vocabulary
 
 # A CPU is fastest while a batch's activations fit its cache; an accelerator wants as much work as it can hold.
@@ -33,9 +33,10 @@ _MOST_RECENT, _LONGEST_RECENT = 512, 4096
 
 
 class _Seen(NamedTuple):
-    """A window's logit, and the letters and log attention of its body's tokens."""
+    """A window's logit, its log odds of an answer or NaN, and the letters and log attention of its body's tokens."""
 
     logit: float
+    answer: float
     letters: NDArray[np.int32]
     tokens: NDArray[np.float32]
 
@@ -82,8 +83,8 @@ class FocusedScorer:
         values = torch.cat(outputs + self._run(batch)).cpu().numpy() if batch else np.zeros(0, np.float32)
         found: list[list[list[_Seen]]] = [[[] for _ in request.documents] for request in requests]
         for (request, document), letters, heading in seen:
-            logit, tokens, values = values[0], values[1 : 1 + len(letters)], values[1 + len(letters) :]
-            found[request][document].append(_Seen(float(logit), letters[heading:], tokens[heading:]))
+            (logit, answer), tokens, values = values[:2], values[2 : 2 + len(letters)], values[2 + len(letters) :]
+            found[request][document].append(_Seen(float(logit), float(answer), letters[heading:], tokens[heading:]))
         readings = [list(map(self._reading, own.documents, some)) for own, some in zip(requests, found, strict=True)]
         for own, some in zip(requests, readings, strict=True):
             self._remember(own, some)
@@ -102,7 +103,8 @@ class FocusedScorer:
 
     @cached_property
     def _identity(self) -> bytes:
-        return hashlib.sha256(self._step.to_bytes() + repr(self.settings).encode()).digest()
+        with device_turn(self._encoder.device.type):
+            return hashlib.sha256(self._step.to_bytes() + repr(self.settings).encode()).digest()
 
     def _keys(self, request: Request) -> list[bytes]:
         asked = hashlib.sha256(self._identity + ascii(request.query).encode()).digest()
@@ -127,7 +129,9 @@ class FocusedScorer:
             logs.append(one.tokens[own] + min(one.logit, 0) - math.log1p(math.exp(-abs(one.logit))))
         whole = np.concatenate(logs)
         raw = best_window([one.logit for one in windows], self.settings.window_penalty)
-        return Reading(raw, token_ends(np.concatenate(letters), document.text), np.exp(whole - whole.max()))
+        answer = best_window([one.answer for one in windows], self.settings.window_penalty)
+        ends = token_ends(np.concatenate(letters), document.text)
+        return Reading(raw, ends, np.exp(whole - whole.max()), None if math.isnan(answer) else answer)
 
     def _windows(self, requests: Sequence[Request]) -> Iterator[tuple[tuple[int, int], Window]]:
         for number, (query, documents) in enumerate(requests):
@@ -150,15 +154,18 @@ class FocusedScorer:
         return self._run(batch[:middle]) + self._run(batch[middle:])
 
     def _forward(self, batch: list[Window]) -> Tensor:
-        """Each window's logit and then its tokens' log attention, end to end."""
+        """Each window's logit, its log odds of an answer and then its tokens' log attention, end to end."""
         device = self._encoder.device
         with forward_pass(device.type):
             ids = torch.tensor([token for window in batch for token in window.ids], device=device)
             packing = Packing([len(window.ids) for window in batch], device)
             states = [unit_scale(layer) for layer in self._encoder(ids, packing, self.settings.layers)]
             given = self._step.read(batch, states, self.vocabulary)
-            rows = torch.cat([self._step(given)[:, None], self._step.attention(given)], dim=1)
-            return Packing([1 + length for length in given.text_packing.lengths], device).unpad(rows)
+            logits = self._step(given)
+            answers = self._step.answers(given, logits)
+            figures = torch.stack([logits, torch.full_like(logits, torch.nan) if answers is None else answers], dim=1)
+            rows = torch.cat([figures, self._step.attention(given)], dim=1)
+            return Packing([2 + length for length in given.text_packing.lengths], device).unpad(rows)
 
 
 def _cost(batch: Sequence[Window]) -> int:

@@ -13,6 +13,9 @@ from rag_filters.filtering.focused.windows import Window
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.vocabulary import Vocabulary, token_rarity
 
+# A logit further from zero than this says no more about answerability.
+_SURE = 8.0
+
 
 def unit_scale(states: Tensor) -> Tensor:
     """Give each token's state a root mean square of 1, in fp32. Shape (tokens, width)."""
@@ -50,6 +53,9 @@ class CrossAttentionStep(nn.Module):
     the first step to do so as well would cost it accuracy on the documents that retrievers really return.
 
     Further vectors, `evidence_probes`, may attend to where in the document the answer is. They change no score.
+
+    `answer_weights` may judge whether the window shows that the query has an answer. They read the logit, what the
+    score attended to, and the query's own states, which tell a question from a search that no sentence answers.
     """
 
     mean: Tensor
@@ -130,13 +136,35 @@ class CrossAttentionStep(nn.Module):
     def attention(self, batch: StepInput) -> Tensor:
         """The log of each document token's share of its window's attention: shape (windows, longest).
 
-        A step with no evidence probes gives the attention of the heads that raise its score.
+        A step with no evidence probes gives the attention that makes its score.
         """
-        probes = getattr(self, "evidence_probes", self.text_probes)
-        own = self.head_weights[: probes.shape[1]]
-        weights = own.clamp(min=1e-6) if probes is self.text_probes else probes.new_ones(probes.shape[1])
-        logits = batch.text_packing.pad(batch.text @ probes).masked_fill(~batch.text_packing.mask[..., None], -1e4)
-        return (logits.log_softmax(dim=1) + (weights / weights.sum()).log()).logsumexp(dim=-1)
+        probes = getattr(self, "evidence_probes", None)
+        return (
+            self._score_attention(batch) if probes is None else _mixed(batch, probes, probes.new_ones(probes.shape[1]))
+        )
+
+    def answers(self, batch: StepInput, logits: Tensor) -> Tensor | None:
+        """For windows with these logits, the log odds that the query has an answer. None if it never learned that."""
+        weights = getattr(self, "answer_weights", None)
+        return None if weights is None else self.answer_features(batch, logits) @ weights
+
+    def answer_features(self, batch: StepInput, logits: Tensor) -> Tensor:
+        """A constant, the logit, how narrow the attention is, and two mean states: shape (windows, 3 + 2 * width)."""
+        logs = self._score_attention(batch)
+        narrowness = (logs.exp() * logs).sum(dim=1) + batch.text_packing.mask.sum(dim=1).log()
+        attended = (logs.exp()[:, None] @ batch.text_packing.pad(batch.text))[:, 0]
+        query = batch.query_packing.pad(batch.query).sum(dim=1) / batch.query_packing.mask.sum(dim=1, keepdim=True)
+        figures = torch.stack([torch.ones_like(logits), logits.clamp(-_SURE, _SURE), narrowness], dim=1)
+        return torch.cat([figures, attended, query], dim=1)
+
+    def _score_attention(self, batch: StepInput) -> Tensor:
+        """That of the heads which raise the score."""
+        return _mixed(batch, self.text_probes, self.head_weights[: self.text_probes.shape[1]].clamp(min=1e-6))
+
+
+def _mixed(batch: StepInput, probes: Tensor, weights: Tensor) -> Tensor:
+    logits = batch.text_packing.pad(batch.text @ probes).masked_fill(~batch.text_packing.mask[..., None], -1e4)
+    return (logits.log_softmax(dim=1) + (weights / weights.sum()).log()).logsumexp(dim=-1)
 
 
 def match_states(query: Tensor, rarity: Tensor, text: Tensor, real: Tensor) -> Tensor:
