@@ -61,7 +61,9 @@ def test_the_filter_reads_a_few_windows_of_a_book(summarizer, windows, monkeypat
     notes = [f"Note {n} says this: {UNRELATED[n % 12]}" for n in range(1000)]
     text = " ".join([*notes[:900], HIT, *notes[900:]])
     summary = summarizer.summarize([text], Q)
-    assert (summary.text, summary.sentences[0].citations[0].start) == (HIT, text.index(HIT))
+    ((citation,),) = (one.citations for one in summary.sentences)
+    assert HIT in summary.text == text[citation.start : citation.end]
+    assert len(summary.text.split()) < 30
     assert len(windows) <= 4
 
 

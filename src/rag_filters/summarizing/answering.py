@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # Of more characters than this, the filter reads only so many windows, which reach so far around a sentence.
 _LONGEST_READ, _WINDOWS, _REACH = 48_000, 8, 600
-_FACT, _EXPLANATION = Terms(70, 0.004, 0.3, 0.05), Terms(200, 0.001, 0.1, 0.05)
+_FACT, _EXPLANATION = Terms(70, 0.006, 0.3, 0.05), Terms(200, 0.0015, 0.02, 0.02)
 
 
 class Answering:
