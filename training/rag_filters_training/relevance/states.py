@@ -1,6 +1,7 @@
 """Encoder states of training windows, kept on disk so that each window is encoded once."""
 
 import hashlib
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,7 +30,7 @@ class StateCache:
         paths = [self._folder / f"{key}.{layer}.npy" for layer in self._layers]
         if not all(path.exists() for path in paths):
             for path, states in zip(paths, self._encode(ids), strict=True):
-                partial = path.with_suffix(".partial.npy")
+                partial = path.with_suffix(f".partial-{os.getpid()}.npy")
                 np.save(partial, states.half().cpu().numpy())
                 partial.replace(path)
         return [torch.from_numpy(np.load(path)) for path in paths]
