@@ -130,7 +130,7 @@ def test_the_filter_repeats_what_tuning_found(run, stock_folder, tmp_path, recip
     folder = run("tune", trained, "tuned", "--ngram=2", recipe=recipe)
     tuned, settings = (
         CrossAttentionFilter.from_pretrained(folder, dtype="float32"),
-        StoredFilter.open(folder, Hub()).summary,
+        StoredFilter.open(folder, Hub()).query_free,
     )
     split = split_records(read_records(tmp_path / "data.jsonl"))
     samples = tuning_set(split, None, NoiseRecipe.read(tmp_path / "recipe.toml"))
@@ -149,7 +149,7 @@ def test_the_filter_repeats_what_tuning_found(run, stock_folder, tmp_path, recip
 
 
 def test_tuning_reads_summaries_of_the_length_that_it_saves(run, stock_folder):
-    settings = StoredFilter.open(run("tune", stock_folder("bart"), "out", "--summary-tokens=1"), Hub()).summary
+    settings = StoredFilter.open(run("tune", stock_folder("bart"), "out", "--summary-tokens=1"), Hub()).query_free
     assert settings.summary_tokens == 1
     assert sum(count for key, count in settings.counts.items() if " " not in key) == 10
 

@@ -11,8 +11,8 @@ from rag_filters.text.lines import Span
 from rag_filters.text.units import Excerpt, Outline
 
 # In a document that scores `_LIKELY` or more, a segment stays if its attention is this dense, beside the densest's.
-# Below that score the bar rises with the cube. These keep most evidence on the validation manuals at 35% removed.
-_LEAST_DENSITY, _LIKELY = 0.031, 0.7
+# Below that score the bar rises with the cube. On the validation manuals, removing more soon costs answers.
+_LEAST_DENSITY, _LIKELY = 0.02, 0.7
 # A rule's exception follows it, so a segment has at least these shares of the one before it and the one after.
 _FROM_BEFORE, _FROM_AFTER = 0.5, 0.3
 # Added to each length, so that a scrap of a word or two does not come out densest.

@@ -1,6 +1,7 @@
 """The rerank routes of Cohere and of Text Embeddings Inference. A bad value is a ValueError or a TypeError."""
 
 import uuid
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -60,7 +61,9 @@ def cohere_route(version: str, body: Body, vocabulary: Vocabulary) -> Call:
         meta = {"api_version": {"version": version}, "warnings": notes + own_notes}
         return {"id": str(uuid.uuid4()), "results": rows, "meta": meta}
 
-    return Call(_query(body), read_passages(body, passage), _ranking(body), answer)
+    # A cross-encoder scores a document's units only when it is to prune.
+    selection = replace(_ranking(body), prune=span_limits is not None)
+    return Call(_query(body), read_passages(body, passage), selection, answer)
 
 
 def tei_route(body: Body, vocabulary: Vocabulary) -> Call:
@@ -126,6 +129,6 @@ def _relevant_spans(one: ScoredPassage, attention: Attention, least: float, most
     """A document's sentences, rows and items, best first, each with the worth that pruning gives it."""
     if not any(attention.weights):
         return []
-    outline = Outline(one.text)
+    outline = Outline(one.passage.text)
     scored = sorted(zip(worths(outline, attention, one.score), outline.segments, strict=True), key=lambda own: -own[0])
     return [{"start": part.start, "end": part.end, "score": worth} for worth, part in scored[:most] if worth > least]

@@ -151,7 +151,9 @@ def _chunks(record: Record) -> tuple[str, ...]:
     """Runs of whole sentences of about 250 words. One fixed size, or a cut mid-sentence, would give them away."""
     chunks: list[list[str]] = [[]]
     text, size = " ".join(record.documents), _CNNDM_CHUNK_WORDS
-    sentences = (text[one.start : one.end].split() for one in split(text))
+    # The reader also cuts an endless sentence between two words, which is no end.
+    edges = [0, *(start for end, start in _gaps(text) if not text[end - 1].isalnum()), len(text)]
+    sentences = (text[start:end].split() for start, end in pairwise(edges))
     for sentence in (words[at : at + size] for words in sentences for at in range(0, len(words), size)):
         if chunks[-1] and len(chunks[-1]) + len(sentence) / 2 > size:
             chunks.append([])
