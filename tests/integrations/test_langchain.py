@@ -208,7 +208,7 @@ def test_inherited_callbacks_get_the_event(invoke):
 
 
 def test_start_index_is_true_or_gone_after_pruning():
-    texts = [" ".join([*UNRELATED[1:5], HIT]), " ".join([HIT, *UNRELATED[1:5], HIT])]
+    texts = [" ".join([*UNRELATED[1:5], HIT]), " ".join([HIT, *UNRELATED[1:], HIT])]
     documents = [Document(text, metadata={"start_index": 100}) for text in texts]
     whole, gapped = compressor(prune=True, order="input", threshold=0).compress_documents(documents, Q)
     assert whole.metadata["start_index"] > 100

@@ -201,14 +201,17 @@ def test_generated_labels_follow_from_the_text():
         (wanted,) = [word.strip("?") for word in example.query.split() if any(map(str.isdigit, word))]
         assert tuple(wanted in passage.text for passage in example.passages) == example.relevant
         for name, generate in GENERATORS.items():
-            if name != "any_size":
+            if name not in ("any_size", "several"):
                 assert sum(generate(pool, Random(seed)).relevant) == (name != "small_talk")
+        example = GENERATORS["several"](pool, Random(seed))
+        assert example.query.count("kiln") == sum(example.relevant) > 1
         example = GENERATORS["any_size"](pool, Random(seed))
         assert all(HIT in one.text for one, label in zip(example.passages, example.relevant, strict=True) if label)
 
 
-def test_the_shipped_recipe_reads_no_test_split():
-    assert not [source.name for source in Recipe.read("shipped").sources if re.search(r"\btest\b", source.name)]
+@pytest.mark.parametrize("recipe", ["shipped", "real-work"])
+def test_the_shipped_recipe_reads_no_test_split(recipe):
+    assert not [source.name for source in Recipe.read(recipe).sources if re.search(r"\btest\b", source.name)]
 
 
 def test_a_gate_lowers_only_what_it_is_sure_of_and_survives_saving(tiny_folder, tmp_path):
@@ -258,7 +261,8 @@ def test_evidence_learns_from_offsets_and_changes_no_score(tiny, tiny_folder, tm
     before, after = (one.filter(Q, [text]) for one in (tiny, taught))
     edges = [0, text.index(HIT), text.index(HIT) + len(HIT)]
     assert after.raw_scores == before.raw_scores
-    assert after._attention[0].sums(edges)[1] > before._attention[0].sums(edges)[1]
+    old, new = (one._attention[0].sums(edges) for one in (before, after))
+    assert new[1] / sum(new) > old[1] / sum(old)
 
 
 def test_bad_offsets_are_named(tiny_folder, tmp_path, capsys):
