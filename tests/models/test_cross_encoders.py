@@ -26,6 +26,8 @@ BERT = "cross-encoder/ms-marco-MiniLM-L6-v2"
 DEBERTA = "mixedbread-ai/mxbai-rerank-xsmall-v1"
 XLM_R = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 PAGE = " ".join([*UNRELATED[1:5], HIT])
+# Pruning keeps the neighbours of the best sentence, unless the document is an unlikely one.
+PRUNED = f"{UNRELATED[4]} {HIT}"
 EXAMPLES = [
     {"query": query, "docs": [{"text": hit, "relevant": True}, {"text": MISS, "relevant": False}]}
     for query, hit in PAIRS
@@ -56,7 +58,7 @@ def test_a_reranker_gives_its_own_logits_filters_and_prunes(name, bert, xlm_r):
     theirs = CrossEncoder(str(reranker._stored.base_folder), device="cpu", model_kwargs={"dtype": torch.float32})
     result = reranker.filter(Q, texts, prune=True, order="input")
     assert result.raw_scores == pytest.approx(their_logits(theirs, texts), abs=1e-3)
-    assert [one.text for one in result.kept] == [HIT, HIT]
+    assert [one.text for one in result.kept] in ([HIT, HIT], [HIT, PRUNED])
     assert reranker.filter(Q, UNRELATED[:2]).answerability < 0.1 < 0.5 < result.answerability
 
 
@@ -83,8 +85,8 @@ def test_int8_stays_close(bert):
     ids=["de", "zh", "th", "ar", "en-hi"],
 )
 def test_a_multilingual_reranker_reads_any_script(xlm_r, query, hit, miss):
-    result = xlm_r.filter(query, [miss, f"{miss}\n\n{hit}"], on_unscored="raise", prune=True)
-    assert [one.text for one in result.kept] == [hit]
+    result = xlm_r.filter(query, [miss, f"{miss}\n\n{miss}\n\n{miss}\n\n{hit}"], on_unscored="raise", prune=True)
+    assert [one.text for one in result.kept] == [f"{miss}\n\n{hit}"]
 
 
 def test_letters_that_the_tokenizer_lacks_are_not_scored(bert):
@@ -115,8 +117,8 @@ def test_both_adapters_and_the_server_run_a_reranker(bert):
         served = client.post("/filter", json={"query": Q, "documents": texts, "prune": True}).json()
         ranked = client.post("/v2/rerank", json={"query": Q, "documents": texts}).json()
         assert client.post("/filter", json={"query": None, "documents": texts}).status_code == 400
-    assert [one.page_content for one in documents] == [one.text for one in nodes] == [HIT]
-    assert [PAGE[slice(*span)] for one in served["kept"] for span in one["spans"]] == [HIT]
+    assert [one.page_content for one in documents] == [one.text for one in nodes] == [PRUNED]
+    assert [PAGE[slice(*span)] for one in served["kept"] for span in one["spans"]] == [PRUNED]
     assert [one["index"] for one in ranked["results"]] == [1, 0]
 
 

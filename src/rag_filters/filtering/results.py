@@ -126,7 +126,8 @@ class FilterResult:
             passages, options = state["passages"], state["_selection"]
             attention = tuple(map(_released_attention, passages))
             spans = (
-                one._spans or (cuts(one.passage.text, own, one.score)[-1].spans if options.prune else ())
+                getattr(one, "pruned", one)._spans
+                or (cuts(one.passage.text, own, one.score)[-1].spans if options.prune else ())
                 for one, own in zip(passages, attention, strict=True)
             )
             candidates = tuple(Candidate((Cut(own),)) for own in spans)

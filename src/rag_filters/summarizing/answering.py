@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from rag_filters.filtering.attention import Attention
 from rag_filters.filtering.filter import CrossAttentionFilter
+from rag_filters.filtering.results import FilterResult
 from rag_filters.filtering.selection import Selection
 from rag_filters.passages import Passage, check_size
 from rag_filters.summarizing.answers.checking import Checker, believed
@@ -18,6 +19,7 @@ from rag_filters.summarizing.answers.writing import write, write_plainly
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sources import Sentence, read_sentences
 from rag_filters.summarizing.results import EVIDENCE_TOKENS, Options, Reason, SummarySentence
+from rag_filters.text.cleaning import clean
 from rag_filters.text.readability import Legible
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ if TYPE_CHECKING:
 
 # Of more characters than this, the filter reads only so many windows, which reach so far around a sentence.
 _LONGEST_READ, _WINDOWS, _REACH = 48_000, 8, 600
+# An answerability, and log odds of "unanswerable", that decline under 5% of the validation manuals' answerable lists.
+_UNSURE, _MOST_DOUBT = 0.5, 1.7
 _FACT, _EXPLANATION = Terms(70, 0.006, 0.3, 0.05), Terms(200, 0.0015, 0.02, 0.02)
 
 
@@ -95,11 +99,13 @@ class Answering:
         return self._runtime.ranker.rank(self._query, self._sentences)
 
     def _evidence(self, document_filter: CrossAttentionFilter) -> list[Evidence]:
-        """What the filter keeps. If that is nothing, the sources do not answer."""
+        """What the filter keeps. If that is nothing, or it is doubted, the sources do not answer."""
         windows = self._windows()
         job = document_filter._prepare(self._query.text, [one for *_, one in windows], Selection(on_unscored="drop"))
         self.notes += job.notes
         result = job.finish(cast("FocusedScorer", job.scorer).recall(job.request))
+        if result.kept and self._doubted(result):
+            return []
         found = []
         for one in result.kept:
             (source, start, _), own = windows[one.index], result._attention[one.index]
@@ -107,6 +113,12 @@ class Answering:
                 Evidence(source, one.raw_score, Attention(tuple(at + start for at in own.starts), own.weights))
             )
         return found
+
+    def _doubted(self, result: FilterResult) -> bool:
+        """Where the filter finds an answer less likely than not, the generator gives a second opinion."""
+        if not self._query.question or result.answerability is None or result.answerability >= _UNSURE:
+            return False
+        return self._runtime.generator().doubt(self._query.text, clean(result.kept[0].text)) > _MOST_DOUBT
 
     def _windows(self) -> list[tuple[int, int, Passage]]:
         """Each source or, in a book, the text around the ranker's best sentences, with where it is."""

@@ -13,6 +13,7 @@ from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings
 from rag_filters.text.segments import split
 
+_REFUSAL = "unanswerable"
 _VERDICTS = ("Yes", "It's impossible to say", "No")
 
 
@@ -35,6 +36,15 @@ class Generator:
         text = encode(premise)[: self.settings.input_tokens]
         _, logits = next(self._greedy(self.vocabulary.opening + text + question + self.vocabulary.closing, 1, 1))
         return logits[[encode(verdict)[0] for verdict in _VERDICTS]].softmax(0)[0].item()
+
+    def doubt(self, question: str, text: str) -> float:
+        """The log odds that a text leaves a question unanswered. One that is too long to read whole is not doubted."""
+        encode = self.vocabulary.encode
+        ids = encode(text) + encode(f'{question} (If the question is unanswerable, say "{_REFUSAL}")')
+        if len(ids) > self.settings.input_tokens:
+            return -torch.inf
+        _, logits = next(self._greedy(self.vocabulary.opening + ids + self.vocabulary.closing, 1, 1))
+        return logits.softmax(0)[encode(_REFUSAL)[0]].logit().item()
 
     def sentences(self, ids: list[int], fewest: int, most: int) -> Iterator[str]:
         """Write between so many tokens. A sentence that the limit cuts short is left out."""
@@ -95,4 +105,4 @@ class Generator:
                 max_length=len(start) + most,
                 suppress_tokens=self._forbidden,
             )
-        return [token for token in written[0, len(start) :].tolist() if token != model.config.eos_token_id]
+            return [token for token in written[0, len(start) :].tolist() if token != model.config.eos_token_id]
