@@ -155,3 +155,7 @@ def test_a_row_is_read_with_its_header(table):
 )
 def test_reading_changes_no_figure_and_no_sign(text, expected):
     assert [one.text for one in read_sentences([Passage(text)])] == [expected]
+
+
+def test_a_table_that_runs_into_a_fence_loses_nothing():
+    assert parts("<table>\n```\n</table>\na = 1\n```\nRain.") == ["<table>\n```\n</table>", "a = 1\n```", "Rain."]

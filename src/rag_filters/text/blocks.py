@@ -69,6 +69,10 @@ class _Reader:
         deeper = previous is not None and line.indent > self._lines[previous.lines.start].indent
         if at in self._marked and not (deeper and self._marked[at].kind == "heading"):
             return self._marked[at]
+        if at not in self._paragraphs:  # A table has run on into a fence, and this is the fence's rest.
+            later = range(at + 1, len(self._lines))
+            end = next((i for i in later if i in self._paragraphs or i in self._marked), later.stop)
+            return Block("code", range(at, end))
         if not set_in and (heading := self._heading(at)):
             return heading
         item = ITEM.match(line.text)
