@@ -22,6 +22,7 @@ from rag_filters.filtering.focused.settings import FocusedSettings, Windowing
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.scorer import Document, Request
 from rag_filters.models.devices import choose_device, choose_dtype
+from rag_filters.models.encoder.fused import FusedT5Encoder
 from rag_filters.models.encoder.graphs import GraphedEncoder
 from rag_filters.models.encoder.layers import T5Encoder
 from rag_filters.models.int8 import float_format
@@ -50,7 +51,9 @@ def contenders(
     depth = config.num_layers
     settings = FocusedSettings([depth // 2, 3 * depth // 4, depth], Windowing("w0 " * PROMPT_TOKENS + "{query} {text}"))
     step = CrossAttentionStep.initial(torch.zeros(3, config.d_model), torch.ones(3, config.d_model), heads=16)
-    encoder = T5Encoder(config.to_dict(), plain.state_dict(), device, dtype)
+    encoder = (FusedT5Encoder if dtype == torch.int8 else T5Encoder)(
+        config.to_dict(), plain.state_dict(), device, dtype
+    )
     scorer = FocusedScorer(encoder, step.to(device), Vocabulary(tokenizer), settings)
 
     graphed = FocusedScorer(GraphedEncoder(encoder), step, scorer.vocabulary, settings)
@@ -79,7 +82,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=7)
     arguments = parser.parse_args()
     device = choose_device(arguments.device)
-    dtype = choose_dtype(arguments.dtype, device, "t5")
+    dtype = choose_dtype(arguments.dtype, device, "t5", under_step=True)
     calls = contenders(arguments, device, dtype)
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(1 + arguments.runs):

@@ -52,3 +52,9 @@ if os.fork() == 0:
 os.wait()
 """)
     assert done.stdout == "1\n", done.stderr
+
+
+@pytest.mark.slow
+def test_a_filter_starts_without_transformers():
+    code = "import sys, rag_filters; rag_filters.CrossAttentionFilter.from_pretrained('small').filter('Why?', ['So.'])"
+    subprocess.run([sys.executable, "-c", f"{code}; assert 'transformers' not in sys.modules"], check=True)

@@ -137,3 +137,13 @@ def test_int8_is_chosen_for_a_t5_on_a_cpu_with_vnni_and_no_bf16(monkeypatch):
         choose_dtype("int8", torch.device("cuda"), "t5")
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: True)
     assert choose_dtype(None, cpu, "t5") == torch.bfloat16
+
+
+@pytest.mark.parametrize("avx2", [True, False])
+def test_an_encoder_under_a_step_takes_int8_on_any_cpu_with_avx2(monkeypatch, avx2):
+    monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: avx2)
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    found = [choose_dtype(None, torch.device("cpu"), kind, under_step=True) for kind in ("t5", "xlm-roberta", "bart")]
+    assert found == [torch.int8 if avx2 else torch.float32] * 2 + [torch.float32]
+    assert choose_dtype(None, torch.device("mps"), "t5", under_step=True) == torch.float32

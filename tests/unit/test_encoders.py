@@ -12,7 +12,7 @@ from encoder_states import CPU, LENGTHS, SEQUENCES, encode, error_against_huggin
 from rag_filters.models.checkpoints import load_writer
 from rag_filters.models.encoder import graphs
 from rag_filters.models.encoder.graphs import GraphedEncoder
-from rag_filters.models.encoder.layers import load_encoder
+from rag_filters.models.encoder.loading import load_encoder
 from rag_filters.models.encoder.packing import Packing
 
 

@@ -10,7 +10,7 @@ from transformers import AutoModelForSeq2SeqLM
 from rag_filters import CrossAttentionFilter
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.encoder.layers import load_encoder
+from rag_filters.models.encoder.loading import load_encoder
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.hub import Hub
 from rag_filters.models.seq2seq import load_seq2seq

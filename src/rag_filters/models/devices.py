@@ -51,11 +51,18 @@ def _problem(device: torch.device) -> str | None:
     return None
 
 
-def choose_dtype(wanted: str | torch.dtype | None, device: torch.device, model_type: str) -> torch.dtype:
-    """The format asked for, if it is safe; by default bf16, then int8 for a T5, then fp32, as the hardware allows."""
+def choose_dtype(
+    wanted: str | torch.dtype | None, device: torch.device, model_type: str, under_step: bool = False
+) -> torch.dtype:
+    """The format asked for, if it is safe.
+
+    By default an encoder under a step runs in int8 on any x86 CPU with AVX2, if it is of a kind that was measured so.
+    All else takes bf16, then int8 for a T5 with VNNI, then fp32, as the hardware allows.
+    """
     if wanted in (None, "auto"):
-        has_int8 = device.type == "cpu" and model_type == "t5" and torch.cpu._is_vnni_supported()
-        return torch.int8 if has_int8 and not _has_bf16(device) else fastest_float(device)
+        encodes = under_step and model_type in ("t5", "xlm-roberta") and torch.cpu._is_avx2_supported()
+        writes = model_type == "t5" and torch.cpu._is_vnni_supported() and not _has_bf16(device)
+        return torch.int8 if device.type == "cpu" and (encodes or writes) else fastest_float(device)
     dtype = _DTYPES.get(str(wanted).removeprefix("torch."))
     if dtype is None:
         raise ValueError(f"dtype must be 'float32', 'bfloat16', 'float16' or 'int8', got {wanted!r}.")

@@ -1,4 +1,4 @@
-"""Linear layers in 8-bit integers, for CPUs."""
+"""Linear layers in 8-bit integers, for CPUs. Numba is imported only once one is made."""
 
 import torch
 from torch import Tensor, nn
@@ -14,12 +14,13 @@ def quantized(rows: Tensor, most: int = 127) -> tuple[Tensor, Tensor]:
 
     >>> quantized(torch.tensor([[254.0, -2.0], [0.0, 127.0]]))
     (tensor([[127,  -1],
-            [  0, 127]], dtype=torch.int8), tensor([[2.],
-            [1.]]))
+            [  0, 127]], dtype=torch.int8), tensor([2., 1.]))
     """
-    largest = torch.maximum(rows.amax(dim=-1, keepdim=True), -rows.amin(dim=-1, keepdim=True))
-    scale = (largest / most).clamp_(min=1e-20)
-    return (rows / scale).round_().to(torch.int8), scale
+    from rag_filters.models import kernels
+
+    integers, scales = torch.empty(rows.shape, dtype=torch.int8), torch.empty(len(rows), dtype=torch.float32)
+    kernels.quantize(rows.detach().contiguous().numpy(), most, integers.numpy(), scales.numpy())
+    return integers, scales
 
 
 class Int8Linear(nn.Module):
@@ -31,7 +32,7 @@ class Int8Linear(nn.Module):
 
     weight: Tensor
     scale: Tensor
-    bias: Tensor | None
+    bias: Tensor
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         """Convert the tensors of a float layer."""
@@ -41,25 +42,31 @@ class Int8Linear(nn.Module):
         self._narrow = torch.cpu._is_avx2_supported() and not torch.cpu._is_vnni_supported()
         integers, scale = quantized(weight.detach().float(), 63 if self._narrow else 127)
         self.register_buffer("weight", torch.ops.onednn.qlinear_prepack(integers, None) if self._narrow else integers)
-        self.register_buffer("scale", scale.flatten())
-        self.register_buffer("bias", None if bias is None else bias.detach().float())
+        self.register_buffer("scale", scale)
+        self.register_buffer("bias", torch.zeros_like(scale) if bias is None else bias.detach().float())
 
     def forward(self, x: Tensor) -> Tensor:
         """From float32 of shape (..., inputs) to float32 of shape (..., outputs)."""
         return self.times(*quantized(x.flatten(0, -2))).view(*x.shape[:-1], -1)
 
-    def times(self, integers: Tensor, scale: Tensor) -> Tensor:
+    def times(self, integers: Tensor, scales: Tensor) -> Tensor:
         """The same from `quantized` rows, which several layers may share."""
-        if self._narrow:
-            unsigned, zeros = integers.view(torch.uint8) ^ 128, torch.zeros_like(self.scale, dtype=torch.long)
-            y: Tensor = torch.ops.onednn.qlinear_pointwise(
-                unsigned, 1.0, 128, self.weight, self.scale, zeros, None, 1.0, 0, torch.float32, "none", [], ""
-            ).mul_(scale)
-        else:
-            sums = torch._int_mm(integers, self.weight.T)
-            # int32 and float32 are as wide, and converting in place saves a tenth of an encoder's time.
-            y = sums.view(torch.float32).copy_(sums).mul_(scale).mul_(self.scale)
-        return y if self.bias is None else y.add_(self.bias)
+        from rag_filters.models import kernels
+
+        sums = self.sums(integers)
+        out = torch.empty_like(sums, dtype=torch.float32)
+        kernels.rescale(*(one.numpy() for one in (out, sums, scales, self.scale, self.bias)))
+        return out
+
+    def sums(self, integers: Tensor) -> Tensor:
+        """The product of the integers alone, which lacks both scales and the bias."""
+        if not self._narrow:
+            return torch._int_mm(integers, self.weight.T)
+        unsigned, ones = integers.view(torch.uint8) ^ 128, torch.ones_like(self.scale)
+        sums: Tensor = torch.ops.onednn.qlinear_pointwise(
+            unsigned, 1.0, 128, self.weight, ones, (ones - 1).long(), None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return sums
 
 
 def with_int8_layers(model: nn.Module) -> nn.Module:

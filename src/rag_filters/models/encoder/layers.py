@@ -5,19 +5,14 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache, partial
-from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor
 from torch.nn import functional
 
-from rag_filters.models.adapters import Adapter
 from rag_filters.models.encoder.packing import Packing
-from rag_filters.models.files import read_json
-from rag_filters.models.hub import read_model_type
-from rag_filters.models.int8 import Int8Linear, float_format, quantized
+from rag_filters.models.int8 import Int8Linear, float_format
 
 _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": functional.relu,
@@ -46,16 +41,15 @@ class Encoder(ABC):
         self.width: int = config["d_model"]
         self.device = device
         self.dtype = float_format(dtype)
-        # LoRA factors (A, B, scale) by layer, while they train. A finished adapter is merged into the weights.
-        self.low_rank: dict[str, tuple[Tensor, Tensor, float]] = {}
         self._activation = _ACTIVATIONS[config.get(activation, "relu")]
-        found = {short: name for name in weights if (short := _short_name(name))}
+        found = {short: name for name in weights if (short := short_name(name))}
         if missing := [name for name in self._weight_names() if name not in found]:
             raise ValueError(f"The checkpoint lacks {len(missing)} encoder weights, such as {missing[0]!r}.")
         self.weights = {name: weights[found[name]].to(device, self.dtype) for name in self._weight_names()}
-        matrices = [name for name, one in self.weights.items() if one.ndim == 2 and not _TABLES.search(name)]
-        layers = [name.removesuffix(".weight") for name in matrices if dtype == torch.int8]
-        self._int8 = {n: Int8Linear(self.weights.pop(f"{n}.weight"), self.weights.get(f"{n}.bias")) for n in layers}
+        # The linear layers that are more than their weights: those in int8, and those that are being trained.
+        self.linears: dict[str, Callable[[Tensor], Tensor]] = {}
+        if dtype == torch.int8:
+            self._quantize()
 
     def __call__(self, ids: Tensor, packing: Packing, layers: Collection[int]) -> list[Tensor]:
         """Encode sequences that are laid end to end.
@@ -68,32 +62,34 @@ class Encoder(ABC):
         Returns:
             One tensor of shape (tokens, width) for each wanted layer, lowest first.
         """
-        return [states for number, states in enumerate(self._layers(ids, packing), 1) if number in layers]
+        return self.resume(self._embed(ids, packing), 0, packing, layers)
+
+    def resume(self, states: Tensor, layer: int, packing: Packing, layers: Collection[int]) -> list[Tensor]:
+        """Go on from the states that one layer gave, as far as the highest of `layers`."""
+        above = zip(range(layer + 1, max(layers) + 1), self._layers(states, layer, packing), strict=False)
+        return [found for number, found in above if number in layers]
 
     @abstractmethod
     def _weight_names(self) -> Iterator[str]: ...
 
     @abstractmethod
-    def _layers(self, ids: Tensor, packing: Packing) -> Iterator[Tensor]: ...
+    def _embed(self, ids: Tensor, packing: Packing) -> Tensor: ...
+
+    @abstractmethod
+    def _layers(self, x: Tensor, done: int, packing: Packing) -> Iterator[Tensor]: ...
+
+    def _quantize(self) -> None:
+        for name in [name for name, one in self.weights.items() if one.ndim == 2 and not _TABLES.search(name)]:
+            layer = name.removesuffix(".weight")
+            self.linears[layer] = Int8Linear(self.weights.pop(name), self.weights.get(f"{layer}.bias"))
 
     def _linear(self, name: str, x: Tensor) -> Tensor:
-        if self._int8:
-            return self._int8[name].times(*quantized(x))
-        y = functional.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
-        if name in self.low_rank:
-            a, b, scale = self.low_rank[name]
-            y = torch.addmm(y, x @ a.T, b.T, alpha=scale)
-        return y
-
-    def _linears(self, names: Iterable[str], x: Tensor) -> list[Tensor]:
-        """Several layers on one input, which is quantized once."""
-        if not self._int8:
-            return [self._linear(name, x) for name in names]
-        integers = quantized(x)
-        return [self._int8[name].times(*integers) for name in names]
+        if name in self.linears:
+            return self.linears[name](x)
+        return functional.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
 
     def _by_head(self, names: Iterable[str], x: Tensor) -> list[Tensor]:
-        return [y.view(len(x), self.heads, -1) for y in self._linears(names, x)]
+        return [self._linear(name, x).view(len(x), self.heads, -1) for name in names]
 
 
 class T5Encoder(Encoder):
@@ -113,19 +109,20 @@ class T5Encoder(Encoder):
         parts += [f"1.DenseReluDense.{x}" for x in (*inputs, "wo")]
         yield from (f"block.{i}.layer.{part}.weight" for i in range(self.depth) for part in parts)
 
-    def _layers(self, ids: Tensor, packing: Packing) -> Iterator[Tensor]:
+    def _embed(self, ids: Tensor, packing: Packing) -> Tensor:
         # The residual stream reaches tens of thousands, so it stays in fp32 whatever the weights are.
-        x = functional.embedding(ids, self.weights["embed_tokens.weight"]).float()
+        return functional.embedding(ids, self.weights["embed_tokens.weight"]).float()
+
+    def _layers(self, x: Tensor, done: int, packing: Packing) -> Iterator[Tensor]:
         bias = self._position_bias(packing.longest)
-        for i in range(self.depth):
+        for i in range(done, self.depth):
             attention, dense = f"block.{i}.layer.0.SelfAttention", f"block.{i}.layer.1.DenseReluDense"
             h = self._norm(f"block.{i}.layer.0.layer_norm", x)
             q, k, v = self._by_head((f"{attention}.{part}" for part in "qkv"), h)
             x = x + self._linear(f"{attention}.o", packing.attend(q, k, v, bias, scale=1.0))
             h = self._norm(f"block.{i}.layer.1.layer_norm", x)
             if self._gated:
-                gate, value = self._linears((f"{dense}.wi_0", f"{dense}.wi_1"), h)
-                h = self._activation(gate).mul_(value)
+                h = self._activation(self._linear(f"{dense}.wi_0", h)).mul_(self._linear(f"{dense}.wi_1", h))
             else:
                 h = self._activation(self._linear(f"{dense}.wi", h))
             x = x + self._linear(f"{dense}.wo", h)
@@ -169,12 +166,14 @@ class BartEncoder(Encoder):
         modules = ["layernorm_embedding", *(f"layers.{i}.{part}" for i in range(self.depth) for part in parts)]
         yield from (f"{module}.{kind}" for module in modules for kind in ("weight", "bias"))
 
-    def _layers(self, ids: Tensor, packing: Packing) -> Iterator[Tensor]:
+    def _embed(self, ids: Tensor, packing: Packing) -> Tensor:
         scale = math.sqrt(self.width) if self.config.get("scale_embedding") else 1.0
         x = functional.embedding(ids, self.weights["embed_tokens.weight"]) * scale
         x = x + functional.embedding(packing.positions + self._POSITION_OFFSET, self.weights["embed_positions.weight"])
-        x = self._norm("layernorm_embedding", x)
-        for i in range(self.depth):
+        return self._norm("layernorm_embedding", x)
+
+    def _layers(self, x: Tensor, done: int, packing: Packing) -> Iterator[Tensor]:
+        for i in range(done, self.depth):
             q, k, v = self._by_head((f"layers.{i}.self_attn.{part}_proj" for part in "qkv"), x)
             attended = packing.attend(q, k, v, None, scale=q.shape[-1] ** -0.5)
             x = x + self._linear(f"layers.{i}.self_attn.out_proj", attended)
@@ -187,26 +186,7 @@ class BartEncoder(Encoder):
         return functional.layer_norm(x, (self.width,), self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
 
 
-ENCODERS: dict[str, type[Encoder]] = {"t5": T5Encoder, "bart": BartEncoder}
-
-
-def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Encoder:
-    """Read the encoder's tensors, and no others, from a Hugging Face folder, and merge an adapter into them."""
-    kind, config = ENCODERS[read_model_type(folder, str(folder))], read_json(folder / "config.json")
-    weights: dict[str, Tensor] = {}
-    for path in sorted(folder.glob("model*.safetensors")):
-        try:
-            with safe_open(path, framework="pt") as file:
-                names = file.keys()
-                weights |= {name: file.get_tensor(name) for name in names if _short_name(name)}
-        except SafetensorError as error:
-            raise OSError(f"{path} is damaged ({error}). Delete it and download the model again.") from error
-    if adapter:
-        weights |= adapter.merged(weights, ignored=("decoder.", "lm_head"))
-    return kind(config, weights, device, dtype)
-
-
-def _short_name(name: str) -> str | None:
+def short_name(name: str) -> str | None:
     """A tensor's name within the encoder, or None if it belongs elsewhere."""
     name = name.removeprefix("model.")
     # A checkpoint stores the tied embeddings under any one of their names.
