@@ -1,10 +1,9 @@
 """Where a scorer looked in a document, and how that maps back to the original text.
 
-The model reads cleaned text, whose offsets differ from the original's. Cleaning keeps ASCII letters and digits in
-order, and every vocabulary spells them out, so a token's place is the number of those up to its end.
+The model reads cleaned text, whose offsets differ from the original's. Cleaning keeps letters and digits in order, so a
+token's place is the number of those up to its end.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,18 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rag_filters.text.cleaning import blank_invisible, blocks, normalize
-
-_OTHER = re.compile(r"[^A-Za-z0-9]+")
-_WORD_AND_GAP = re.compile(r"\w+\W*|\W+")
+from rag_filters.text.scripts import WORD_AND_GAP
 
 
 def count_letters(text: str) -> int:
-    """How many ASCII letters and digits a text has once it is cleaned.
+    """How many letters and digits a text has once it is cleaned.
 
     >>> count_letters("ﬁred, café 2")
-    9
+    10
     """
-    return len(_OTHER.sub("", normalize(text)))
+    return sum(map(str.isalnum, normalize(text)))
 
 
 def token_ends(letters: NDArray[np.int32], body: str) -> NDArray[np.int32]:
@@ -37,7 +34,7 @@ def token_ends(letters: NDArray[np.int32], body: str) -> NDArray[np.int32]:
 def token_words(text: str, ends: ArrayLike) -> tuple[list[int], NDArray[np.intp]]:
     """Where each word of an original text starts, and the word that each token's place falls in."""
     starts, letters = [], []
-    for word in _WORD_AND_GAP.finditer("".join(map(blank_invisible, blocks(text)))):
+    for word in WORD_AND_GAP.finditer("".join(map(blank_invisible, blocks(text)))):
         starts.append(word.start())
         letters.append(count_letters(word[0]))
     return starts, np.searchsorted(np.cumsum(letters), ends).clip(max=len(starts) - 1)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
+from rag_filters.text.scripts import spaced
 from rag_filters.text.segments import split
 
 # A text is a near-copy of one that adds whole sentences around it, if it makes up this share of that one's words.
@@ -21,6 +22,7 @@ _OPENING_WORDS = 6
 _MOST_COMPARED = 32
 _TYPOGRAPHY = str.maketrans("\u2018\u2019“”\u2010\u2013\u2014\u2212", "''\"\"----")
 _DECORATION = "\"'*_`#•"
+_STOPS = ".,;:!。、\u060c\u061b\u06d4\u0964"
 # Case tells flags and units apart: -v from -V, and 5 mW from 5 MW.
 _PLAIN_WORD = re.compile(r"(?<![\w-])(?:(?<!\d )[^\W\d]+|[^\W\d]{4,})")
 
@@ -73,4 +75,6 @@ def find_copies(passages: Sequence[Passage]) -> list[Copies]:
 
 def _words(text: str) -> tuple[str, ...]:
     folded = _PLAIN_WORD.sub(lambda word: word[0].casefold(), clean(text).translate(_TYPOGRAPHY))
-    return tuple(filter(None, (word.lstrip(_DECORATION).rstrip(f"{_DECORATION}.,;:!") for word in folded.split())))
+    return tuple(
+        filter(None, (word.lstrip(_DECORATION).rstrip(_DECORATION + _STOPS) for word in spaced(folded).split()))
+    )

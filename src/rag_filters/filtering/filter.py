@@ -82,8 +82,8 @@ class CrossAttentionFilter:
         """Load a filter, downloading its base model the first time. No forward pass is run.
 
         Args:
-            model: "base", "small", "large", a folder, or the hub id of a saved filter, of any cross-encoder, or of
-                any BART or T5.
+            model: "base", "small", "large", "multilingual", a folder, or the hub id of a saved filter, of any
+                cross-encoder, or of any BART or T5.
             method: "query" for query-focused CODE, "summary" for the paper's query-free CODE, which ignores
                 the query. By default, what the model was saved with.
             alpha: Query-free: the power of each attention weight.

@@ -16,7 +16,8 @@ from rag_filters.models.checkpoints import Loader, shared_weights
 from rag_filters.models.cross_encoders import load_cross_encoder
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.encoder.graphs import GraphedEncoder
-from rag_filters.models.encoder.layers import load_encoder
+from rag_filters.models.encoder.loading import load_encoder
+from rag_filters.models.encoder.pairs import load_pair_encoder
 from rag_filters.models.files import read_json
 from rag_filters.models.hub import STEP_FILES, Hub
 from rag_filters.models.process import device_turn, loading
@@ -41,7 +42,12 @@ class Runtime:
         """Settle the device and the number format. A cross-encoder's own code runs only with `code_from`."""
         self._stored, self._code_from = stored, code_from
         self.device = choose_device(device)
-        self.dtype = choose_dtype(dtype, self.device, read_json(stored.base_folder / "config.json")["model_type"])
+        kind = read_json(stored.base_folder / "config.json")["model_type"]
+        self._dtypes = {
+            method: choose_dtype(dtype, self.device, kind, under_step=method == "query" and stored.query is not None)
+            for method in ("query", "summary")
+        }
+        self.dtype = self._dtypes[stored.method]
         self._graphed = cuda_graphs and self.device.type == "cuda"
         self._scorers: dict[Method, Scorer] = {}
 
@@ -62,21 +68,26 @@ class Runtime:
         if stored.cross_encoder:
             if method == "summary":
                 raise ValueError(NEEDS_A_QUERY)
+            if stored.query:
+                pairs = self._weights(load_pair_encoder, method, code_from=self._code_from)
+                return FocusedScorer(pairs, self._step(), pairs.vocabulary, stored.query)
             model = self._weights(load_cross_encoder, method, code_from=self._code_from)
             return CrossEncoderScorer(model, stored.cross_encoder)
         language_identifier()
         vocabulary = Vocabulary.load(stored.base_folder)
         if method == "summary" or stored.query is None:
             return QueryFreeScorer(self._weights(load_seq2seq, "summary"), vocabulary, stored.query_free)
+        step, encoder = self._step(), self._weights(load_encoder, "query")
+        return FocusedScorer(GraphedEncoder(encoder) if self._graphed else encoder, step, vocabulary, stored.query)
+
+    def _step(self) -> CrossAttentionStep:
         try:
             with device_turn(self.device.type):
-                step = CrossAttentionStep.from_bytes(stored.step).to(self.device)
+                return CrossAttentionStep.from_bytes(self._stored.step).to(self.device)
         except SafetensorError as error:
             raise OSError(f"The model's {STEP_FILES} file is damaged ({error}).") from error
-        encoder = self._weights(load_encoder, "query")
-        return FocusedScorer(GraphedEncoder(encoder) if self._graphed else encoder, step, vocabulary, stored.query)
 
     def _weights(self, load: Loader[T], method: Method, **more: Hashable) -> T:
         return shared_weights(
-            load, self._stored.base_folder, self.device, self.dtype, self._stored.adapters.get(method), **more
+            load, self._stored.base_folder, self.device, self._dtypes[method], self._stored.adapters.get(method), **more
         )

@@ -57,7 +57,7 @@ class StoredFilter:
         adapters: What each scorer merges into the base model.
         calibrations: By `calibration_name`.
         card: The model card, which carries the weights' licence.
-        cross_encoder: The settings of a base model that scores pairs by itself, in place of a step.
+        cross_encoder: The settings of a base model that scores pairs by itself. A step may read its states.
     """
 
     base_folder: Path

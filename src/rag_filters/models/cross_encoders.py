@@ -29,6 +29,7 @@ class CrossEncoder(ABC):
 
     Attributes:
         longest: The most tokens that a framed pair may have.
+        pads: Whether pairs of different lengths can share a batch.
     """
 
     def __init__(self, model: Any, transformer: Any, tokenizer: Any, device: torch.device) -> None:
@@ -38,52 +39,60 @@ class CrossEncoder(ABC):
         self.device = device
         self.vocabulary = OpenVocabulary(Tokenizer.from_str(tokenizer.backend_tokenizer.to_str()), tokenizer.unk_token)
         self.longest: int = min(tokenizer.model_max_length, _positions(transformer) or tokenizer.model_max_length)
-        self._model, self._tokenizer = model, tokenizer
-        self._pads = None not in (tokenizer.pad_token, getattr(transformer.config, "pad_token_id", None))
+        self.transformer, self.tokenizer, self._model = transformer, tokenizer, model
+        self.pads = None not in (tokenizer.pad_token, getattr(transformer.config, "pad_token_id", None))
         # A call with truncation or padding changes the tokenizer.
         self._tokenizing = threading.Lock()
 
     def frame_tokens(self) -> int:
         """How many tokens the model's separators and prompt add to a pair."""
         with self._tokenizing:
-            framed = self._features([("a", "a")])["input_ids"]
+            framed = self.features([("a", "a")])["input_ids"]
         return int(framed.numel()) - 2 * sum(map(len, self.vocabulary.token_starts("a")))
 
     def logits(self, pairs: Pairs) -> list[float]:
         """One for each pair. Of two labels, the second is "relevant"."""
-        if len(pairs) > 1 and not self._pads:
+        if len(pairs) > 1 and not self.pads:
             return [logit for pair in pairs for logit in self.logits([pair])]
         with self._tokenizing:
-            features = self._features(pairs)
+            features = self.features(pairs)
         with forward_pass(self.device.type):
             moved = {name: one.to(self.device) if isinstance(one, Tensor) else one for name, one in features.items()}
-            rows = self._outputs(moved).float().reshape(len(pairs), -1).tolist()
-        return [row[0] if len(row) == 1 else row[1] - row[0] for row in rows]
+            return self.outputs(moved)[0].tolist()
+
+    def outputs(self, features: Mapping[str, Any]) -> tuple[Tensor, Sequence[Tensor]]:
+        """Each pair's logit, and every layer's states if the model's configuration asks for them."""
+        scores, states = self._run(features)
+        rows = scores.float().reshape(len(features["input_ids"]), -1)
+        return rows[:, 0] if rows.shape[1] == 1 else rows[:, 1] - rows[:, 0], states or ()
 
     @abstractmethod
-    def _features(self, pairs: Pairs) -> Mapping[str, Any]: ...
+    def features(self, pairs: Pairs) -> Mapping[str, Any]:
+        """The model's inputs. Only one thread may ask at a time."""
 
     @abstractmethod
-    def _outputs(self, features: Mapping[str, Any]) -> Tensor: ...
+    def _run(self, features: Mapping[str, Any]) -> tuple[Tensor, Sequence[Tensor] | None]: ...
 
 
 class _Classifier(CrossEncoder):
-    def _features(self, pairs: Pairs) -> Mapping[str, Any]:
+    def features(self, pairs: Pairs) -> Mapping[str, Any]:
         queries, texts = map(list, zip(*pairs, strict=True))
-        options = {"padding": self._pads, "truncation": True, "max_length": min(self.longest, 2**31)}
-        return dict(self._tokenizer(queries, texts, **options, return_tensors="pt"))
+        options = {"padding": self.pads, "truncation": True, "max_length": min(self.longest, 2**31)}
+        return dict(self.tokenizer(queries, texts, **options, return_tensors="pt"))
 
-    def _outputs(self, features: Mapping[str, Any]) -> Tensor:
-        return torch.as_tensor(self._model(**features).logits)
+    def _run(self, features: Mapping[str, Any]) -> tuple[Tensor, Sequence[Tensor] | None]:
+        found = self._model(**features)
+        return found.logits, found.get("hidden_states")
 
 
 class _Modules(CrossEncoder):
-    def _features(self, pairs: Pairs) -> Mapping[str, Any]:
+    def features(self, pairs: Pairs) -> Mapping[str, Any]:
         prompt = self._model.prompts.get(self._model.default_prompt_name)
         return dict(self._model.preprocess(list(pairs), prompt=prompt))
 
-    def _outputs(self, features: Mapping[str, Any]) -> Tensor:
-        return torch.as_tensor(self._model(features)["scores"])
+    def _run(self, features: Mapping[str, Any]) -> tuple[Tensor, Sequence[Tensor] | None]:
+        found = self._model(dict(features))
+        return found["scores"], found.get("all_layer_embeddings")
 
 
 def load_cross_encoder(

@@ -4,10 +4,11 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from rag_filters.passages import Passage
 from rag_filters.text.any_language import OpenLegible
@@ -23,6 +24,14 @@ def token_rarity(token: int) -> float:
     return math.log1p(token / _COMMON_TOKENS)
 
 
+class Frame(NamedTuple):
+    """The token ids around a query and a text."""
+
+    before: list[int]
+    between: list[int]
+    after: list[int]
+
+
 class Vocabulary:
     """A model's tokenizer, with no truncation, no padding and no control tokens."""
 
@@ -33,7 +42,6 @@ class Vocabulary:
         self._tokenizer = tokenizer
         self._unknown = tokenizer.token_to_id("<unk>") or 0
         self._known: dict[str, bool] = {}
-        self._letters: dict[int, int] = {}
         controls = {i: token.content for i, token in tokenizer.get_added_tokens_decoder().items() if token.special}
         self.control_ids = frozenset(controls)
         self._control = re.compile("|".join(map(re.escape, controls.values())) or "(?!)")
@@ -58,10 +66,8 @@ class Vocabulary:
 
     def encode_blocks(self, text: str) -> Iterator[list[int]]:
         """Like `encode`, a few thousand tokens at a time."""
-        for block in _BLOCK.finditer(text):
-            if plain := self.disarmed(block[0].strip()):
-                # The tokenizer erases a few characters, and text that is not empty must have a token.
-                yield self._tokenizer.encode(f" {plain}", add_special_tokens=False).ids or [self._unknown]
+        # The tokenizer erases a few characters, and text that is not empty must have a token.
+        return (encoding.ids or [self._unknown] for _, encoding in self._encodings(text))
 
     def disarmed(self, text: str) -> str:
         """T5's control tokens are also ordinary vocabulary pieces, so only breaking them up disarms them."""
@@ -86,12 +92,19 @@ class Vocabulary:
         """Whether a token begins with T5's or BART's mark for a space."""
         return (self._tokenizer.id_to_token(token) or "").startswith(("▁", "Ġ"))
 
-    def letters(self, ids: Sequence[int]) -> NDArray[np.int32]:
-        """How many ASCII letters and digits each token spells."""
-        for token in {token for token in ids if token not in self._letters}:
-            piece = "" if token in self.control_ids else self._tokenizer.id_to_token(token) or ""
-            self._letters[token] = sum(character.isascii() and character.isalnum() for character in piece)
-        return np.array([self._letters[token] for token in ids], dtype=np.int32)
+    def letters(self, text: str) -> NDArray[np.int32]:
+        """How many of a cleaned text's letters and digits each token of `encode` stands for."""
+        counts = [np.zeros(0, np.int32)]
+        for block, encoding in self._encodings(text):
+            before = np.cumsum([0, *map(str.isalnum, block)])
+            ends = np.maximum.accumulate([end for _, end in encoding.offsets[:-1]] + [len(block)])
+            counts.append(np.diff(before[ends], prepend=0))
+        return np.concatenate(counts, dtype=np.int32)
+
+    def _encodings(self, text: str) -> Iterator[tuple[str, Encoding]]:
+        for block in _BLOCK.finditer(text):
+            if plain := self.disarmed(block[0].strip()):
+                yield f" {plain}", self._tokenizer.encode(f" {plain}", add_special_tokens=False)
 
     def knows(self, character: str) -> bool:
         """Whether the model has a token for a character."""

@@ -2,7 +2,6 @@
 
 import uuid
 from dataclasses import replace
-from itertools import chain, islice
 from typing import Any
 
 from rag_filters.checks import check_choice, check_count, check_number
@@ -104,10 +103,10 @@ def _opening(text: str, tokens: int, vocabulary: Vocabulary) -> str:
     """The words that hold a text's first tokens, as they were written, so that spans still index the original."""
     if tokens > len(text):
         return text
-    ids = list(islice(chain.from_iterable(vocabulary.encode_blocks(clean(text))), tokens + 1))
-    if len(ids) <= tokens:
+    letters = vocabulary.letters(clean(text))
+    if len(letters) <= tokens:
         return text
-    starts, (last,) = token_words(text, [int(vocabulary.letters(ids[:tokens]).sum())])
+    starts, (last,) = token_words(text, [int(letters[:tokens].sum())])
     return text[: [*starts, len(text)][last + 1]]
 
 

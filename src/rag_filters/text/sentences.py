@@ -4,10 +4,12 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
+import regex
 import sentencex
 
 from rag_filters.text.cleaning import blank_invisible
 from rag_filters.text.lines import Span, trim
+from rag_filters.text.scripts import JOINED
 
 LONGEST_SENTENCE = 600
 
@@ -16,6 +18,10 @@ _STRETCH = 4000
 # A link or inline code. Nothing inside it ends a sentence.
 _WHOLE = re.compile(r"\[[^\[\]]{0,500}+\]\((?:[^()]|\([^()]{0,100}\)){0,500}+\)|`[^`]{1,300}`")
 _SPACE = re.compile(rf"{_WHOLE.pattern}|(?P<space>\s+)")
+# These end a sentence whatever follows, unless they stand inside a quotation.
+_FULL_WIDTH_STOP = re.compile(r"[。\uff01\uff1f]++(?![」』”\u2019\uff09)\]\"'])\s*+")
+# Thai and its neighbours end a sentence with a space, and also a phrase. So a cut needs this much text on each side.
+_PHRASE_GAP, _SHORTEST_PHRASES = regex.compile(rf"(?<={JOINED}) +(?={JOINED}{{8}})"), (80, 30)
 _GLUED = re.compile(r"[A-Z][a-z]*,? \w")
 _REFERS_BACK = re.compile(
     r"\W*+(?:(?:[\w-]++ ){0,4}[\w-]++, |(?:and|but|so|then|now|later|if|when) )?"
@@ -69,10 +75,14 @@ def _cuts(text: str, start: int, end: int) -> Iterator[int]:
         stretch = re.sub(r"\s", " ", blank_invisible(text[start:stop]))
         whole = [edge for found in _WHOLE.finditer(stretch) for edge in (found.start() + 1, found.end())]
         last = 0
-        for found in sentencex.get_sentence_boundaries("en", stretch)[:-1]:
-            cut = found["end_index"]
-            if bisect_right(whole, cut) % 2 == 0 and _is_sound(
-                stretch[last:cut], stretch[cut : cut + 40], text[start + cut - 1]
+        proposed = {found["end_index"] for found in sentencex.get_sentence_boundaries("en", stretch)[:-1]}
+        stops, phrases = ({found.end() for found in gap.finditer(stretch)} for gap in (_FULL_WIDTH_STOP, _PHRASE_GAP))
+        for cut in sorted(proposed | stops | phrases):
+            before, after = stretch[last:cut], stretch[cut : cut + 40]
+            if bisect_right(whole, cut) % 2 == 0 and (
+                (cut in stops and after)
+                or (cut in phrases and len(before) >= _SHORTEST_PHRASES[0] and len(after) >= _SHORTEST_PHRASES[1])
+                or (cut in proposed and _is_sound(before, after, text[start + cut - 1]))
             ):
                 yield start + (last := cut)
         if stop == end:

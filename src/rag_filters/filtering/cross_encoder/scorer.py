@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
+from rag_filters.filtering.batches import run_halving
 from rag_filters.filtering.cross_encoder.settings import CrossEncoderSettings
 from rag_filters.filtering.cross_encoder.windows import TextCutter
 from rag_filters.filtering.scorer import Reading, Request
@@ -87,15 +87,7 @@ class CrossEncoderScorer:
             yield batch
 
     def _run(self, batch: Sequence[_Window]) -> list[float]:
-        """Score a batch. If memory runs out, halve it, and keep later batches that small."""
-        try:
-            return self._model.logits([window.pair for window in batch])
-        except torch.OutOfMemoryError:
-            if len(batch) == 1:
-                raise
-        self.batch_tokens = min(self.batch_tokens, _cost(batch) // 2)
-        middle = len(batch) // 2
-        return self._run(batch[:middle]) + self._run(batch[middle:])
+        return run_halving(self, batch, lambda some: self._model.logits([window.pair for window in some]), _cost)
 
 
 def _cost(batch: Sequence[_Window]) -> int:

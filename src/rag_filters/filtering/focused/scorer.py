@@ -14,14 +14,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rag_filters.filtering.attention import token_ends
+from rag_filters.filtering.batches import run_halving
 from rag_filters.filtering.focused.settings import FocusedSettings
 from rag_filters.filtering.focused.step import CrossAttentionStep, unit_scale
 from rag_filters.filtering.focused.windows import Window, WindowCutter
 from rag_filters.filtering.scorer import Document, Reading, Request
 from rag_filters.filtering.scores import best_window, focused_scores
-from rag_filters.models.encoder.graphs import GraphedEncoder
-from rag_filters.models.encoder.layers import Encoder
 from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.encoder.pairs import AnyEncoder, encode, frame_of
 from rag_filters.models.process import device_turn, forward_pass
 from rag_filters.models.vocabulary import Vocabulary
 
@@ -33,11 +33,10 @@ _MOST_RECENT, _LONGEST_RECENT = 512, 4096
 
 
 class _Seen(NamedTuple):
-    """A window's logit, its log odds of an answer or NaN, and the letters and log attention of its body's tokens."""
+    """A window's logit, its log odds of an answer or NaN, and the log attention of its body's tokens."""
 
     logit: float
     answer: float
-    letters: NDArray[np.int32]
     tokens: NDArray[np.float32]
 
 
@@ -46,7 +45,7 @@ class FocusedScorer:
 
     def __init__(
         self,
-        encoder: Encoder | GraphedEncoder,
+        encoder: AnyEncoder,
         step: CrossAttentionStep,
         vocabulary: Vocabulary,
         settings: FocusedSettings,
@@ -57,7 +56,7 @@ class FocusedScorer:
         self.batch_tokens = _BATCH_TOKENS[encoder.device.type]
         self._encoder = encoder
         self._step = step
-        self._cutter = WindowCutter(vocabulary, settings.windowing)
+        self._cutter = WindowCutter(vocabulary, settings.windowing, frame_of(encoder))
         self._recent = _RECENT.setdefault(encoder, OrderedDict())
 
     def notes(self, request: Request) -> list[str]:
@@ -69,7 +68,7 @@ class FocusedScorer:
 
     def read(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
         """Score every list. Only one batch of windows exists at a time, and the host waits for the device once."""
-        seen: list[tuple[tuple[int, int], NDArray[np.int32], int]] = []
+        seen: list[tuple[tuple[int, int], int, int]] = []
         outputs: list[Tensor] = []
         batch: list[Window] = []
         for owner, window in self._windows(requests):
@@ -77,14 +76,14 @@ class FocusedScorer:
                 check()
                 outputs += self._run(batch)
                 batch = []
-            seen.append((owner, self.vocabulary.letters(window.ids[window.text]), window.heading))
+            seen.append((owner, window.text.stop - window.text.start, window.heading))
             batch.append(window)
         check()
         values = torch.cat(outputs + self._run(batch)).cpu().numpy() if batch else np.zeros(0, np.float32)
         found: list[list[list[_Seen]]] = [[[] for _ in request.documents] for request in requests]
-        for (request, document), letters, heading in seen:
-            (logit, answer), tokens, values = values[:2], values[2 : 2 + len(letters)], values[2 + len(letters) :]
-            found[request][document].append(_Seen(float(logit), float(answer), letters[heading:], tokens[heading:]))
+        for (request, document), length, heading in seen:
+            (logit, answer), tokens, values = values[:2], values[2 : 2 + length], values[2 + length :]
+            found[request][document].append(_Seen(float(logit), float(answer), tokens[heading:]))
         readings = [list(map(self._reading, own.documents, some)) for own, some in zip(requests, found, strict=True)]
         for own, some in zip(requests, readings, strict=True):
             self._remember(own, some)
@@ -121,16 +120,15 @@ class FocusedScorer:
     def _reading(self, document: Document, windows: Sequence[_Seen]) -> Reading:
         """A window's tokens count by its chance of being relevant. Where two overlap, each gives its nearer half."""
         overlap = self.settings.windowing.overlap_tokens
-        letters, logs = [], []
+        logs = []
         for number, one in enumerate(windows):
-            end = len(one.letters) - (overlap - overlap // 2) * (number + 1 < len(windows))
+            end = len(one.tokens) - (overlap - overlap // 2) * (number + 1 < len(windows))
             own = slice(overlap // 2 * (number > 0), end)
-            letters.append(one.letters[own])
             logs.append(one.tokens[own] + min(one.logit, 0) - math.log1p(math.exp(-abs(one.logit))))
         whole = np.concatenate(logs)
         raw = best_window([one.logit for one in windows], self.settings.window_penalty)
         answer = best_window([one.answer for one in windows], self.settings.window_penalty)
-        ends = token_ends(np.concatenate(letters), document.text)
+        ends = token_ends(self.vocabulary.letters(self._cutter.parts(*document)[1]), document.text)
         return Reading(raw, ends, np.exp(whole - whole.max()), None if math.isnan(answer) else answer)
 
     def _windows(self, requests: Sequence[Request]) -> Iterator[tuple[tuple[int, int], Window]]:
@@ -142,25 +140,16 @@ class FocusedScorer:
                     yield (number, index), window
 
     def _run(self, batch: list[Window]) -> list[Tensor]:
-        """Score a batch. If memory runs out, halve it, and keep later batches that small."""
-        try:
-            return [self._forward(batch)]
-        except torch.OutOfMemoryError:
-            if len(batch) == 1:
-                raise
-        # Outside the handler, the traceback no longer holds the failed batch's tensors.
-        self.batch_tokens = min(self.batch_tokens, _cost(batch) // 2)
-        middle = len(batch) // 2
-        return self._run(batch[:middle]) + self._run(batch[middle:])
+        return run_halving(self, batch, lambda some: [self._forward(some)], _cost)
 
-    def _forward(self, batch: list[Window]) -> Tensor:
+    def _forward(self, batch: Sequence[Window]) -> Tensor:
         """Each window's logit, its log odds of an answer and then its tokens' log attention, end to end."""
         device = self._encoder.device
         with forward_pass(device.type):
             ids = torch.tensor([token for window in batch for token in window.ids], device=device)
             packing = Packing([len(window.ids) for window in batch], device)
-            states = [unit_scale(layer) for layer in self._encoder(ids, packing, self.settings.layers)]
-            given = self._step.read(batch, states, self.vocabulary)
+            layers, own = encode(self._encoder, ids, packing, self.settings.layers)
+            given = self._step.read(batch, list(map(unit_scale, layers)), self.vocabulary, own)
             logits = self._step(given)
             answers = self._step.answers(given, logits)
             figures = torch.stack([logits, torch.full_like(logits, torch.nan) if answers is None else answers], dim=1)

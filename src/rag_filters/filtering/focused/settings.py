@@ -14,6 +14,12 @@ class Windowing:
     text_tokens: int = 384
     overlap_tokens: int = 64
 
+    @classmethod
+    def within(cls, room: int) -> "Windowing":
+        """For a cross-encoder, which needs no prompt, and has so many tokens for a query and a text together."""
+        query, heading = 3 * room // 16, room // 16
+        return cls("{query} {text}", query, heading, room - query - heading, room // 8)
+
 
 @dataclass(frozen=True)
 class FocusedSettings:

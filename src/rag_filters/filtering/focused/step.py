@@ -15,6 +15,8 @@ from rag_filters.models.vocabulary import Vocabulary, token_rarity
 
 # A logit further from zero than this says no more about answerability.
 _SURE = 8.0
+# A cross-encoder's logit is divided by this, to vary about as much as the other match features.
+_LOGIT_RANGE = 5.0
 
 
 def unit_scale(states: Tensor) -> Tensor:
@@ -77,13 +79,17 @@ class CrossAttentionStep(nn.Module):
         self.gate = CrossAttentionStep(gate) if gate else None
 
     @classmethod
-    def initial(cls, mean: Tensor, deviation: Tensor, heads: int) -> "CrossAttentionStep":
-        """An untrained step, for states with this mean and standard deviation, each of shape (layers, width)."""
+    def initial(cls, mean: Tensor, deviation: Tensor, heads: int, own_logit: bool = False) -> "CrossAttentionStep":
+        """An untrained step, for states with this mean and standard deviation, each of shape (layers, width).
+
+        With `own_logit` it is for a cross-encoder, and starts by following that model's logit.
+        """
         layers, width = mean.shape
         probes = {name: 0.01 * torch.randn(width, heads) for name in ("text_probes", "query_probes", "query_values")}
+        leading = torch.tensor([_LOGIT_RANGE / 2]) if own_logit else torch.zeros(OVERLAP_FEATURES)
         joining = {
             "head_weights": (2 * torch.rand(2 * heads) - 1) / (2 * heads) ** 0.5,
-            "match_weights": torch.zeros(OVERLAP_FEATURES + 2 * layers),
+            "match_weights": functional.pad(leading, (0, 2 * layers)),
             "bias": torch.zeros(1),
         }
         return cls({"mean": mean, "deviation": deviation, **probes, **joining})
@@ -97,20 +103,28 @@ class CrossAttentionStep(nn.Module):
         """The content of a safetensors file."""
         return safetensors.torch.save(self.state_dict())
 
-    def read(self, windows: Sequence[Window], states: Sequence[Tensor], vocabulary: Vocabulary) -> StepInput:
+    def read(
+        self, windows: Sequence[Window], states: Sequence[Tensor], vocabulary: Vocabulary, logits: Tensor | None = None
+    ) -> StepInput:
         """Do the part that training does not change.
 
         Args:
             windows: The batch.
             states: For each layer, lowest first, the windows' states at `unit_scale`: shape (tokens, width).
             vocabulary: The encoder's tokenizer.
+            logits: A cross-encoder's own. They take the place of word overlap and of rarity by token id, both of
+                which suit only some languages and tokenizers.
         """
         device = self.mean.device
         text_at, text_packing = _locate(windows, [window.text for window in windows], device)
         query_at, query_packing = _locate(windows, [window.query for window in windows], device)
-        rarities = [token_rarity(token) for window in windows for token in window.ids[window.query]]
-        rarity = functional.normalize(query_packing.pad(torch.tensor(rarities, device=device)), p=1)
-        matches = [torch.tensor(word_overlap(windows, vocabulary), device=device)]
+        if logits is None:
+            rarities = [token_rarity(token) for window in windows for token in window.ids[window.query]]
+            rarity = query_packing.pad(torch.tensor(rarities, device=device))
+            matches = [torch.tensor(word_overlap(windows, vocabulary), device=device)]
+        else:
+            rarity, matches = query_packing.mask.float(), [logits[:, None] / _LOGIT_RANGE]
+        rarity = functional.normalize(rarity, p=1)
         for layer, mean, deviation in zip(states, self.mean, self.deviation, strict=True):
             text, query = ((layer.index_select(0, at) - mean) / deviation for at in (text_at, query_at))
             matches.append(match_states(query_packing.pad(query), rarity, text_packing.pad(text), text_packing.mask))

@@ -1,10 +1,11 @@
 """Cutting a document into overlapping encoder inputs, each with the query in front."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from rag_filters.filtering.focused.settings import Windowing
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.vocabulary import Frame, Vocabulary
 
 
 @dataclass(frozen=True)
@@ -23,26 +24,27 @@ class Window:
 class WindowCutter:
     """Builds the windows of one model."""
 
-    def __init__(self, vocabulary: Vocabulary, windowing: Windowing) -> None:
-        """Tokenize the fixed parts of the prompt."""
+    def __init__(self, vocabulary: Vocabulary, windowing: Windowing, frame: Frame | None = None) -> None:
+        """Tokenize the fixed parts of the prompt, unless the model has a `frame` of its own."""
         self.vocabulary = vocabulary
         self.windowing = windowing
-        before, rest = windowing.prompt.split("{query}")
-        between, after = rest.split("{text}")
-        self._before = vocabulary.opening + vocabulary.encode(before)
-        self._between = vocabulary.encode(between)
-        self._after = vocabulary.encode(after) + vocabulary.closing
+        before, between, after = map(vocabulary.encode, re.split(r"\{query\}|\{text\}", windowing.prompt))
+        own = Frame(vocabulary.opening + before, between, after + vocabulary.closing)
+        self._before, self._between, self._after = frame or own
 
     def fit_query(self, ids: list[int]) -> list[int]:
         """Keep both ends of an overlong query, since that is where people put the question."""
         half = self.windowing.query_tokens // 2
         return ids if len(ids) <= self.windowing.query_tokens else ids[:half] + ids[-half:]
 
-    def cut(self, query: list[int], heading: str, text: str) -> Iterator[Window]:
-        """Cover a cleaned document with windows. A heading is repeated in each, unless it is too long for that."""
+    def parts(self, heading: str, text: str) -> tuple[list[int], str]:
+        """The tokens that each window repeats, and the text that they cover. A heading may be too long to repeat."""
         repeated = self.vocabulary.encode(f"{heading}:") if heading else []
-        if len(repeated) > self.windowing.heading_tokens:
-            repeated, text = [], f"{heading}: {text}"
+        return ([], f"{heading}: {text}") if len(repeated) > self.windowing.heading_tokens else (repeated, text)
+
+    def cut(self, query: list[int], heading: str, text: str) -> Iterator[Window]:
+        """Cover a cleaned document with windows."""
+        repeated, text = self.parts(heading, text)
         lead = self._before + query + self._between
         query_span = slice(len(self._before), len(self._before) + len(query))
         blocks = self.vocabulary.encode_blocks(text)

@@ -42,7 +42,7 @@ class QueryFreeScorer:
         return query_free_scores(raw, self.settings)
 
     def _read(self, documents: Sequence[Document], check: Callable[[], None]) -> list[Reading]:
-        texts = (f"{heading}: {text}" if heading else text for heading, text in documents)
+        texts = [f"{heading}: {text}" if heading else text for heading, text in documents]
         tokens = [torch.tensor(self.vocabulary.encode(text), dtype=torch.int32) for text in texts]
         groups = group_pieces(tokens, self._layout.room, len(self._layout.separator))
         scores = torch.cat([self._score_group(group, check) for group in groups]).cpu()
@@ -51,8 +51,8 @@ class QueryFreeScorer:
         for piece, some in zip(pieces, scores.split([len(piece.ids) for piece in pieces]), strict=True):
             weights[piece.document][piece.start : piece.start + len(some)] = some
         return [
-            Reading(own.mean().item(), token_ends(self.vocabulary.letters(ids.tolist()), document.text), own.numpy())
-            for document, ids, own in zip(documents, tokens, weights, strict=True)
+            Reading(own.mean().item(), token_ends(self.vocabulary.letters(text), document.text), own.numpy())
+            for document, text, own in zip(documents, texts, weights, strict=True)
         ]
 
     def _score_group(self, group: Sequence[Piece], check: Callable[[], None]) -> Tensor:

@@ -14,6 +14,7 @@ from rag_filters.filtering.attention import Attention
 from rag_filters.summarizing.results import Citation, SummarySentence
 from rag_filters.text.cleaning import drop_invisible
 from rag_filters.text.markup import without_markup
+from rag_filters.text.scripts import unwrapped, word_count
 from rag_filters.text.units import Excerpt, Outline
 from rag_filters.text.words import stems
 
@@ -64,7 +65,7 @@ def quote(
     masses = _masses(outlines, evidence)
     said = {(source, at): " ".join(_part(outlines[source], at).split()) for source, at in masses}
     sizes = {
-        source: [len(_part(own, at).split()) for at in range(len(own.segments))] for source, own in outlines.items()
+        source: [word_count(_part(own, at)) for at in range(len(own.segments))] for source, own in outlines.items()
     }
     taken: dict[int, set[int]] = {}
     room, unmet = terms.words, set(topic)
@@ -140,7 +141,9 @@ def _shown(outline: Outline, at: int) -> str:
         return without_markup(segment.headings[-1])
     if segment.kind != "sentence":
         return drop_invisible(text).replace("\r\n", "\n")
-    line = _REFERENCE.sub(lambda found: found[1] or "", " ".join(drop_invisible(_WRAP.sub("", text)).split()))
+    line = _REFERENCE.sub(
+        lambda found: found[1] or "", " ".join(drop_invisible(_WRAP.sub("", unwrapped(text))).split())
+    )
     bullet = line[:2] if _BULLET.match(line) else ""
     # A null, which no visible text has, stands in for each character of code while the markup is taken off.
     hidden = re.sub(r"(`+)[^`]*\1|`", lambda found: "\0" * len(found[0]), line)
@@ -154,7 +157,7 @@ def _gap(outline: Outline, at: int) -> str:
     before, own = outline.segments[at - 1 : at + 1]
     breaks = min(outline.text.count("\n", before.end, own.start), 2)
     if not breaks or (own.kind == "sentence" and not any(at == one.parts.start for one in outline._blocks)):
-        return " "
+        return " " * (before.end < own.start)
     return "\n" * breaks + _indent(outline, at)
 
 
