@@ -22,6 +22,8 @@ from rag_filters_training.relevance.soft_labels import soften
 
 S = TypeVar("S", bound=Schedule)
 
+_CROSSING = "another corpus to take distractors from; adds a set of random words too"
+
 
 def add_noise_options(parser: argparse.ArgumentParser) -> None:
     """The corpus, and the recipe of the paper's method."""
@@ -32,11 +34,10 @@ def add_noise_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", default="cpu", help="a shipped recipe's name or a TOML file (default: cpu)")
 
 
-def add_test_options(parser: argparse.ArgumentParser, required: bool) -> None:
+def add_test_options(parser: argparse.ArgumentParser, required: bool, others: str = _CROSSING) -> None:
     """The corpora of the detection sets."""
     parser.add_argument("--test", metavar="FILE", type=Path, required=required, help="the rows of the test sets")
-    crossing = "another corpus to take distractors from; adds a set of random words too"
-    parser.add_argument("--other", metavar="FILE", type=Path, action="append", default=[], help=crossing)
+    parser.add_argument("--other", metavar="FILE", type=Path, action="append", default=[], help=others)
 
 
 def add_list_options(parser: argparse.ArgumentParser, recipe: str = "shipped") -> None:
@@ -64,6 +65,7 @@ def add_task_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", metavar="PATH", type=Path, required=True, help=data)
     parser.add_argument("--validation", metavar="FILE", type=Path, help="held-out rows (default: split from --data)")
     parser.add_argument("--recipe", default="cpu", help="a shipped recipe's name or a TOML file (default: cpu)")
+    parser.add_argument("--tasks", choices=("both", "qfs", "gs"), help="which to train on (default: the recipe's)")
     add_cache_option(parser, "--rankings", "the ranker's scores")
     add_run_options(parser)
 

@@ -1,4 +1,4 @@
-"""Fit the query-focused cross-attention step on a frozen T5 or BART encoder."""
+"""Fit the query-focused cross-attention step on a frozen T5 or BART encoder, or on any cross-encoder."""
 
 import argparse
 from collections.abc import Callable
@@ -36,5 +36,6 @@ def run_pipeline(arguments: argparse.Namespace, train: Callable[..., tuple[Store
         device = choose_device(arguments.device)
         trained, held_out = train(base, lists, recipe, cache, device, track, arguments.dtype)
     replace(trained, card=b"").save(arguments.out)
-    print_figures(["held-out domain"], [([domain], found) for domain, found in held_out.items()])
+    if held_out:
+        print_figures(["held-out domain"], [([domain], found) for domain, found in held_out.items()])
     print_line(f"Saved the filter to {arguments.out}.")

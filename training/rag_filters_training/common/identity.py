@@ -3,6 +3,7 @@
 import hashlib
 
 from rag_filters.filtering.stored import Method, StoredFilter
+from rag_filters.models.layouts import weight_files
 
 
 def weights_identity(stored: StoredFilter, method: Method) -> str:
@@ -12,7 +13,7 @@ def weights_identity(stored: StoredFilter, method: Method) -> str:
     if stored.base_revision:
         return stored.base_revision + suffix
     digest = hashlib.sha256()
-    for path in sorted(stored.base_folder.glob("model*.safetensors")):
+    for path in sorted(weight_files(stored.base_folder)):
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:40] + suffix

@@ -48,7 +48,8 @@ def adapt_filter(
     fold = {query: number % _FOLDS for number, query in enumerate(Random(recipe.seed).sample(queries, len(queries)))}
     train = partial(fit, start, recipe=recipe, window_penalty=settings.window_penalty)
     folds = cross_fit(encoded, [fold[one.example.query] for one in lists], train, settings, track)
-    rows = {"before": score(start, encoded, settings), "after": [row for part in folds.values() for row in part]}
+    before = [score(start, one, settings) for one in encoded]
+    rows = {"before": before, "after": [row for part in folds.values() for row in part]}
     found = {name: calibrations(some, settings, recipe.recall, stored.floor("relative")) for name, some in rows.items()}
     report = {name: held_out_figures(some, settings, found[name]) for name, some in rows.items()}
     if (report["after"]["auroc"] or 0) <= (report["before"]["auroc"] or 0):

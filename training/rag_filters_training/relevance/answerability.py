@@ -38,14 +38,25 @@ def fit_answerability(step: CrossAttentionStep, lists: Sequence[EncodedList]) ->
     return CrossAttentionStep(step.state_dict() | {"answer_weights": weights.detach()})
 
 
+def with_answer_weights(step: CrossAttentionStep) -> CrossAttentionStep:
+    """The same step with answer weights. If it had none, they start by taking the logit as it is."""
+    weights = torch.zeros(_FREE_WEIGHTS + 2 * step.mean.shape[1])
+    weights[1] = 1.0
+    return CrossAttentionStep({"answer_weights": weights} | step.state_dict())
+
+
+def answer_rows(one: EncodedList, logits: Tensor) -> list[tuple[int, float, float]]:
+    """A list's best window, label and weight, and then those of the list without its relevant documents."""
+    relevant = torch.tensor(one.drawn.example.relevant).repeat_interleave(torch.tensor(one.window_counts))
+    rows = [(int(logits.argmax()), float(relevant.any()), 1.0)]
+    if one.drawn.source.withheld and relevant.any() and not relevant.all():
+        rows.append((int(logits.cpu().masked_fill(relevant, -torch.inf).argmax()), 0.0, _WITHHELD_WEIGHT))
+    return rows
+
+
 @torch.no_grad()
 def _rows(step: CrossAttentionStep, one: EncodedList) -> list[tuple[Tensor, float, float]]:
-    """A list's features, label and weight, and then those of the list without its relevant documents."""
     batch = joined([one])
     logits = step(batch)
     features = step.answer_features(batch, logits)
-    relevant = torch.tensor(one.drawn.example.relevant).repeat_interleave(torch.tensor(one.window_counts))
-    rows = [(features[logits.argmax()], float(relevant.any()), 1.0)]
-    if one.drawn.source.withheld and relevant.any() and not relevant.all():
-        rows.append((features[logits.masked_fill(relevant, -torch.inf).argmax()], 0.0, _WITHHELD_WEIGHT))
-    return rows
+    return [(features[window], label, weight) for window, label, weight in answer_rows(one, logits)]

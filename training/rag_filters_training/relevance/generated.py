@@ -10,6 +10,7 @@ from rag_filters.data.examples import Example
 from rag_filters.passages import Passage
 from rag_filters.text.segments import split
 from rag_filters_training.relevance.echoes import answered, echo
+from rag_filters_training.relevance.mismatches import labelled
 from rag_filters_training.relevance.rewording import keywords, misspell, ramble
 from rag_filters_training.relevance.tables import reports
 
@@ -161,7 +162,14 @@ def repeated(pool: Sequence[Example], random: Random) -> Example:
     return Example(example.query, tuple(map(Passage, texts)), _first_of(texts))
 
 
+def editions(pool: Sequence[Example], random: Random) -> Example:
+    """A question about one year, date, version or model, with its evidence for that one and for another."""
+    example, evidence = _short_evidence(pool, random)
+    return labelled(example.query, evidence, random)
+
+
 _ALL = (
+    editions,
     small_talk,
     identifiers,
     records,

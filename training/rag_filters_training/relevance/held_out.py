@@ -1,20 +1,23 @@
 """Scores from steps that never saw the list, and the calibrations and figures that follow from them."""
 
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from random import Random
 
 import torch
 
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.report import Figures, ScoredSet, figures
-from rag_filters.filtering.calibration import Calibration, Floor, ScoredList
+from rag_filters.filtering.calibration import Calibration, Floor, ScoredList, check_enough
 from rag_filters.filtering.focused.settings import FocusedSettings
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.scores import answerability, focused_scores
-from rag_filters.filtering.stored import calibration_name
+from rag_filters.filtering.stored import StoredFilter, calibration_name
 from rag_filters_training.common.progress import Track
 from rag_filters_training.relevance.encoding import EncodedList
-from rag_filters_training.relevance.fitting import best_windows, joined, raw_scores
+from rag_filters_training.relevance.fitting import best_windows, joined
+from rag_filters_training.relevance.lists import TrainingList
+from rag_filters_training.relevance.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -27,21 +30,15 @@ class HeldOut:
 
 
 @torch.no_grad()
-def score(step: CrossAttentionStep, lists: Sequence[EncodedList], settings: FocusedSettings) -> list[HeldOut]:
-    """Score lists that a step has not seen."""
-    return [
-        HeldOut(
-            one.drawn.example, raw_scores(step, [one], settings.window_penalty).tolist(), _chance(step, one, settings)
-        )
-        for one in lists
-    ]
-
-
-def _chance(step: CrossAttentionStep, one: EncodedList, settings: FocusedSettings) -> float | None:
+def score(step: CrossAttentionStep, one: EncodedList, settings: FocusedSettings) -> HeldOut:
+    """Score a list that a step has not seen."""
     batch = joined([one])
-    if (answers := step.answers(batch, step(batch))) is None:
-        return None
-    return answerability(best_windows(answers, one.window_counts, settings.window_penalty).tolist())
+    logits = step(batch)
+    raw, answers = (
+        found if found is None else best_windows(found, one.window_counts, settings.window_penalty).tolist()
+        for found in (logits, step.answers(batch, logits))
+    )
+    return HeldOut(one.drawn.example, raw or [], answerability(answers or []))
 
 
 def cross_fit(
@@ -55,8 +52,30 @@ def cross_fit(
     found = {}
     for fold in track(sorted(set(folds) - {None}, key=str), "Holding out each part"):
         step = train([one for one, own in zip(lists, folds, strict=True) if own != fold])
-        found[str(fold)] = score(step, [one for one, own in zip(lists, folds, strict=True) if own == fold], settings)
+        found[str(fold)] = [score(step, one, settings) for one, own in zip(lists, folds, strict=True) if own == fold]
     return found
+
+
+def check_held_out(lists: Sequence[TrainingList], recipe: Recipe) -> None:
+    """Refuse, before any training, lists that are too few to set the threshold."""
+    check_enough(sum(any(one.example.relevant) for one in lists), recipe.recall)
+
+
+def calibrated(
+    stored: StoredFilter,
+    settings: FocusedSettings,
+    held_out: Mapping[str, Sequence[HeldOut]],
+    recipe: Recipe,
+    floor: Floor | None = None,
+) -> tuple[StoredFilter, dict[str, Figures]]:
+    """A filter with the thresholds that held-out domains give it, and its figures on each."""
+    settings = replace(settings, relative_weight=recipe.relative_weight, relative_bounds=recipe.relative_bounds)
+    random = Random(recipe.seed)
+    useful = ([row for row in domain if any(row.example.relevant)] for domain in held_out.values())
+    rows = [row for domain in useful for row in random.sample(domain, min(len(domain), recipe.calibration_lists))]
+    found = calibrations(rows, settings, recipe.recall, floor)
+    stored = replace(stored, method="query", query=settings, calibrations={**stored.calibrations, **found})
+    return stored, {domain: held_out_figures(rows, settings, found) for domain, rows in held_out.items()}
 
 
 def calibrations(

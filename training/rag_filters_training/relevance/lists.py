@@ -8,6 +8,7 @@ from random import Random
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.bm25 import BM25
 from rag_filters_training.relevance.generated import GENERATORS
+from rag_filters_training.relevance.marked import Marked, read_marked
 from rag_filters_training.relevance.recipe import Recipe, Source
 from rag_filters_training.relevance.rewording import reword
 from rag_filters_training.relevance.sources import READERS
@@ -21,11 +22,13 @@ class TrainingList:
         example: The query and its documents, with the labels that figures are measured on.
         source: Where it came from.
         soft_labels: Each document's chance of being relevant, if a model judged them.
+        marked: The evidence in its documents, where the source has offsets.
     """
 
     example: Example
     source: Source
     soft_labels: tuple[float, ...] = ()
+    marked: tuple[Marked, ...] = ()
 
     @property
     def targets(self) -> tuple[float, ...]:
@@ -51,7 +54,8 @@ def draw_lists(recipe: Recipe, data: Path) -> list[TrainingList]:
                 pool += whole
             chosen = list(islice(whole, source.skip, source.skip + source.lists))
             examples = chosen if source.whole else [_shorten(example, source, random) for example in chosen]
-        drawn += [TrainingList(example, source) for example in examples]
+        marked = list(read_marked(_find(data, source.name))) if source.whole and source.kind == "examples" else []
+        drawn += [TrainingList(e, source, marked=tuple(m for m in marked if m.query == e.query)) for e in examples]
     return drawn
 
 

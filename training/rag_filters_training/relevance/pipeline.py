@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from random import Random
 
 import torch
 
 from rag_filters.evaluation.report import Figures
-from rag_filters.filtering.calibration import Floor, check_enough
+from rag_filters.filtering.calibration import Floor
 from rag_filters.filtering.focused.settings import FocusedSettings
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
@@ -17,7 +16,7 @@ from rag_filters_training.common.progress import Track
 from rag_filters_training.relevance.answerability import fit_answerability
 from rag_filters_training.relevance.encoding import EncodedList, ListEncoder
 from rag_filters_training.relevance.fitting import fit
-from rag_filters_training.relevance.held_out import calibrations, cross_fit, held_out_figures
+from rag_filters_training.relevance.held_out import calibrated, check_held_out, cross_fit
 from rag_filters_training.relevance.lists import TrainingList
 from rag_filters_training.relevance.recipe import Recipe
 
@@ -40,12 +39,12 @@ def train_filter(
         The filter, and its figures on each held-out domain.
     """
     _check_domains(lists, recipe)
-    adapters = dict(base.adapters)
-    adapters.pop("query", None)
-    base = replace(base, method="summary", query=None, adapters=adapters)
+    # An earlier step's adapter goes with it.
+    adapters = {method: one for method, one in base.adapters.items() if not (method == "query" and base.query)}
+    base = replace(base, method="query" if base.cross_encoder else "summary", query=None, adapters=adapters)
     encoder = ListEncoder(base, recipe.depths, cache, device, dtype)
-    settings = replace(encoder.settings, relative_weight=recipe.relative_weight, relative_bounds=recipe.relative_bounds)
-    lists = encoder.scorable(lists)
+    settings, lists = encoder.settings, encoder.scorable(lists)
+    encoder.prepare(lists, track)
     torch.manual_seed(recipe.seed)
     blank = encoder.blank_step(lists, recipe.heads, track)
     encoded = [encoder.read(one, blank) for one in track(lists, "Reading states")]
@@ -68,8 +67,9 @@ def refit_filter(
         raise ValueError("This model has no trained step. Run `rag-filters-train step` first.")
     _check_domains(lists, recipe)
     encoder, start = ListEncoder(stored, (), cache, device, dtype), CrossAttentionStep.from_bytes(stored.step)
-    settings = replace(stored.query, relative_weight=recipe.relative_weight, relative_bounds=recipe.relative_bounds)
-    encoded = [encoder.read(one, start) for one in track(encoder.scorable(lists), "Reading states")]
+    settings, lists = stored.query, encoder.scorable(lists)
+    encoder.prepare(lists, track)
+    encoded = [encoder.read(one, start) for one in track(lists, "Reading states")]
 
     def train(some: Sequence[EncodedList]) -> CrossAttentionStep:
         return fit_answerability(fit(start, some, recipe, settings.window_penalty), some)
@@ -80,7 +80,7 @@ def refit_filter(
 def _check_domains(lists: Sequence[TrainingList], recipe: Recipe) -> None:
     if len({one.source.domain for one in lists} - {None}) < 2:
         raise ValueError("The recipe needs sources of at least two domains, so that each can be held out in turn.")
-    check_enough(sum(any(one.example.relevant) for one in lists if one.source.domain), recipe.recall)
+    check_held_out([one for one in lists if one.source.domain], recipe)
 
 
 def _calibrated(
@@ -92,11 +92,14 @@ def _calibrated(
     track: Track,
     floor: Floor | None = None,
 ) -> tuple[StoredFilter, dict[str, Figures]]:
-    held_out = cross_fit(encoded, [one.drawn.source.domain for one in encoded], train, settings, track)
-    random = Random(recipe.seed)
-    useful = ([row for row in domain if any(row.example.relevant)] for domain in held_out.values())
-    rows = [row for domain in useful for row in random.sample(domain, min(len(domain), recipe.calibration_lists))]
-    found = calibrations(rows, settings, recipe.recall, floor)
-    step = train(encoded).to_bytes()
-    trained = replace(base, method="query", query=settings, step=step, calibrations={**base.calibrations, **found})
-    return trained, {domain: held_out_figures(rows, settings, found) for domain, rows in held_out.items()}
+    steps: dict[tuple[int, ...], CrossAttentionStep] = {}
+
+    def fitted(some: Sequence[EncodedList]) -> CrossAttentionStep:
+        """Holding out a domain that trains nothing needs no new step."""
+        key = tuple(id(one) for one in some if one.drawn.source.trains != "nothing")
+        if key not in steps:
+            steps[key] = train(some)
+        return steps[key]
+
+    held_out = cross_fit(encoded, [one.drawn.source.domain for one in encoded], fitted, settings, track)
+    return calibrated(replace(base, step=fitted(encoded).to_bytes()), settings, held_out, recipe, floor)

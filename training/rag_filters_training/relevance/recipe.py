@@ -33,6 +33,7 @@ class Source:
         withheld: Whether a list without its relevant documents has no answer. That holds for questions, and not for
             a search, to which the other hits may still be of use.
         margin: How much lower than usual the step must score its irrelevant documents.
+        repeats: How often an encoder that is being trained sees each list.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Source:
     trains: str = "step"
     withheld: bool = False
     margin: float = 0.0
+    repeats: int = 1
 
     def __post_init__(self) -> None:
         """Refuse bad values before any encoding is done."""
@@ -56,6 +58,7 @@ class Source:
             check_choice("A generated source's name", self.name, *GENERATORS)
         check_count("lists", self.lists, 1)
         check_choice("trains", self.trains, "step", "gate", "both", "nothing")
+        check_count("repeats", self.repeats, 1)
         check_count("skip", self.skip, 0)
         check_count("documents", self.documents, 2)
         check_number("margin", self.margin, 0)
@@ -63,10 +66,10 @@ class Source:
 
 @dataclass(frozen=True)
 class Distilling:
-    """How an adapter learns from a teacher.
+    """How an encoder's adapter learns.
 
     Attributes:
-        tokens: The budget. No list is used twice.
+        tokens: The budget. A run ends sooner if its lists do.
         seed: Decides the lists, their order and the first weights.
         rank: LoRA's.
         frozen_share: The share of the encoder's layers, from the bottom, that get no adapter.
@@ -114,8 +117,8 @@ class Recipe:
         relative_bounds: That best score is first clamped to this range.
         recall: The default target of the saved filter.
         calibration_lists: The most lists that one domain gives the calibration, so that none dominates it.
-        floor_odds: In `refit`, the odds of the floor on answerability, as a multiple of the threshold's.
-        distilling: The settings of `distil`.
+        floor_odds: The odds of the floor on answerability, as a multiple of the threshold's.
+        distilling: The settings of `finetune` and `distil`.
     """
 
     sources: tuple[Source, ...]

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from random import Random
 
@@ -12,6 +13,7 @@ from rag_filters.passages import Passage
 from rag_filters_training.relevance.echoes import answered, echo
 from rag_filters_training.relevance.manuals import read_manual
 from rag_filters_training.relevance.marked import read_marked
+from rag_filters_training.relevance.mismatches import names_in, swapped
 from rag_filters_training.relevance.rewording import how_to, keywords, search_request
 
 _WORDS = 100
@@ -76,6 +78,13 @@ def near_misses(path: Path, documents: int, random: Random) -> Iterator[Example]
         yield _own_first(one.query, [one.passage.text, one.rest])
 
 
+def mismatches(path: Path, documents: int, random: Random) -> Iterator[Example]:
+    """A relevant document, beside itself with a number or a name of the query's changed."""
+    found = [(e.query, p.text) for e in examples(path, documents, random) for p in compress(e.passages, e.relevant)]
+    names = [name for _, text in found for name in names_in(text)] or ["Finch"]
+    return filter(None, (swapped(query, text, names, random) for query, text in found))
+
+
 def echoes(path: Path, documents: int, random: Random) -> Iterator[Example]:
     """A relevant document, beside a page that only repeats the question, and at times one that also answers it."""
     marked = list(read_marked(path))
@@ -96,9 +105,20 @@ def conversations(path: Path, documents: int, random: Random) -> Iterator[Exampl
         yield Example.parse(row | {"query": " ".join([*earlier[-1:], row["query"]])}, where)
 
 
-READERS: dict[str, Callable[[Path, int, Random], Iterable[Example]]] = {
-    read.__name__: read for read in (examples, summaries, topics, answers, manual, near_misses, echoes, conversations)
-}
+def crossed(path: Path, documents: int, random: Random) -> Iterator[Example]:
+    """The lists of LANGUAGE.REST, each under the query that has its "id" in another language's file of that REST."""
+    files = sorted(set(path.parent.glob(f"*.{path.name.partition('.')[2]}")) - {path})
+    if not files:
+        raise FileNotFoundError(f"{path} has no file in another language beside it.")
+    queries = [{row["id"]: row["query"] for _, row in json_lines(read_text(one), str(one))} for one in files]
+    rows = list(json_lines(read_text(path), str(path)))
+    for where, row in random.sample(rows, len(rows)):
+        if others := [own[row["id"]] for own in queries if row["id"] in own]:
+            yield Example.parse(row | {"query": random.choice(others)}, where)
+
+
+_ALL = (examples, summaries, topics, answers, manual, near_misses, mismatches, echoes, conversations, crossed)
+READERS: dict[str, Callable[[Path, int, Random], Iterable[Example]]] = {read.__name__: read for read in _ALL}
 
 
 def _summary_rows(path: Path, random: Random) -> list[tuple[str, str]]:

@@ -1,0 +1,134 @@
+"""`finetune` and `distil`, and a step on any cross-encoder."""
+
+import json
+from dataclasses import replace
+
+import pytest
+import torch
+from sentence_transformers import CrossEncoder
+
+from rag_filters import CrossAttentionFilter, Passage
+from rag_filters.data.examples import Example
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.hub import Hub
+from rag_filters_training.cli import main
+from rag_filters_training.common.progress import silently
+from rag_filters_training.relevance import finetuning
+from rag_filters_training.relevance.encoding import ListEncoder
+from rag_filters_training.relevance.lists import TrainingList
+from rag_filters_training.relevance.lora import LowRankLinear
+from rag_filters_training.relevance.recipe import Source
+from random_models import save_cross_encoder
+from samples import HIT, MISS, UNRELATED, Q, filler
+from training_lists import RECIPE, marked_file, train, write_lists
+
+CPU = torch.device("cpu")
+RERANKERS = [
+    "cross-encoder/ms-marco-MiniLM-L6-v2",
+    "mixedbread-ai/mxbai-rerank-xsmall-v1",
+    "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1",
+]
+EXAMPLE = Example(Q, (Passage(HIT, title="Firing"), Passage(MISS), Passage(filler(60))), (True, False, False))
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_lists(tmp_path)
+
+
+@pytest.fixture
+def start(stock_folder, data):
+    return lambda kind: save_cross_encoder(data / "stock") if kind == "modernbert" else stock_folder(kind)
+
+
+def raw_scores(folder):
+    return CrossAttentionFilter.from_pretrained(folder, dtype="float32").filter(Q, EXAMPLE.passages).raw_scores
+
+
+@pytest.mark.parametrize("kind", ["t5", "bart", "modernbert"])
+def test_a_distilled_filter_scores_as_it_did_in_training_and_a_killed_run_resumes(kind, start, data, monkeypatch):
+    assert train(start(kind), data, "student") == 0
+    calls, live = [], []
+
+    def read(self, one, step, encoder=None, real=finetuning.UpperLayers.read):
+        if encoder:
+            calls.append(one)
+            live[:] = self, step, encoder
+            if len(calls) == 28 + 12:
+                raise KeyboardInterrupt
+        return real(self, one, step, encoder)
+
+    monkeypatch.setattr(finetuning.UpperLayers, "read", read)
+    monkeypatch.setattr(finetuning, "_CHECKPOINT_STEPS", 2)
+    teacher = f"--teacher={data / 'student'}"
+    assert train(data / "student", data, "whole", "distil", teacher) == 0
+    (upper, step, encoder), one = live, TrainingList(EXAMPLE, Source("x", 1))
+    upper.prepare([one], silently)
+    trained = finetuning.score(step, upper.read(one, step, encoder), upper.lists.settings).raw
+    calls.pop()
+    assert raw_scores(data / "whole") == pytest.approx(trained, abs=5e-3)
+    assert raw_scores(data / "student") != pytest.approx(trained, abs=5e-3)
+
+    next((data / "states").glob("*/lora-*")).unlink()
+    assert [train(data / "student", data, "killed", "distil", teacher) for _ in range(2)] == [130, 0]
+    assert len(calls) == 28 + 12 + 20
+    assert (data / "killed/rag_filters.json").read_text() == (data / "whole/rag_filters.json").read_text()
+
+
+@pytest.mark.parametrize("kind", ["flan", "modernbert"])
+def test_held_out_lists_give_a_finetuned_filter_its_floor(kind, start, data):
+    assert train(start(kind), data, "step") == 0
+    marked_file(data, None)
+    recipe = RECIPE.replace('domain = "b"', 'trains = "nothing"').replace('domain = "a"', "withheld = true")
+    marked = 'sources = [{ name = "marked.jsonl", lists = 4, whole = true },'
+    (data / "recipe.toml").write_text(recipe.replace("sources = [", f"floor_odds = 2.0\n{marked}"))
+    assert train(data / "step", data, "tuned", "finetune", "--dtype=int8") == 0
+    stored = StoredFilter.open(data / "tuned", Hub())
+    assert stored.floor("relative").odds == 2
+    assert all(b.abs().sum() > 0 for _, b in stored.adapters["query"].factors().values())
+    assert 0 < CrossAttentionFilter.from_pretrained(data / "tuned").filter(Q, [HIT, MISS]).answerability < 1
+
+
+def test_int8_gradients_point_where_float_ones_do():
+    gradients = []
+    for int8 in (False, True):
+        torch.manual_seed(0)
+        layer, x = LowRankLinear(torch.randn(48, 32), torch.randn(48), 2, int8), torch.randn(9, 32, requires_grad=True)
+        layer(x).square().sum().backward()
+        gradients.append(torch.cat([x.grad.flatten() / x.grad.norm(), layer.b.grad.flatten() / layer.b.grad.norm()]))
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.999
+
+
+@pytest.mark.parametrize("name", RERANKERS)
+@torch.no_grad()
+def test_a_step_gets_a_rerankers_own_logits(name, tmp_path):
+    stored = StoredFilter.open(name, Hub())
+    lists = ListEncoder(stored, (0.5, 1), tmp_path, CPU)
+    windows, _ = lists.cut(replace(EXAMPLE, passages=(Passage(HIT), Passage(filler(30))), relevant=(True, False)))
+    ids, lengths = torch.tensor([token for one in windows for token in one.ids]), [len(one.ids) for one in windows]
+    found = lists.encoder(ids, Packing(lengths, CPU), lists.settings.layers)
+    theirs = CrossEncoder(str(stored.base_folder), device="cpu", model_kwargs={"dtype": torch.float32})
+    expected = theirs.predict([(Q, HIT), (Q, filler(30))], activation_fn=torch.nn.Identity())
+    assert found.logits.tolist() == pytest.approx(expected.tolist(), abs=1e-3)
+    assert [len(states) for states in found.layers] == [len(ids)] * 2
+
+
+def test_a_step_and_evidence_on_a_real_reranker_filter_and_prune(data):
+    path, text = marked_file(data, None)
+    assert train(RERANKERS[0], data, "step") == 0
+    assert main(["evidence", str(path), f"--model={data / 'step'}", f"--out={data / 'out'}"]) == 0
+    assert json.loads((data / "out/rag_filters.json").read_text())["base_model"] == RERANKERS[0]
+    result = CrossAttentionFilter.from_pretrained(data / "out").filter(Q, [UNRELATED[1], text], prune=True, min_keep=1)
+    (kept,) = result.kept
+    assert HIT in kept.text
+    assert len(kept.text) < len(text)
+
+
+def test_a_model_that_sentence_transformers_saved_takes_a_step_and_no_adapter(data, capsys):
+    theirs = CrossEncoder(str(save_cross_encoder(data / "stock")), device="cpu")
+    theirs.save_pretrained(str(data / "theirs"), create_model_card=False)
+    assert train(data / "theirs", data, "step") == 0
+    assert len(set(raw_scores(data / "step"))) == 3
+    assert train(data / "step", data, "tuned", "finetune") == 1
+    assert "takes no adapter" in capsys.readouterr().err

@@ -1,0 +1,169 @@
+"""Training a filter's encoder, through LoRA, together with its step."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from random import Random
+
+import torch
+from torch import Tensor
+
+from rag_filters.evaluation.report import Figures
+from rag_filters.filtering.calibration import Floor
+from rag_filters.filtering.focused.step import CrossAttentionStep
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters.models.layouts import is_sentence_transformers
+from rag_filters_training.common.progress import Track
+from rag_filters_training.common.workers import each, workers
+from rag_filters_training.relevance.answerability import with_answer_weights
+from rag_filters_training.relevance.encoding import ListEncoder, load_any_encoder
+from rag_filters_training.relevance.evidence import evidence_targets, with_evidence_probes
+from rag_filters_training.relevance.fitting import rise_and_fall
+from rag_filters_training.relevance.held_out import HeldOut, calibrated, check_held_out, score
+from rag_filters_training.relevance.lists import TrainingList
+from rag_filters_training.relevance.lora import as_adapter, attach
+from rag_filters_training.relevance.objective import Lesson, lesson_loss
+from rag_filters_training.relevance.recipe import Distilling, Recipe
+from rag_filters_training.relevance.upper_layers import UpperLayers
+
+_CHECKPOINT_STEPS = 25
+_TEACHER_FROZEN_SHARE = 0.5
+
+
+def finetune(
+    stored: StoredFilter,
+    lists: Sequence[TrainingList],
+    recipe: Recipe,
+    cache: Path,
+    device: torch.device,
+    track: Track,
+    dtype: str = "float32",
+    teacher: StoredFilter | None = None,
+) -> tuple[StoredFilter, dict[str, Figures]]:
+    """Train an adapter and the step on the labels, on marked evidence, and on a teacher's raw scores if there is one.
+
+    If some sources train "nothing", the step also learns answerability, and those sources calibrate it. Otherwise the
+    filter keeps its calibrations, since its scale stays that of a logit. A killed run resumes from the cache folder.
+
+    Returns:
+        The filter, and its figures on each held-out domain.
+    """
+    if stored.query is None or (teacher and teacher.query is None):
+        raise ValueError("The student and the teacher each need a trained step. Run `rag-filters-train step`.")
+    if is_sentence_transformers(stored.base_folder):
+        raise ValueError("A model that sentence-transformers saved takes no adapter. Use `rag-filters-train refit`.")
+    plan, upper = recipe.distilling, UpperLayers(stored, recipe.distilling.frozen_share, cache, device, dtype)
+    lists = upper.lists.scorable(lists)
+    if unseen := [one for one in lists if one.source.trains == "nothing"]:
+        check_held_out(unseen, recipe)
+    chosen = _budget([one for one in lists if one.source.trains != "nothing"], upper.lists, plan)
+    taught = _teacher_scores(teacher, chosen, cache, device, track, dtype) if teacher else {}
+    lessons = [Lesson(one, taught.get(one, ()), evidence_targets(one, upper.lists)) for one in chosen]
+    upper.prepare(chosen, track)
+
+    torch.manual_seed(plan.seed)
+    step = CrossAttentionStep.from_bytes(stored.step)
+    step = with_evidence_probes(step) if any(lesson.evidence for lesson in lessons) else step
+    step = (with_answer_weights(step) if unseen else step).to(device)
+    encoder = load_any_encoder(stored, device, "float32")
+    layers = attach(encoder, upper.frozen, plan.rank, int8=dtype == "int8")
+
+    def loss(at: int) -> Tensor:
+        read = upper.read(chosen[at], step, encoder)
+        return lesson_loss(lessons[at], read, step, plan, upper.lists.settings.window_penalty, plan.seed + at)
+
+    run = hashlib.sha256(repr((stored.step, teacher and teacher.step, chosen, plan, dtype)).encode()).hexdigest()[:16]
+    factors = [weight for layer in layers.values() for weight in layer.parameters()]
+    _descend(loss, len(chosen), _optimizer(factors, step, plan), plan, upper.lists.folder / f"lora-{run}.pt", track)
+    adapters = {**stored.adapters, "query": as_adapter(layers, stored)}
+    trained = replace(stored, step=step.cpu().to_bytes(), adapters=adapters)
+    if not unseen:
+        return trained, {}
+    held_out: dict[str, list[HeldOut]] = {}
+    for one, row in zip(unseen, scored(trained, unseen, plan.frozen_share, cache, device, track, dtype), strict=True):
+        held_out.setdefault(one.source.domain or one.source.name, []).append(row)
+    return calibrated(trained, upper.lists.settings, held_out, recipe, Floor(recipe.floor_odds))
+
+
+def scored(
+    stored: StoredFilter,
+    lists: Sequence[TrainingList],
+    frozen_share: float,
+    cache: Path,
+    device: torch.device,
+    track: Track,
+    dtype: str,
+) -> list[HeldOut]:
+    """What a finished filter makes of each list."""
+    upper = UpperLayers(stored, frozen_share, cache, device, dtype)
+    step = CrossAttentionStep.from_bytes(stored.step).to(device)
+    upper.prepare(lists, track)
+
+    @torch.no_grad()
+    def row(one: TrainingList) -> HeldOut:
+        return score(step, upper.read(one, step), upper.lists.settings)
+
+    return each(row, lists, device, track, "Scoring")
+
+
+def _teacher_scores(
+    teacher: StoredFilter, lists: Sequence[TrainingList], cache: Path, device: torch.device, track: Track, dtype: str
+) -> dict[TrainingList, list[float]]:
+    distinct = list(dict.fromkeys(lists))
+    rows = scored(teacher, distinct, _TEACHER_FROZEN_SHARE, cache, device, track, dtype)
+    return {one: row.raw for one, row in zip(distinct, rows, strict=True)}
+
+
+def _budget(lists: Sequence[TrainingList], encoder: ListEncoder, plan: Distilling) -> list[TrainingList]:
+    """Lists in a random order, each as often as its source says, until the budget of tokens is spent."""
+    repeated = [one for one in lists for _ in range(one.source.repeats)]
+    chosen, left = [], plan.tokens
+    for one in Random(plan.seed).sample(repeated, len(repeated)):
+        if left > 0:
+            chosen.append(one)
+            left -= sum(len(window.ids) for window in encoder.cut(one.example)[0])
+    # Within a batch the longest go first, so that the workers finish together.
+    places = sorted(range(len(chosen)), key=lambda at: (at // plan.batch_lists, -len(repr(chosen[at].example))))
+    return [chosen[at] for at in places]
+
+
+def _optimizer(factors: Sequence[Tensor], step: CrossAttentionStep, plan: Distilling) -> torch.optim.Optimizer:
+    own = [weight for weight in step.parameters() if weight.requires_grad]
+    groups: list[dict[str, object]] = [{"params": factors}, {"params": own, "lr": plan.step_learning_rate}]
+    return torch.optim.AdamW(groups, lr=plan.learning_rate, weight_decay=0, fused=True)
+
+
+def _descend(
+    loss: Callable[[int], Tensor],
+    count: int,
+    optimizer: torch.optim.Optimizer,
+    plan: Distilling,
+    checkpoint: Path,
+    track: Track,
+) -> None:
+    """One pass over the lessons, which `loss` takes by their number."""
+    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+    batches = [range(first, min(first + plan.batch_lists, count)) for first in range(0, count, plan.batch_lists)]
+    schedule = rise_and_fall(optimizer, len(batches))
+    checkpoint.parent.mkdir(parents=True, exist_ok=True)
+    if checkpoint.exists():
+        saved = torch.load(checkpoint, map_location=weights[0].device)
+        for weight, value in zip(weights, saved["weights"], strict=True):
+            weight.data = value.data
+        optimizer.load_state_dict(saved["optimizer"])
+        schedule.load_state_dict(saved["schedule"])
+    gradients = partial(torch.autograd.grad, inputs=weights, materialize_grads=True)
+    with workers(weights[0].device) as pool:
+        for batch in track(batches[schedule.last_epoch :], "Training the encoder"):
+            found = pool.map(lambda at: gradients(loss(at) / plan.batch_lists), batch)
+            for weight, *parts in zip(weights, *found, strict=True):
+                weight.grad = torch.stack(parts).sum(dim=0)
+            torch.nn.utils.clip_grad_norm_(weights, 1.0, error_if_nonfinite=True)
+            optimizer.step()
+            schedule.step()
+            if schedule.last_epoch % _CHECKPOINT_STEPS == 0:
+                state = {"weights": weights, "optimizer": optimizer.state_dict(), "schedule": schedule.state_dict()}
+                torch.save(state, checkpoint.with_suffix(".partial"))
+                checkpoint.with_suffix(".partial").replace(checkpoint)

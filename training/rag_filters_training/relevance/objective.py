@@ -1,0 +1,63 @@
+"""What an encoder and its step are asked to do with one list."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from rag_filters.filtering.focused.step import CrossAttentionStep
+from rag_filters_training.relevance.answerability import answer_rows
+from rag_filters_training.relevance.encoding import EncodedList
+from rag_filters_training.relevance.evidence import EvidenceTarget
+from rag_filters_training.relevance.fitting import best_windows, list_loss
+from rag_filters_training.relevance.lists import TrainingList
+from rag_filters_training.relevance.recipe import Distilling
+
+_FAR_BELOW = -8.0
+_ANSWER_WEIGHT, _EVIDENCE_WEIGHT = 0.5, 0.3
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A list, with a teacher's raw scores if there is one, and the evidence in its documents by their index."""
+
+    drawn: TrainingList
+    taught: Sequence[float]
+    evidence: dict[int, EvidenceTarget]
+
+
+def lesson_loss(
+    lesson: Lesson, read: EncodedList, step: CrossAttentionStep, recipe: Distilling, window_penalty: float, seed: int
+) -> Tensor:
+    """The sum of the losses on scores, answerability and evidence attention."""
+    seen = read.windows
+    shown = torch.rand(seen.text.shape[1], generator=torch.Generator().manual_seed(seed)) >= recipe.dropout
+    mask = (shown / (1 - recipe.dropout)).to(seen.text.device)
+    seen = replace(seen, text=seen.text * mask, query=seen.query * mask)
+    logits = step(seen)
+    raw = best_windows(logits, read.window_counts, window_penalty)
+    loss = list_loss(raw, [lesson.drawn])
+    if lesson.taught:
+        loss = loss + recipe.teacher_weight * teacher_loss(raw, raw.new_tensor(lesson.taught))
+    if (answers := step.answers(seen, logits)) is not None:
+        for window, label, weight in answer_rows(read, logits):
+            found = functional.binary_cross_entropy_with_logits(answers[window], answers.new_tensor(label))
+            loss = loss + _ANSWER_WEIGHT * weight * found
+    if lesson.evidence:
+        attention, firsts = step.attention(seen), [0, *accumulate(read.window_counts)]
+        losses = [target.loss(attention[firsts[at]]) for at, target in lesson.evidence.items()]
+        loss = loss + _EVIDENCE_WEIGHT * torch.stack(losses).mean()
+    return loss
+
+
+def teacher_loss(raw: Tensor, wanted: Tensor) -> Tensor:
+    """Huber loss between raw scores. Far below any threshold, all scores are as good as each other.
+
+    >>> teacher_loss(torch.tensor([1.0, -10.0]), torch.tensor([2.0, -30.0]))
+    tensor(0.2500)
+    """
+    raw = torch.where(wanted < _FAR_BELOW, raw.clamp(min=_FAR_BELOW), raw)
+    return functional.huber_loss(raw, wanted.clamp(min=_FAR_BELOW), delta=2)
