@@ -1,4 +1,4 @@
-"""`summarizer`, `tune` and `detect`."""
+"""`summarizer`, `tune`, `detect` and `analyse`."""
 
 import json
 import os
@@ -51,7 +51,7 @@ def run(tmp_path):
 
     def run(command, model, *flags, recipe="", status=0, call=main):
         (tmp_path / "recipe.toml").write_text(RECIPE + recipe)
-        out = [] if command == "detect" else [f"--out={tmp_path / flags[0]}"]
+        out = [] if command in ("detect", "analyse") else [f"--out={tmp_path / flags[0]}"]
         shared = [f"--model={model}", f"--data={data}", f"--recipe={tmp_path / 'recipe.toml'}"]
         assert call([command, *shared, *out, *flags[len(out) :]]) == status
         return out and tmp_path / flags[0]
@@ -196,6 +196,18 @@ def test_detect_reports_every_scorer_on_every_set(run, stock_folder, tmp_path, c
     assert sets["in-domain"]["scorers"]["Sentence-BERT"]["auroc"] > 0.99
     assert sets["in-domain"]["scorers"]["Frozen"]["auroc_sd"] > 0
     assert sets["in-domain"]["similarity"] < 0.3
+
+
+def test_analyse_reports_the_papers_three_analyses(run, stock_folder, tmp_path, capsys):
+    tuned, data = run("tune", stock_folder("t5"), "tuned"), tmp_path / "data.jsonl"
+    (tmp_path / "digits.jsonl").write_text(json.dumps({"documents": ["12 34"], "summary": "1"}))
+    capsys.readouterr()
+    run("analyse", tuned, f"--test={data}", f"--other={tmp_path / 'digits.jsonl'}", "--widths", "--json")
+    concentration, attention, widths = json.loads(capsys.readouterr().out).values()
+    assert concentration["under 5"]["concentration"] == [1, 1, 1]
+    assert all(0 < low <= value <= high for value, low, high in attention["5 to 128"].values())
+    assert list(widths) == ["4N, 2N, 1N", "16N, 4N, 1N", "24N, 8N, 1N"]
+    assert len({tuple(row["AUROC"]) for row in widths.values()}) > 1
 
 
 def test_detect_refuses_a_model_that_is_not_tuned(run, stock_folder, tmp_path, capsys):

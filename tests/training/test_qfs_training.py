@@ -1,4 +1,4 @@
-"""`ranker`, `generator` and `queries`."""
+"""`ranker`, `generator`, `judge` and `queries`."""
 
 import json
 from random import Random
@@ -119,6 +119,25 @@ def test_entities_are_masked(tmp_path):
     pipeline.add_pipe("entity_ruler").add_patterns([{"label": "DATE", "pattern": "Tuesday"}])
     pipeline.to_disk(tmp_path)
     assert mask_summary(HIT, str(tmp_path)) == ("The kiln is fired every ", ".")
+
+
+def test_spacys_english_pipeline_masks_names_figures_and_noun_phrases():
+    pytest.importorskip("en_core_web_sm")
+    summary = "Ada Finch fired the kiln in Leeds on Tuesday, and it took 14 hours."
+    assert mask_summary(summary, "en_core_web_sm") == ("", " fired ", " in ", " on ", ", and it took ", ".")
+
+
+def test_judge_reports_each_measure_with_its_interval(flags, tmp_path, capsys):
+    assert main(["generator", *flags, "--tasks=qfs", f"--out={tmp_path / 'out'}"]) == 0
+    capsys.readouterr()
+    judge = ["judge", str(tmp_path / "data.jsonl"), f"--model={tmp_path / 'out'}", "--rows=2", "--json"]
+    assert main([*judge, "--k", "1", "--lengths", "30"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert report["Ranker"]["Mean over tasks"]["Spearman"] == pytest.approx([1, 1, 1])
+    assert report["k"]["1"]["Selection's ROUGE-2 recall"][0] > 40
+    value, low, high = report["Tokens asked for"]["30"]["Tokens written"]
+    assert 0 < low <= value <= high
+    assert main([*judge, "--k", "0"]) == 1
 
 
 def test_mup_rows_share_their_paper(tmp_path):

@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     recipe = QFSRecipe.read(arguments.recipe)
+    recipe = replace(recipe, tasks=arguments.tasks or recipe.tasks)
     recipe = replace(recipe, generator=options.overridden(recipe.generator, arguments))
     check_target(arguments.out)
     split, hub = draw(recipe, arguments.data, arguments.validation), flags.hub(arguments)

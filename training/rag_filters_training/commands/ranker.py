@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     recipe = QFSRecipe.read(arguments.recipe)
+    recipe = replace(recipe, tasks=arguments.tasks or recipe.tasks)
     own = replace(options.overridden(recipe.ranker, arguments), loss=arguments.loss or recipe.ranker.loss)
     check_target(arguments.out)
     split, hub = draw(recipe, arguments.data, arguments.validation), flags.hub(arguments)

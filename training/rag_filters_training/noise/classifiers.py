@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from random import Random
 from typing import Any
 
@@ -63,7 +64,7 @@ def frozen(summarizer: Seq2Seq, readings: Sequence[Reading], recipe: NoiseRecipe
 
     def fit(rate: float, seed: int) -> tuple[float, nn.Module]:
         torch.manual_seed(seed)
-        head = _head(features.width).to(summarizer.device)
+        head = _head(features.width, recipe.frozen_widths).to(summarizer.device)
 
         def loss(rows: Sequence[int]) -> Tensor:
             return _loss(head(train[0][list(rows)]), train[1][list(rows)])
@@ -85,7 +86,7 @@ def ft_all(summarizer: Seq2Seq, readings: Sequence[Reading], recipe: NoiseRecipe
     def fit(seed: int) -> Classifier:
         torch.manual_seed(seed)
         features = copy.deepcopy(PairFeatures(summarizer))
-        head = _head(features.width).to(summarizer.device)
+        head = _head(features.width, recipe.frozen_widths).to(summarizer.device)
 
         def logits(some: Sequence[Reading]) -> Tensor:
             found: Tensor = head(torch.cat([features(one) for one in some]))
@@ -103,10 +104,10 @@ def ft_all(summarizer: Seq2Seq, readings: Sequence[Reading], recipe: NoiseRecipe
     return [fit(recipe.seed + n) for n in range(recipe.baseline_seeds)]
 
 
-def _head(width: int) -> nn.Module:
-    sizes = ((width, 4 * width), (4 * width, 2 * width), (2 * width, width))
-    hidden = [part for size in sizes for part in (nn.Linear(*size), nn.ReLU())]
-    return nn.Sequential(*hidden, nn.Linear(width, 1), nn.Flatten(0))
+def _head(width: int, multiples: Sequence[int]) -> nn.Module:
+    sizes = [width * multiple for multiple in (1, *multiples)]
+    hidden = [part for size in pairwise(sizes) for part in (nn.Linear(*size), nn.ReLU())]
+    return nn.Sequential(*hidden, nn.Linear(sizes[-1], 1), nn.Flatten(0))
 
 
 _loss = functional.binary_cross_entropy_with_logits

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rag_filters.checks import check_choice, check_number
+from rag_filters.checks import check_choice, check_count, check_number
 from rag_filters_training.common.recipe_files import read_recipe
 from rag_filters_training.common.schedule import Schedule
 
@@ -30,6 +30,7 @@ class NoiseRecipe(Schedule):
         recall: The saved filter's default target. With 0, delta is the default cut-off.
         baseline_seeds: How many times each trained baseline runs.
         frozen_rates: The learning rates that Frozen chooses from.
+        frozen_widths: The layers of both baselines' MLP, as multiples of its input's width.
         frozen_epochs: Frozen's passes.
         ft_all_epochs: FT-ALL's passes.
         ft_all_batch_size: FT-ALL's samples in a step.
@@ -48,6 +49,7 @@ class NoiseRecipe(Schedule):
     recall: float = 0.0
     baseline_seeds: int = 3
     frozen_rates: Sequence[float] = (1e-6, 1e-5, 1e-4, 1e-3)
+    frozen_widths: Sequence[int] = (4, 2, 1)
     frozen_epochs: int = 40
     ft_all_epochs: int = 10
     ft_all_batch_size: int = 8
@@ -61,6 +63,8 @@ class NoiseRecipe(Schedule):
         self._check_counts(32, "train_tokens", "input_tokens")
         for rate in self.frozen_rates:
             check_number("Each of frozen_rates", rate, 0, 1, ends=False)
+        for width in self.frozen_widths:
+            check_count("Each of frozen_widths", width, 1)
         check_number("attention_weight", self.attention_weight, 0)
         if self.recall:
             check_number("recall", self.recall, 0, 1, ends=False)
