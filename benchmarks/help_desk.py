@@ -6,17 +6,14 @@ The lists are those that benchmarks/manuals/build.py writes.
 import argparse
 import tempfile
 from collections.abc import Sequence
-from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from langchain_core.documents import Document
 from llama_index.core.schema import NodeWithScore, TextNode
-from peers import best_within, cross_encoder_scores
-from reporting import cell, mean_cell, remembered, table
-from sentence_transformers import CrossEncoder
-from torch import nn
+from peers import best_within, cross_encoder_scores, logits
+from reporting import cell, mean_cell, table
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.data.examples import Example
@@ -66,12 +63,7 @@ def run_filter(examples: Sequence[Example], model: str, dtype: str | None) -> Ru
 
 def run_peer(examples: Sequence[Example], name: str, recall: float, cache: Path) -> Run:
     """With half of the list's best logit taken off, and the threshold that gives it this recall on these very lists."""
-    model = CrossEncoder(name, activation_fn=nn.Identity())
-
-    def logits(example: Example) -> list[float]:
-        return model.predict([(example.query, one.text) for one in example.passages]).tolist()
-
-    raw = [remembered(cache, (name, one), partial(logits, one)) for one in examples]
+    raw = [logits(name, one, cache) for one in examples]
     scores = [[score - max(row) / 2 for score in row] for row in raw]
     for threshold in sorted(
         (s for e, row in zip(examples, scores, strict=True) for s in compress(row, e.relevant)), reverse=True

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import torch
+from reporting import remembered
 from sentence_transformers import CrossEncoder
 from transformers import (
     AutoModelForQuestionAnswering,
@@ -13,6 +15,7 @@ from transformers import (
     AutoTokenizer,
 )
 
+from rag_filters.data.examples import Example
 from rag_filters.evaluation.baselines import CROSS_ENCODER
 from rag_filters.evaluation.bm25 import BM25
 from rag_filters.models.devices import choose_device, fastest_float
@@ -24,9 +27,15 @@ _LONGEST_ANSWER = 30
 
 
 @cache
-def cross_encoder() -> CrossEncoder:
-    """With sentence-transformers' defaults."""
-    return CrossEncoder(CROSS_ENCODER)
+def cross_encoder(name: str = CROSS_ENCODER) -> CrossEncoder:
+    """With sentence-transformers' defaults, in float32."""
+    return CrossEncoder(name, activation_fn=torch.nn.Identity(), model_kwargs={"dtype": torch.float32})
+
+
+def logits(name: str, example: Example, folder: Path) -> list[float]:
+    """A cross-encoder's logit for each document with its title, kept in a folder."""
+    pairs = [(example.query, f"{one.heading}: {one.text}" if one.heading else one.text) for one in example.passages]
+    return remembered(folder, (name, pairs), lambda: cross_encoder(name).predict(pairs, batch_size=2).tolist())
 
 
 def cross_encoder_scores(query: str, texts: Sequence[str]) -> list[float]:

@@ -12,11 +12,12 @@ from functools import partial
 from pathlib import Path
 from statistics import fmean
 
+from peers import logits
 from reporting import cell, remembered, table
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.data.examples import Example, read_examples
-from rag_filters.evaluation.baselines import CrossEncoder
+from rag_filters.evaluation.baselines import CROSS_ENCODER
 from rag_filters.evaluation.intervals import intervals, mean_resampled, resampled
 from rag_filters.evaluation.report import Figures, ScoredSet, figures, mean_figures
 from rag_filters.filtering.scores import focused_scores
@@ -34,7 +35,7 @@ Run = dict[str, ScoredSet]
 
 def run_filter(model: str, sets: Sets, cache: Path, dtype: str | None = None) -> dict[bool, Run]:
     """A filter's scores and verdicts at its default threshold, list-relative and not."""
-    dtype = str(choose_dtype(dtype, choose_device(None), "t5"))
+    dtype = str(choose_dtype(dtype, choose_device(None), "t5", under_step=True))
     loaded, stored = CrossAttentionFilter.from_pretrained(model, dtype=dtype), StoredFilter.open(model, Hub())
     identity = hashlib.sha256(
         repr((stored.step, asdict(stored.query), getattr(stored.adapters.get("query"), "weights", ""), dtype)).encode()
@@ -60,10 +61,9 @@ def run_filter(model: str, sets: Sets, cache: Path, dtype: str | None = None) ->
     return runs
 
 
-def run_peer(sets: Sets, cache: Path) -> dict[bool, Run]:
-    """The cross-encoder's scores. List-relative ones have half of the list's best taken off."""
-    judge = CrossEncoder(Hub(), None)
-    raw = {name: [remembered(cache, (PEER, e), partial(judge, e)) for e in examples] for name, examples in sets.items()}
+def run_peer(sets: Sets, cache: Path, model: str = CROSS_ENCODER) -> dict[bool, Run]:
+    """A cross-encoder's scores. List-relative ones have half of the list's best taken off."""
+    raw = {name: [logits(model, one, cache) for one in examples] for name, examples in sets.items()}
     return {
         relative: {
             name: ScoredSet([[s - relative * max(row) / 2 for s in row] for row in rows], rows)
@@ -71,13 +71,6 @@ def run_peer(sets: Sets, cache: Path) -> dict[bool, Run]:
         }
         for relative in (True, False)
     }
-
-
-def with_our_term(peer: Run, model: str) -> Run:
-    """The peer with a filter's own weight on the list's best, which is the fairer comparison if that is not half."""
-    weight = StoredFilter.open(model, Hub()).query.relative_weight
-    rows = {name: one.raw_scores for name, one in peer.items()}
-    return {name: ScoredSet([[s - weight * max(row) for s in row] for row in raw], raw) for name, raw in rows.items()}
 
 
 def at_recall(peer: Run, sets: Sets, recall: float) -> Run:
@@ -99,8 +92,8 @@ def at_recall(peer: Run, sets: Sets, recall: float) -> Run:
 
 def print_ranking(runs: Mapping[str, Run], sets: Sets) -> None:
     """The headline means, and AUROC by set."""
-    found = {scorer: {name: figures(sets[name], run[name]) for name in SETS[:-1]} for scorer, run in runs.items()}
-    drawn = {scorer: {name: resampled(sets[name], run[name]) for name in SETS[:-1]} for scorer, run in runs.items()}
+    found = {scorer: {name: figures(sets[name], run[name]) for name in run} for scorer, run in runs.items()}
+    drawn = {scorer: {name: resampled(sets[name], run[name]) for name in run} for scorer, run in runs.items()}
     means = {scorer: mean_figures([one[name] for name in UNSEEN]) for scorer, one in found.items()}
     mean_draws = {scorer: mean_resampled([one[name] for name in UNSEEN]) for scorer, one in drawn.items()}
     rows = []
@@ -116,9 +109,13 @@ def print_ranking(runs: Mapping[str, Run], sets: Sets) -> None:
         )
     columns = ["Scorer", "AUROC", "AUROC, `relative=False`", "Irrelevant kept at 95% recall", "AUROC lead"]
     table("Mean of the five unseen domains", columns, rows)
-    by_set = (
-        [name, *(cell(found[s][name]["auroc"], intervals(drawn[s][name])["auroc"]) for s in runs)] for name in SETS[:-1]
-    )
+
+    def auroc(scorer: str, name: str) -> str:
+        return (
+            cell(found[scorer][name]["auroc"], intervals(drawn[scorer][name])["auroc"]) if name in runs[scorer] else "-"
+        )
+
+    by_set = ([name, *(auroc(scorer, name) for scorer in runs)] for name in SETS[:-1])
     table("AUROC by set", ["Set", *runs], by_set)
 
 
@@ -147,6 +144,7 @@ def main() -> None:
     """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--queries", type=int, default=100, help="how many of each set's first queries")
+    parser.add_argument("--peers", nargs="*", default=[], help="more cross-encoders, for the unseen sets")
     add_shared_options(parser)
     arguments = parser.parse_args()
     arguments.cache.mkdir(parents=True, exist_ok=True)
@@ -155,8 +153,9 @@ def main() -> None:
     }
     both = {model: run_filter(model, sets, arguments.cache, arguments.dtype) for model in arguments.models}
     both[PEER] = run_peer(sets, arguments.cache)
+    others = {name: run_peer({s: sets[s] for s in UNSEEN}, arguments.cache, name)[True] for name in arguments.peers}
     relative, absolute = ({scorer: runs[key] for scorer, runs in both.items()} for key in (True, False))
-    print_ranking(relative | {f"{PEER}, our weight": with_our_term(relative[PEER], arguments.models[0])}, sets)
+    print_ranking(relative | others, sets)
     print_thresholds("Recall / irrelevant dropped, at the default threshold", relative, sets)
     print_thresholds("The same with `relative=False`", absolute, sets)
 
