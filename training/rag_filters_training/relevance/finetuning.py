@@ -157,9 +157,9 @@ def _descend(
     gradients = partial(torch.autograd.grad, inputs=weights, materialize_grads=True)
     with workers(weights[0].device) as pool:
         for batch in track(batches[schedule.last_epoch :], "Training the encoder"):
-            found = pool.map(lambda at: gradients(loss(at) / plan.batch_lists), batch)
+            found = pool.map(lambda at: gradients(loss(at)), batch)
             for weight, *parts in zip(weights, *found, strict=True):
-                weight.grad = torch.stack(parts).sum(dim=0)
+                weight.grad = torch.stack(parts).sum(dim=0) / plan.batch_lists
             torch.nn.utils.clip_grad_norm_(weights, 1.0, error_if_nonfinite=True)
             optimizer.step()
             schedule.step()
