@@ -28,7 +28,9 @@ SUMMARIZER_PARTS = ("ranker-*/*", "generator-*/*")
 
 SHIPPED = Path(__file__).parent.parent / "weights"
 _SHIPPED_NAMES = sorted(path.parent.name for path in SHIPPED.glob(f"*/{SETTINGS_FILE}"))
-_SHIPPED_HINT = f"The shipped filters are {', '.join(map(repr, _SHIPPED_NAMES))}, and the shipped summarizer is 'base'."
+_SHIPPED_HINT = (
+    f"The shipped filters are {', '.join(map(repr, _SHIPPED_NAMES))}, and the summarizers 'base' and 'multilingual'."
+)
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from rag_filters.summarizing.answers.intent import read_query
 from rag_filters.summarizing.answers.quoting import Evidence, Terms, quote
 from rag_filters.summarizing.answers.speech import is_transcribed, with_tidy_speech
 from rag_filters.summarizing.answers.writing import write, write_plainly
+from rag_filters.summarizing.hqfs.queries import PARAGRAPH_TOKENS, Query
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sources import Sentence, read_sentences
 from rag_filters.summarizing.results import EVIDENCE_TOKENS, Options, Reason, SummarySentence
@@ -31,6 +32,8 @@ _LONGEST_READ, _WINDOWS, _REACH = 48_000, 8, 600
 # An answerability, and log odds of "unanswerable", that decline under 5% of the validation manuals' answerable lists.
 _UNSURE, _MOST_DOUBT = 0.5, 1.7
 _FACT, _EXPLANATION = Terms(70, 0.006, 0.3, 0.05), Terms(200, 0.0015, 0.02, 0.02)
+# The multilingual filter's attention is less sharp, so each word must bring as much as for a fact.
+_ANY_LANGUAGE = _FACT._replace(words=_EXPLANATION.words)
 
 
 class Answering:
@@ -46,10 +49,18 @@ class Answering:
         check_size([(query, list(passages))])
         legible = Legible.of(query or "", passages, runtime.ranker.vocabulary.knows)
         self._query, self._options, self._runtime = read_query(legible.query or ""), options, runtime
+        self._multilingual = None
+        foreign = legible.texts != [one.text for one in passages]
+        asks = legible.query is None or self._query.question
+        if runtime.multilingual and options.mode == "auto" and foreign and asks:
+            self._multilingual, english = runtime.multilingual, legible.query is not None
+            legible = self._multilingual._vocabulary.legible(query or "", passages)
+            # The model of intents is English too, so any other query is taken for a question that may need much.
+            self._query = self._query if english else Query(legible.query or "", (), PARAGRAPH_TOKENS, True)
         self._passages = [replace(one, text=text or "") for one, text in zip(passages, legible.texts, strict=True)]
         self._empty = not any(legible.has_words)
         problem = legible.problem("summarizer")
-        self.notes = [problem + " They are left out." * (legible.query is not None)] if problem else []
+        self.notes = [problem + " Unreadable documents are left out." * (legible.query is not None)] if problem else []
         self.declined: Reason = "unreadable" if problem and self._empty else "no_answer"
 
     def __iter__(self) -> Iterator[SummarySentence]:
@@ -58,6 +69,10 @@ class Answering:
             return
         query, mode, runtime, given = self._query, self._options.mode, self._runtime, self._options.length
         length = int(given) if given != "auto" else EVIDENCE_TOKENS if mode == "evidence" else query.length
+        if self._multilingual:
+            if evidence := self._evidence(self._multilingual):
+                yield from self._quoted(evidence, length)
+            return
         quoting = query.question and (mode != "abstractive" or query.wants_fact(length))
         if mode in ("auto", "abstractive"):
             runtime.require_generator()
@@ -69,12 +84,7 @@ class Answering:
                 return
             # Talk scatters an answer, and reads badly as it is.
             elif quoting := quoting and not is_transcribed(read_sentences([self._passages[evidence[0].source]])):
-                terms = _FACT if query.wants_fact(length) else _EXPLANATION
-                if mode == "evidence":
-                    terms = Terms(3 * length // 4, 0.00005, 0.002, 0.002)
-                elif given != "auto":
-                    terms = terms._replace(words=3 * length // 4)
-                yield from quote(query.topic, [one.text for one in self._passages], evidence, terms)
+                yield from self._quoted(evidence, length)
                 return
         if not (sentences := self._sentences):
             return
@@ -98,13 +108,21 @@ class Answering:
     def _ranking(self) -> Ranking:
         return self._runtime.ranker.rank(self._query, self._sentences)
 
+    def _quoted(self, evidence: Sequence[Evidence], length: int) -> list[SummarySentence]:
+        terms = _FACT if self._query.wants_fact(length) else _ANY_LANGUAGE if self._multilingual else _EXPLANATION
+        if self._options.mode == "evidence":
+            terms = Terms(3 * length // 4, 0.00005, 0.002, 0.002)
+        elif self._options.length != "auto":
+            terms = terms._replace(words=3 * length // 4)
+        return quote(self._query.topic, [one.text for one in self._passages], evidence, terms)
+
     def _evidence(self, document_filter: CrossAttentionFilter) -> list[Evidence]:
         """What the filter keeps. If that is nothing, or it is doubted, the sources do not answer."""
         windows = self._windows()
         job = document_filter._prepare(self._query.text, [one for *_, one in windows], Selection(on_unscored="drop"))
         self.notes += job.notes
         result = job.finish(cast("FocusedScorer", job.scorer).recall(job.request))
-        if result.kept and self._doubted(result):
+        if result.kept and not self._multilingual and self._doubted(result):
             return []
         found = []
         for one in result.kept:
@@ -121,8 +139,8 @@ class Answering:
         return self._runtime.generator().doubt(self._query.text, clean(result.kept[0].text)) > _MOST_DOUBT
 
     def _windows(self) -> list[tuple[int, int, Passage]]:
-        """Each source or, in a book, the text around the ranker's best sentences, with where it is."""
-        if sum(len(one.text) for one in self._passages) <= _LONGEST_READ:
+        """Each source or, in a book, the text around the English ranker's best sentences, with where it is."""
+        if self._multilingual or sum(len(one.text) for one in self._passages) <= _LONGEST_READ:
             return [(index, 0, one) for index, one in enumerate(self._passages)]
         found: list[tuple[int, int, Passage]] = []
         for best in self._ranking.sentences if self._sentences else ():

@@ -32,6 +32,7 @@ class Runtime:
         self._generator: Generator | None = None
         self._judge: Generator | None = None
         self._filter: CrossAttentionFilter | None = None
+        self.multilingual = stored.multilingual and self._loaded(stored.multilingual)
         language_identifier()
         model, vocabulary = self._load(stored.ranker, load_classifier)
         self.ranker = Ranker(partial(model_logits, model), vocabulary, stored.ranker_settings, stored.blend)
@@ -68,11 +69,13 @@ class Runtime:
             if (own.model, own.revision) == (base.base_model, base.base_revision):
                 with loading():
                     if self._filter is None:
-                        base = replace(base, base_folder=own.locate(self._hub))
-                        scorers = runtime.Runtime(base, self._device, self._dtype)
-                        scorers.scorer("query")
-                        self._filter = CrossAttentionFilter(base, scorers)
+                        self._filter = self._loaded(replace(base, base_folder=own.locate(self._hub)))
         return self._filter
+
+    def _loaded(self, stored: filters.StoredFilter) -> CrossAttentionFilter:
+        scorers = runtime.Runtime(stored, self._device, self._dtype)
+        scorers.scorer("query")
+        return CrossAttentionFilter(stored, scorers)
 
     def _load(self, part: Part, load: Loader[Any]) -> tuple[Any, Vocabulary]:
         folder = part.locate(self._hub)

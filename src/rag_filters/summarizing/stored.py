@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rag_filters.checks import check_choice
+from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.folders import matching, read_settings, settings_json, write_folder
 from rag_filters.models.hub import (
@@ -24,6 +25,7 @@ from rag_filters.summarizing.hqfs.blend import Blend
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
 
 FORMAT_VERSION = 1
+_MULTILINGUAL = "multilingual"
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,10 @@ class Part:
 
 @dataclass(frozen=True)
 class StoredSummarizer:
-    """Everything that decides a summarizer's answers. With no generator, it can only extract."""
+    """Everything that decides a summarizer's answers. With no generator, it can only extract.
+
+    `multilingual` is a filter that finds quotations wherever the query or a source is not English.
+    """
 
     ranker: Part
     ranker_settings: RankerSettings
@@ -86,18 +91,22 @@ class StoredSummarizer:
     generator: Part | None = None
     generator_settings: GeneratorSettings = field(default_factory=GeneratorSettings)
     card: bytes = field(default=b"", repr=False)
+    multilingual: StoredFilter | None = None
 
     @classmethod
     def open(cls, model: str | os.PathLike[str], hub: Hub) -> "StoredSummarizer":
-        """Read the shipped summarizer, a folder or a hub repository. No base model is fetched."""
+        """Read the shipped summarizer, a folder or a hub repository. No English base model is fetched."""
+        if model == _MULTILINGUAL:
+            return replace(cls.open("base", hub), multilingual=StoredFilter.open(model, hub))
         folder = SHIPPED / "hqfs" if model == "base" else hub.locate(model)
         path = folder / SUMMARIZER_FILE
         if not path.exists():
             raise ValueError(
                 f"{str(model)!r} is not a summarizer: it has no {SUMMARIZER_FILE}. "
-                "Use 'base', or a folder from `rag-filters-train ranker` and `generator`."
+                "Use 'base', 'multilingual', or a folder from `rag-filters-train ranker` and `generator`."
             )
         table = read_settings(path, FORMAT_VERSION)
+        multilingual = StoredFilter.open(folder / _MULTILINGUAL, hub) if table.get(_MULTILINGUAL) else None
 
         def part(entry: dict[str, Any]) -> Part:
             own, adapter = (entry[key] and folder / entry[key] for key in ("folder", "adapter"))
@@ -112,6 +121,7 @@ class StoredSummarizer:
                 table["generator"] and part(table["generator"]),
                 GeneratorSettings(**table["generator_settings"]),
                 (folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).exists() else b"",
+                multilingual,
             )
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is not a valid settings file ({type(error).__name__}: {error}).") from error
@@ -119,14 +129,16 @@ class StoredSummarizer:
     def bundled(self, hub: Hub) -> "StoredSummarizer":
         """The same summarizer with its models fetched, which saving then copies."""
         generator = self.generator and replace(self.generator, folder=self.generator.locate(hub))
-        return replace(self, ranker=replace(self.ranker, folder=self.ranker.locate(hub)), generator=generator)
+        ranker = replace(self.ranker, folder=self.ranker.locate(hub))
+        multilingual = self.multilingual and replace(self.multilingual, bundled=True)
+        return replace(self, ranker=ranker, generator=generator, multilingual=multilingual)
 
     def save(self, folder: Path) -> None:
         """Write a folder. A kill leaves the old summarizer or the new one."""
         check_target(folder)
         ranker, files = self.ranker.saved("ranker")
         generator, more = self.generator.saved("generator") if self.generator else (None, {})
-        table = {
+        table: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "ranker": ranker,
             "ranker_settings": asdict(self.ranker_settings),
@@ -134,6 +146,9 @@ class StoredSummarizer:
             "generator_settings": asdict(self.generator_settings),
             "blend": self.blend and asdict(self.blend),
         }
+        if self.multilingual:
+            self.multilingual.save(folder / _MULTILINGUAL)
+            table[_MULTILINGUAL] = True
         own = (*SUMMARIZER_PARTS, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SUMMARIZER_FILE).exists() else ()
         write_folder(folder, files | more | {CARD_FILE: self.card, SUMMARIZER_FILE: settings_json(table)}, own)
 

@@ -57,7 +57,8 @@ class HQFSSummarizer:
         """Load a summarizer's ranker. Its filter and its generator load when they are first needed, or at `warm_up`.
 
         Args:
-            model: "base", a folder, or the hub id of a saved summarizer.
+            model: "base", "multilingual", which also quotes in other languages, a folder, or a saved summarizer's
+                hub id.
             layout: The generator's input: "R", "AR", "AIR" or "ALiR", then "-top" or "-ranked". By default, what
                 the model was trained with.
             device: By default CUDA, then MPS, then the CPU.

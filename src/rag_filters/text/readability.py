@@ -16,6 +16,10 @@ from rag_filters.text.cleaning import blocks, clean
 
 _MOST_UNKNOWN_LETTERS = 0.3
 _SAMPLE_CHARACTERS = 500
+_OTHER_LANGUAGES = {
+    "model": "For other languages, use the model 'multilingual'.",
+    "summarizer": "In other languages, the model 'multilingual' quotes answers, but writes and checks nothing.",
+}
 # The share of a text's letters that must be English prose, for the rest to be taken as its translation.
 _LEAST_ENGLISH = 0.2
 _NAME = regex.compile(r"\b\p{Lu}\p{Ll}+")
@@ -60,7 +64,7 @@ class Legible:
         what = (
             "the query" if self.query is None else f"{len(unread)} of the documents (the first is at index {unread[0]})"
         )
-        return f"The {reader} cannot read {what}: it reads English text only."
+        return f"The {reader} cannot read {what}: it reads English text only. {_OTHER_LANGUAGES[reader]}"
 
 
 def _read(text: str, knows: Callable[[str], bool]) -> tuple[str | None, str]:
