@@ -70,11 +70,11 @@ def transformers_encoder() -> Score:
     return score
 
 
-def on_torch() -> Score:
+def on_torch(name: str = CROSS_ENCODER) -> Score:
     """With sentence-transformers' defaults."""
     from sentence_transformers import CrossEncoder
 
-    model = CrossEncoder(CROSS_ENCODER)
+    model = CrossEncoder(name)
     return lambda query, texts: model.predict([(query, text) for text in texts]).tolist()
 
 
@@ -142,6 +142,7 @@ CONTENDERS: dict[str, Callable[[], Score]] = {
     PEER: on_torch,
     "cross-encoder, onnxruntime": on_onnxruntime,
     "`multilingual`": partial(ours, "multilingual"),
+    "`multilingual`'s base model, torch": partial(on_torch, "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"),
     "`small`, its matrix products alone": partial(products_alone, "small"),
     "`base`, its matrix products alone": partial(products_alone, "base"),
     "`base`'s encoder as `T5EncoderModel`": transformers_encoder,

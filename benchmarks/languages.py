@@ -3,7 +3,6 @@
 The data folder holds languages/LANGUAGE.SPLIT.jsonl.gz, whose rows are translations of each other.
 """
 
-import time
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -12,7 +11,7 @@ from random import Random
 from statistics import fmean
 from typing import Any
 
-from peers import cross_encoder, logits
+from peers import logits
 from reporting import cell, data_parser, mean_cell, table
 from short_answers import Question, read_questions
 
@@ -64,18 +63,6 @@ def cells(rows: Sequence[Row], names: Sequence[str], intervals: bool) -> list[st
     return [*shares, cell(1 - left / whole), cell(auroc(ours, labels)), cell(auroc(theirs, labels))]
 
 
-def time_beside_peer(loaded: CrossAttentionFilter, questions: Sequence[Question]) -> float:
-    """The filter's time as a multiple of the peer's, taking turns."""
-    seconds = [0.0, 0.0]
-    for example in (one.example for one in questions):
-        texts, start = [one.text for one in example.passages], time.perf_counter()
-        loaded.filter(example.query, texts)
-        middle = time.perf_counter()
-        cross_encoder(PEER).predict([(example.query, text) for text in texts])
-        seconds = [seconds[0] + middle - start, seconds[1] + time.perf_counter() - middle]
-    return seconds[0] / seconds[1]
-
-
 def main() -> None:
     """Run the benchmark."""
     parser = data_parser(__doc__)
@@ -89,7 +76,7 @@ def main() -> None:
     whole = {path.name.partition(".")[0]: read_questions(path) for path in paths}
     count = min(map(len, whole.values()))
     sets = {name: random.sample(own, min(count, arguments.queries)) for name, own in whole.items()}
-    pairs = (random.sample([own[at] for own in whole.values()], 2) for at in range(count))
+    pairs = (random.sample([own[at] for own in whole.values()], 2) for at in range(min(count, 3 * arguments.queries)))
     sets["Across"] = [replace(one, example=replace(one.example, query=other.example.query)) for one, other in pairs]
 
     found = {name: [measure(loaded, summarizer, one, arguments.cache) for one in own] for name, own in sets.items()}
@@ -99,8 +86,6 @@ def main() -> None:
     rows.append(["All", *cells([row for own in found.values() for row in own], names, True)])
     rows.append(["Across", *cells(across, names, True)])
     table("Languages", ["", *names, "Text removed", "AUROC", "Its base model's"], rows)
-    time_beside_peer(loaded, sets["Across"][:1])
-    print(f"It takes {time_beside_peer(loaded, sets['Across'][:20]):.2f} times its base model's time.")
 
 
 if __name__ == "__main__":

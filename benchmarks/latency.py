@@ -17,7 +17,7 @@ from statistics import fmean, median
 
 import numpy as np
 import torch
-from contenders import CONTENDERS, PAPER, PEER, Score, export_onnx
+from contenders import CONTENDERS, PAPER, PEER, export_onnx
 from matplotlib.figure import Figure
 from relevance import UNSEEN, run_filter, run_peer
 from reporting import cell, data_parser, table
@@ -31,6 +31,7 @@ from rag_filters.models.vocabulary import Vocabulary
 SHAPES = {(10, 160): 10, (10, 900): 3, (100, 160): 2, (1000, 160): 1}
 FIRST, *_, LARGEST = SHAPES
 ON_EVERY_SHAPE = list(CONTENDERS)[:4]
+NOT_QUICK = ON_EVERY_SHAPE[3], *list(CONTENDERS)[-4:]
 
 _CHILD = """
 import json, re, sys, time
@@ -116,27 +117,41 @@ def hardware() -> str:
     return f"{device} ({', '.join(flags)}), {torch.get_num_threads()} threads, torch {torch.__version__}"
 
 
+def spread(seconds: Sequence[float]) -> str:
+    """The median and the 95th percentile, in milliseconds."""
+    return " / ".join(f"{1000 * value:,.0f}" for value in np.percentile(seconds, (50, 95)))
+
+
+def print_first(times: Mapping[str, list[float]], quality: Mapping[str, float]) -> None:
+    """The table of the first shape."""
+    rows = ([n, spread(t), f"{median(t) / median(times[PEER]):.2f}", cell(quality.get(n))] for n, t in times.items())
+    table(f"10 x 160 tokens on {hardware()}", ["", "p50 / p95 (ms)", "Times the cross-encoder", "AUROC"], rows)
+
+
 def main() -> None:
     """Run the benchmark."""
     parser = data_parser(__doc__)
     parser.add_argument("--plot", type=Path, help="where to draw quality against latency")
     parser.add_argument("--calls", type=int, default=1000, help="for the test of resident memory")
+    parser.add_argument("--quick", action="store_true", help="only the first shape, the defaults and their peers")
     arguments = parser.parse_args()
+    if arguments.quick:
+        request = Requests(arguments.data)
+        calls = {name: load() for name, load in CONTENDERS.items() if name not in NOT_QUICK}
+        interleaved(calls, [request(*FIRST)])
+        print_first(interleaved(calls, [request(*FIRST) for _ in range(SHAPES[FIRST] // 2)]), {})
+        return
     arguments.cache.mkdir(parents=True, exist_ok=True)
     quality, request = qualities(arguments.data, arguments.queries, arguments.cache), Requests(arguments.data)
     export_onnx()
-    calls: dict[str, Score] = {name: load() for name, load in CONTENDERS.items()}
+    calls = {name: load() for name, load in CONTENDERS.items()}
     interleaved(calls, [request(*FIRST)])
     times = {FIRST: interleaved(calls, [request(*FIRST) for _ in range(SHAPES[FIRST])])}
     calls = {name: calls[name] for name in ON_EVERY_SHAPE}
     times |= {s: interleaved(calls, [request(*s) for _ in range(SHAPES[s])]) for s in list(SHAPES)[1:-1]}
 
-    def spread(seconds: Sequence[float]) -> str:
-        return " / ".join(f"{1000 * value:,.0f}" for value in np.percentile(seconds, (50, 95)))
-
     first = times[FIRST]
-    rows = ([n, spread(t), f"{median(t) / median(first[PEER]):.2f}", cell(quality.get(n))] for n, t in first.items())
-    table(f"10 x 160 tokens on {hardware()}", ["", "p50 / p95 (ms)", "Times the cross-encoder", "AUROC"], rows)
+    print_first(first, quality)
     print(f"{PAPER} takes {median(first[PAPER]) / median(first['`base`']):.1f} times as long as `base`.\n")
     if arguments.plot:
         plot(first, quality, arguments.plot)
