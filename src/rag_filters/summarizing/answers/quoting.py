@@ -23,6 +23,8 @@ _TEMPERATURE = 1.0
 # A run starts at one of so many segments with most attention.
 _STARTS = 40
 
+# Attention spills onto a neighbour however short it is, so each segment must bring as much as this many words.
+_LEAST_CHARGED = 6
 _BULLET = re.compile(r"[-+*•] ")
 # A typesetter's hyphen goes with its line break. A typed one may belong to the word.
 _WRAP = re.compile(r"(?:(?<=\w)[\u2010\u00ad]|(?<=\w-))[ \t]*+\r?\n\s*+(?=\w)")
@@ -79,7 +81,8 @@ def quote(
             words = sum(sizes[source][at] for at in new)
             if words > room and (taken or last > first):
                 return
-            worth = sum(masses.get((source, at), 0) for at in new) - terms.per_word * words
+            charged = sum(max(sizes[source][at], _LEAST_CHARGED) for at in new)
+            worth = sum(masses.get((source, at), 0) for at in new) - terms.per_word * charged
             if taken:
                 worth -= terms.other_part if any(asked(source, at) & unmet for at in new) else terms.further
             yield worth, source, words, new
