@@ -32,7 +32,7 @@ class Runtime:
         self._generator: Generator | None = None
         self._judge: Generator | None = None
         self._filter: CrossAttentionFilter | None = None
-        self.multilingual = stored.multilingual and self._loaded(stored.multilingual)
+        self.multilingual = self._loaded(stored.multilingual) if stored.multilingual else None
         language_identifier()
         model, vocabulary = self._load(stored.ranker, load_classifier)
         self.ranker = Ranker(partial(model_logits, model), vocabulary, stored.ranker_settings, stored.blend)
