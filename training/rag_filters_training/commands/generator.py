@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     options.add_task_options(parser)
     parser.add_argument("--ranker", default="base", help="a folder from `ranker` (default: base, the shipped one)")
+    parser.add_argument("--ranker-dtype", choices=options.DTYPES, help="its number format (default: by the hardware)")
     flags.add_source_options(parser, default=None)
 
 
@@ -33,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     place = Run(arguments.out, arguments.max_steps, arguments.cpu)
     with options.workplace(arguments.rankings) as (cache, track):
-        ranker = cached_ranker(stored, hub, place.device, cache)
+        ranker = cached_ranker(stored, hub, place.device, cache, arguments.ranker_dtype)
         score = train_generator(stored, ranker, split, recipe, place, hub, track)
     if score is not None:
         print_line(f"Saved the summarizer to {arguments.out}, at a validation ROUGE-1 of {100 * score:.1f}.")

@@ -23,6 +23,7 @@ from rag_filters_training.relevance.soft_labels import soften
 S = TypeVar("S", bound=Schedule)
 
 _CROSSING = "another corpus to take distractors from; adds a set of random words too"
+DTYPES = ("float32", "bfloat16", "int8")
 
 
 def add_noise_options(parser: argparse.ArgumentParser) -> None:
@@ -77,8 +78,7 @@ def add_device_option(parser: argparse.ArgumentParser) -> None:
 
 def add_dtype_option(parser: argparse.ArgumentParser) -> None:
     """The number format of a frozen encoder."""
-    formats = ("float32", "bfloat16", "int8")
-    parser.add_argument("--dtype", choices=formats, default=formats[0], help="the encoder's (default: %(default)s)")
+    parser.add_argument("--dtype", choices=DTYPES, default=DTYPES[0], help="the encoder's (default: %(default)s)")
 
 
 def add_cache_option(parser: argparse.ArgumentParser, flag: str, what: str) -> None:

@@ -14,6 +14,7 @@ from rag_filters.summarizing.hqfs.queries import Query
 from rag_filters.summarizing.hqfs.sources import Sentence, read_sentences
 from rag_filters.summarizing.results import Citation
 from rag_filters.text.cleaning import clean
+from rag_filters_training.common.conversations import read_turns
 
 _SHORT_ANSWER_WORDS = 8
 _cached_sentences = lru_cache(maxsize=64)(read_sentences)
@@ -75,6 +76,12 @@ def read_tasks(path: Path) -> list[Task]:
         )
         for key, same in found.items()
     ]
+
+
+def read_conversations(path: Path) -> list[Task]:
+    """The help-desk turns that have a written answer."""
+    rows = ((where, row) for where, row in read_turns(path) if row.get("reference"))
+    return [_from_list(Example.parse(row, where), [row["reference"]], where) for where, row in rows]
 
 
 def _parse(row: Any, where: str) -> list[Task]:

@@ -15,11 +15,13 @@ from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.stored import StoredSummarizer
 
 
-def cached_ranker(stored: StoredSummarizer, hub: Hub, device: torch.device, cache: Path) -> Ranker:
+def cached_ranker(
+    stored: StoredSummarizer, hub: Hub, device: torch.device, cache: Path, dtype: str | None = None
+) -> Ranker:
     """The summarizer's ranker. A run that is killed, or another process, reuses what this one has scored."""
-    ranker = Runtime(stored, hub, device, None).ranker
+    ranker = Runtime(stored, hub, device, dtype).ranker
     cache.mkdir(parents=True, exist_ok=True)
-    path = cache / f"{stored.ranker.identity}.sqlite"
+    path = cache / f"{stored.ranker.identity}-{dtype}.sqlite"
 
     def logits(pairs: Sequence[Pair]) -> list[float]:
         keys = [hashlib.sha256(repr(pair).encode()).digest()[:16] for pair in pairs]

@@ -16,6 +16,7 @@ class Source:
 
     Attributes:
         name: Its path.
+        kind: "conversations" for help-desk turns, and "tasks" for any other format.
         validation: The path of its held-out rows. Without it, a tenth of its documents are held out.
         ranker: Tasks for the ranker's model.
         blend: Tasks for the blend. They are other documents than the model's, as far as the file has enough.
@@ -31,11 +32,13 @@ class Source:
     generator: int = 0
     held_out: int = 30
     withheld: float = 0.0
+    kind: str = "tasks"
 
     def __post_init__(self) -> None:
         """Refuse bad values."""
         for name in ("ranker", "blend", "generator", "held_out"):
             check_count(name, getattr(self, name), 0)
+        check_choice("kind", self.kind, "tasks", "conversations")
         check_number("withheld", self.withheld, 0, 1)
 
 

@@ -7,7 +7,7 @@ from random import Random
 
 from rag_filters.passages import Passage
 from rag_filters.summarizing.answers.intent import read_query
-from rag_filters_training.common.tasks import Task, read_tasks
+from rag_filters_training.common.tasks import Task, read_conversations, read_tasks
 from rag_filters_training.qfs.recipe import QFSRecipe, Source
 
 
@@ -36,7 +36,9 @@ def draw(recipe: QFSRecipe, data: Path, validation: Path | None = None) -> Split
         return Split(train, train, train, {data.name: held_out})
     split = Split()
     for source in recipe.sources:
-        train, held_out = _read(data / source.name, data / source.validation if source.validation else None)
+        train, held_out = _read(
+            data / source.name, data / source.validation if source.validation else None, source.kind
+        )
         split.ranker += train[::-1][: source.ranker]
         split.blend += _with_withheld(train[: source.blend], source)
         split.generator += Random(0).sample(
@@ -47,21 +49,22 @@ def draw(recipe: QFSRecipe, data: Path, validation: Path | None = None) -> Split
     return split
 
 
-def read_with_intents(path: Path) -> list[Task]:
+def read_with_intents(path: Path, kind: str = "tasks") -> list[Task]:
     """A file's tasks, with each query read as the summarizer reads it."""
-    return [replace(task, query=read_query(task.query.text)) for task in read_tasks(path)]
+    read = read_conversations if kind == "conversations" else read_tasks
+    return [replace(task, query=read_query(task.query.text)) for task in read(path)]
 
 
-def _read(path: Path, validation: Path | None) -> tuple[list[Task], list[Task]]:
+def _read(path: Path, validation: Path | None, kind: str = "tasks") -> tuple[list[Task], list[Task]]:
     """Training tasks in a fixed random order of their documents, and held-out ones on other documents."""
     documents: dict[object, list[Task]] = defaultdict(list)
-    for task in read_with_intents(path):
+    for task in read_with_intents(path, kind):
         # Retrieved lists share passages, so they go by the title of the relevant one.
         titles = {task.passages[span.index].title for span in task.evidence} - {None, ""}
         documents[min(map(str, titles)) if titles else task.passages].append(task)
     groups = Random(path.name).sample(list(documents.values()), len(documents))
     if validation:
-        return [task for group in groups for task in group], read_with_intents(validation)
+        return [task for group in groups for task in group], read_with_intents(validation, kind)
     if len(groups) < 2:
         raise ValueError(f"{path} needs two documents or more, since some are held out for validation.")
     held = max(len(groups) // 10, 1)

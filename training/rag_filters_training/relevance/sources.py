@@ -10,6 +10,7 @@ from rag_filters.data.examples import Example, read_examples
 from rag_filters.data.textfiles import json_lines, read_text
 from rag_filters.evaluation.bm25 import BM25
 from rag_filters.passages import Passage
+from rag_filters_training.common.conversations import read_turns
 from rag_filters_training.relevance.echoes import answered, echo
 from rag_filters_training.relevance.manuals import read_manual
 from rag_filters_training.relevance.marked import read_marked
@@ -98,11 +99,9 @@ def echoes(path: Path, documents: int, random: Random) -> Iterator[Example]:
 
 
 def conversations(path: Path, documents: int, random: Random) -> Iterator[Example]:
-    """Help-desk turns, each behind the user's turn before it. FiQA's passages are non-commercial, and stay out."""
-    rows = [(where, row) for where, row in json_lines(read_text(path), str(path)) if row.get("corpus") != "fiqa"]
-    for where, row in random.sample(rows, len(rows)):
-        earlier = [turn["content"] for turn in row.get("history", ()) if turn["role"] == "user"]
-        yield Example.parse(row | {"query": " ".join([*earlier[-1:], row["query"]])}, where)
+    """Help-desk turns."""
+    rows = read_turns(path)
+    return (Example.parse(row, where) for where, row in random.sample(rows, len(rows)))
 
 
 def crossed(path: Path, documents: int, random: Random) -> Iterator[Example]:
