@@ -28,17 +28,17 @@ class Baselines:
 
     def for_set(self, examples: Sequence[Example]) -> dict[str, Baseline]:
         """Every baseline by name. BM25 takes its word counts from the set's documents."""
-        index = BM25(text for example in examples for text in _texts(example))
+        index = BM25(text for example in examples for text in titled_texts(example))
         return {
             "cross-encoder": self.cross_encoder,
             "embeddings": self.embeddings,
-            "bm25": lambda example: [index.score(example.query, text) for text in _texts(example)],
-            "length": lambda example: [float(len(text.split())) for text in _texts(example)],
+            "bm25": lambda example: [index.score(example.query, text) for text in titled_texts(example)],
+            "length": lambda example: [float(len(text.split())) for text in titled_texts(example)],
         }
 
     def embeddings(self, example: Example) -> list[float]:
         """The cosine of each document's mean state to the query's."""
-        vectors = self._embed([example.query, *_texts(example)])
+        vectors = self._embed([example.query, *titled_texts(example)])
         return (vectors[1:] @ vectors[0]).tolist()
 
 
@@ -54,7 +54,7 @@ class CrossEncoder:
     def __call__(self, example: Example) -> list[float]:
         """The logit of each (query, document) pair."""
         query = drop_invisible(example.query)
-        return [self._model(query, text).logits.item() for text in _texts(example)]
+        return [self._model(query, text).logits.item() for text in titled_texts(example)]
 
 
 class Embedder:
@@ -88,6 +88,6 @@ class _MiniLM:
         return self._model(**inputs.to(self._model.device))
 
 
-def _texts(example: Example) -> list[str]:
-    """The baselines read the title too, as the filter does."""
+def titled_texts(example: Example) -> list[str]:
+    """Each document behind its heading, as a peer reads it."""
     return [drop_invisible(f"{p.heading}: {p.text}" if p.heading else p.text) for p in example.passages]

@@ -1,22 +1,18 @@
 """Running a batch of windows within the memory that there is."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import torch
+
+from rag_filters.filtering.scorer import Scorer
 
 W = TypeVar("W")
 R = TypeVar("R")
 
 
-class Batching(Protocol):
-    """A scorer, with the most tokens that it puts in a batch."""
-
-    batch_tokens: int
-
-
 def run_halving(
-    scorer: Batching, batch: Sequence[W], forward: Callable[[Sequence[W]], list[R]], cost: Callable[[Sequence[W]], int]
+    scorer: Scorer, batch: Sequence[W], forward: Callable[[Sequence[W]], list[R]], cost: Callable[[Sequence[W]], int]
 ) -> list[R]:
     """Run a batch. If memory runs out, halve it, and keep the scorer's later batches that small."""
     try:
