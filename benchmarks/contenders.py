@@ -146,6 +146,7 @@ CONTENDERS: dict[str, Callable[[], Score]] = {
     "`small`, its matrix products alone": partial(products_alone, "small"),
     "`base`, its matrix products alone": partial(products_alone, "base"),
     "`base`'s encoder as `T5EncoderModel`": transformers_encoder,
+    "`base`, bfloat16": partial(ours, "base", "bfloat16"),
     "`small`, float32": partial(ours, "small", "float32"),
     "`base`, float32": partial(ours, "base", "float32"),
     "`large`": partial(ours, "large"),

@@ -12,19 +12,19 @@ from typing import Any, NamedTuple
 
 from langchain_core.documents import Document
 from llama_index.core.schema import NodeWithScore, TextNode
-from peers import best_within, cross_encoder_scores, logits
+from peers import PEERS, best_within, cross_encoder_scores, logits
 from reporting import cell, mean_cell, table
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.data.examples import Example
 from rag_filters.data.textfiles import json_lines, read_text
-from rag_filters.evaluation.baselines import CROSS_ENCODER
 from rag_filters.evaluation.intervals import intervals, resampled
 from rag_filters.evaluation.metrics import auroc
 from rag_filters.evaluation.report import ScoredSet, figures
 from rag_filters.langchain import CrossAttentionDocumentCompressor
 from rag_filters.llama_index import CrossAttentionPostprocessor
 from rag_filters.text.segments import split
+from rag_filters_training.common.conversations import read_turns
 
 Row = dict[str, Any]
 # What is left of each kept document, by its index.
@@ -75,7 +75,7 @@ def run_peer(examples: Sequence[Example], name: str, recall: float, cache: Path)
 
 
 def filtering_cells(examples: Sequence[Example], run: Run) -> list[str]:
-    """One row of the first table."""
+    """One row of a table of filtering."""
     found, ends = figures(examples, run.scored), intervals(resampled(examples, run.scored))
     answered = [any(one.relevant) for one in examples]
     emptied = [
@@ -112,30 +112,31 @@ def pruning_cells(rows: Sequence[Row], lefts: Sequence[Left]) -> list[str]:
     return [str(len(evidence)), cell(1 - kept / whole), mean_cell(evidence), mean_cell(needed)]
 
 
+def print_filtering(title: str, examples: Sequence[Example], arguments: argparse.Namespace) -> None:
+    """The filters, and the peers at the first filter's recall."""
+    runs = {model: run_filter(examples, model, arguments.dtype) for model in arguments.models}
+    recall = figures(examples, runs[arguments.models[0]].scored)["recall"]
+    runs |= {name: run_peer(examples, name, recall, arguments.cache) for name in arguments.peers}
+    columns = ["AUROC", "Recall", "Irrelevant dropped", "Emptied, with no answer", "Emptied, with one"]
+    rows = ([name, *filtering_cells(examples, run)] for name, run in runs.items())
+    table(title, ["Scorer", *columns, "AUROC of lists"], rows)
+
+
 def main() -> None:
     """Run the benchmark."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("lists", type=Path, help="validation.jsonl or test.jsonl")
+    parser.add_argument("--conversations", type=Path, help="help-desk turns, for a second table of filtering")
     parser.add_argument("--models", nargs="+", default=["base", "small"])
-    parser.add_argument("--peers", nargs="*", default=[CROSS_ENCODER, "mixedbread-ai/mxbai-rerank-xsmall-v1"])
+    parser.add_argument("--peers", nargs="*", default=PEERS)
     parser.add_argument("--dtype", help="the filters' number format (default: by the hardware)")
     parser.add_argument("--cache", type=Path, default=Path(tempfile.gettempdir(), "rag-filters-scores"))
     arguments = parser.parse_args()
     places, rows = zip(*json_lines(read_text(arguments.lists), str(arguments.lists)), strict=True)
-    examples = list(map(Example.parse, rows, places))
-
-    runs = {model: run_filter(examples, model, arguments.dtype) for model in arguments.models}
-    recall = figures(examples, runs[arguments.models[0]].scored)["recall"]
-    runs |= {name: run_peer(examples, name, recall, arguments.cache) for name in arguments.peers}
-    columns = [
-        "AUROC",
-        "Recall",
-        "Irrelevant dropped",
-        "Emptied, with no answer",
-        "Emptied, with one",
-        "AUROC of lists",
-    ]
-    table("Filtering", ["Scorer", *columns], ([name, *filtering_cells(examples, run)] for name, run in runs.items()))
+    print_filtering("Manuals", list(map(Example.parse, rows, places)), arguments)
+    if arguments.conversations:
+        turns = read_turns(arguments.conversations, commercial=False)
+        print_filtering("Conversations", [Example.parse(row, where) for where, row in turns], arguments)
 
     options = {"model": arguments.models[0], "dtype": arguments.dtype, "prune": True}
     pruned = {

@@ -31,7 +31,7 @@ from rag_filters.models.vocabulary import Vocabulary
 SHAPES = {(10, 160): 10, (10, 900): 3, (100, 160): 2, (1000, 160): 1}
 FIRST, *_, LARGEST = SHAPES
 ON_EVERY_SHAPE = list(CONTENDERS)[:4]
-NOT_QUICK = ON_EVERY_SHAPE[3], *list(CONTENDERS)[-4:]
+NOT_QUICK = ("cross-encoder, onnxruntime", "`small`, float32", "`base`, float32", "`large`", PAPER)
 
 _CHILD = """
 import json, re, sys, time

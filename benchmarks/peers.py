@@ -16,10 +16,11 @@ from transformers import (
 )
 
 from rag_filters.data.examples import Example
-from rag_filters.evaluation.baselines import CROSS_ENCODER
+from rag_filters.evaluation.baselines import CROSS_ENCODER, titled_texts
 from rag_filters.evaluation.bm25 import BM25
 from rag_filters.models.devices import choose_device, fastest_float
 
+PEERS = [CROSS_ENCODER, "mixedbread-ai/mxbai-rerank-xsmall-v1"]
 BART = "facebook/bart-large-cnn"
 JUDGE = "facebook/bart-large-mnli"
 READER = "distilbert/distilbert-base-cased-distilled-squad"
@@ -34,7 +35,7 @@ def cross_encoder(name: str = CROSS_ENCODER) -> CrossEncoder:
 
 def logits(name: str, example: Example, folder: Path) -> list[float]:
     """A cross-encoder's logit for each document with its title, kept in a folder."""
-    pairs = [(example.query, f"{one.heading}: {one.text}" if one.heading else one.text) for one in example.passages]
+    pairs = [(example.query, text) for text in titled_texts(example)]
     return remembered(folder, (name, pairs), lambda: cross_encoder(name).predict(pairs, batch_size=2).tolist())
 
 

@@ -1,4 +1,7 @@
-"""Measure how well thresholds hold: under other list shapes, over repeated splits, and from model-made labels."""
+"""Measure how well thresholds hold: under other list shapes, over repeated splits, and from model-made labels.
+
+`formats` compares the number formats, on the validation lists that benchmarks/manuals/build.py writes to DATA/manuals.
+"""
 
 import argparse
 import json
@@ -9,6 +12,7 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
+import numpy as np
 from relevance import UNSEEN, add_shared_options, cell, run_filter, table
 
 from rag_filters import CrossAttentionFilter, Passage
@@ -110,9 +114,27 @@ def transfer(arguments: argparse.Namespace) -> None:
     table("Recall / irrelevant dropped on real queries", ["Set", "Model", "Default", "From model-made labels"], rows)
 
 
+def formats(arguments: argparse.Namespace) -> None:
+    """The default threshold in each number format, on every fifth list, and how far each is from float32."""
+    examples, rows, exact = read_examples(arguments.data / "manuals/validation.jsonl")[::5], [], None
+    for dtype in ("float32", "bfloat16", "int8"):
+        loaded = CrossAttentionFilter.from_pretrained(arguments.models[0], dtype=dtype)
+        results = [loaded.filter(one.query, one.passages) for one in examples]
+        kept = [[one.index in {own.index for own in result.kept} for one in result.passages] for result in results]
+        scores = [result.scores for result in results]
+        found = figures(examples, ScoredSet(scores, scores, kept))
+        own = np.concatenate(kept), np.concatenate(scores), np.array([one.answerability or 0 for one in results])
+        exact = exact or own
+        moved = (f"{abs(mine - theirs).max():.3f}" for mine, theirs in zip(own[1:], exact[1:], strict=True))
+        shares = (cell(found[name]) for name in ("auroc", "recall", "irrelevant_dropped"))
+        rows.append([dtype, *shares, f"{(own[0] != exact[0]).sum()} of {len(own[0])}", *moved])
+    columns = ["AUROC", "Recall", "Irrelevant dropped", "Other verdicts", "Largest change of score", "Of answerability"]
+    table(f"`{arguments.models[0]}` on {len(examples)} lists", ["Format", *columns], rows)
+
+
 def main() -> None:
-    """Run one of the three."""
-    parts = {part.__name__: part for part in (shapes, splits, transfer)}
+    """Run one part."""
+    parts = {part.__name__: part for part in (shapes, splits, transfer, formats)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--sets", nargs="+", default=["covidqa", "policyqa"], help="for transfer")
