@@ -185,3 +185,10 @@ def test_a_format_2_folder_keeps_its_scores_and_thresholds():
     assert asked.raw_scores == pytest.approx([4.3827, -10.6217], abs=1e-3)
     assert free.scores == pytest.approx([0.8955, 0.8207, 0.878], abs=1e-3)
     assert (asked.threshold, free.threshold) == (0.101882, 0.307098)
+
+
+def test_a_format_3_folder_keeps_its_scores_threshold_and_floor():
+    opened = load(Path(__file__).parents[1] / "stored" / "format-3", device="cpu", dtype="float32")
+    result = opened.filter(Q, [HIT, MISS])
+    assert [*result.raw_scores, result.answerability] == pytest.approx([1.9432, -4.5061, 0.9887], abs=1e-3)
+    assert (result.threshold, opened.filter(Q, [MISS]).dropped[0].reason) == (0.078532, "no_answer")
