@@ -19,6 +19,7 @@ from rag_filters_training.common.tasks import read_tasks
 from rag_filters_training.qfs.masking import mask_summary
 from rag_filters_training.qfs.ranker_training import ranking_loss
 from rag_filters_training.qfs.recipe import QFSRecipe
+from rag_filters_training.qfs.splits import read_with_intents
 from rag_filters_training.qfs.targets import down_sampled, rouge_target
 from samples import HIT, MISS, PAIRS, UNRELATED, Q, write_corpus
 
@@ -147,6 +148,17 @@ def test_mup_rows_share_their_paper(tmp_path):
     (task,) = read_tasks(tmp_path / "mup.jsonl")
     assert task.summaries == ("One.", "Two.")
     assert [one.section for one in task.passages] == [("Abstract",), ("1 Introduction",)]
+
+
+def test_a_conversation_trains_on_its_reference_unless_its_terms_forbid_that(tmp_path):
+    history = [{"role": role, "content": text} for role, text in (("user", "I have pots."), ("assistant", "Good."))]
+    docs = [{"text": MISS, "relevant": False}, {"text": HIT, "relevant": True}]
+    row = {"query": Q, "history": history, "docs": docs, "reference": "On Tuesdays."}
+    rows = [row, row | {"corpus": "fiqa"}, row | {"reference": None}]
+    (tmp_path / "turns.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    (task,) = read_with_intents(tmp_path / "turns.jsonl", "conversations")
+    assert (task.query.text, task.summaries) == (f"I have pots. {Q}", ("On Tuesdays.",))
+    assert [span.index for span in task.evidence] == [1]
 
 
 def test_a_bad_row_is_named(tmp_path):
