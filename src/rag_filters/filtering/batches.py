@@ -10,6 +10,9 @@ from rag_filters.filtering.scorer import Scorer
 W = TypeVar("W")
 R = TypeVar("R")
 
+# A CPU is fastest while a batch's activations fit its cache; an accelerator wants as much work as it can hold.
+BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 32768}
+
 
 def run_halving(
     scorer: Scorer, batch: Sequence[W], forward: Callable[[Sequence[W]], list[R]], cost: Callable[[Sequence[W]], int]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rag_filters.filtering.batches import run_halving
+from rag_filters.filtering.batches import BATCH_TOKENS, run_halving
 from rag_filters.filtering.cross_encoder.settings import CrossEncoderSettings
 from rag_filters.filtering.cross_encoder.windows import TextCutter
 from rag_filters.filtering.scorer import Reading, Request
@@ -15,7 +15,6 @@ from rag_filters.filtering.scores import sigmoid
 from rag_filters.models.cross_encoders import CrossEncoder
 from rag_filters.models.vocabulary import Vocabulary
 
-_BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 32768}
 _NO_TOKENS = np.zeros(0, np.int32), np.zeros(0, np.float32)
 
 
@@ -33,7 +32,7 @@ class CrossEncoderScorer:
         """Take a loaded model."""
         self.vocabulary: Vocabulary = model.vocabulary
         self.settings = settings
-        self.batch_tokens = _BATCH_TOKENS[model.device.type]
+        self.batch_tokens = BATCH_TOKENS[model.device.type]
         self._model = model
 
     def notes(self, request: Request) -> list[str]:

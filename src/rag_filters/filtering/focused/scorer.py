@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rag_filters.filtering.attention import token_ends
-from rag_filters.filtering.batches import run_halving
+from rag_filters.filtering.batches import BATCH_TOKENS, run_halving
 from rag_filters.filtering.focused.settings import FocusedSettings
 from rag_filters.filtering.focused.step import CrossAttentionStep, unit_scale
 from rag_filters.filtering.focused.windows import Window, WindowCutter
@@ -25,8 +25,6 @@ from rag_filters.models.encoder.pairs import AnyEncoder, encode, frame_of
 from rag_filters.models.process import device_turn, forward_pass
 from rag_filters.models.vocabulary import Vocabulary
 
-# A CPU is fastest while a batch's activations fit its cache; an accelerator wants as much work as it can hold.
-_BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 32768}
 # Each encoder's latest readings, by a digest of what was read, for the summarizer that runs behind a filter.
 _RECENT: WeakKeyDictionary[object, OrderedDict[bytes, Reading]] = WeakKeyDictionary()
 _MOST_RECENT, _LONGEST_RECENT = 512, 4096
@@ -53,7 +51,7 @@ class FocusedScorer:
         """Join an encoder with the step that was trained on its states."""
         self.vocabulary = vocabulary
         self.settings = settings
-        self.batch_tokens = _BATCH_TOKENS[encoder.device.type]
+        self.batch_tokens = BATCH_TOKENS[encoder.device.type]
         self._encoder = encoder
         self._step = step
         self._cutter = WindowCutter(vocabulary, settings.windowing, frame_of(encoder))
