@@ -19,7 +19,7 @@ from rag_filters.text.units import Excerpt, Outline
 from rag_filters.text.words import stems
 
 # A document's share of the attention falls by a factor of e with each such step of its raw score.
-_TEMPERATURE = 1.0
+_TEMPERATURE = 0.7
 # A run starts at one of so many segments with most attention.
 _STARTS = 40
 
