@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from rag_filters import Passage
+from rag_filters import CrossAttentionFilter, Passage
 from samples import CHINESE, GERMAN, HIT, MISS, PAIRS, UNRELATED, Q, filler
 
 
@@ -177,3 +177,10 @@ def test_with_no_query_the_odd_one_out_is_dropped(shipped, place):
     ]
     odd = "The striker scored twice in the second half, and the home side won the cup for the first time since 1987."
     assert kept(shipped, None, [*texts[:place], odd, *texts[place:]], order="input") == texts
+
+
+@pytest.mark.slow
+def test_large_says_that_a_list_on_the_subject_has_no_answer():
+    large = CrossAttentionFilter.from_pretrained("large")
+    assert kept(large, Q, [HIT, MISS]) == [HIT]
+    assert [one.reason for one in large.filter("How do I repair the kiln?", [HIT, MISS]).passages] == ["no_answer"] * 2

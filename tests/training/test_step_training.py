@@ -140,6 +140,18 @@ def test_evidence_learns_from_offsets_and_changes_no_score(tiny, tiny_folder, tm
     assert new[1] / sum(new) > old[1] / sum(old)
 
 
+def test_sharpening_narrows_the_attention(tiny_folder, tmp_path, capsys):
+    path, text = marked_file(tmp_path, None)
+    evidence, peaks = ["evidence", str(path), f"--model={tiny_folder}"], []
+    for factor in ("1", "3"):
+        assert main([*evidence, f"--sharpen={factor}", f"--out={tmp_path / factor}"]) == 0
+        weights = CrossAttentionFilter.from_pretrained(tmp_path / factor).filter(Q, [text])._attention[0].weights
+        peaks.append(max(weights) / sum(weights))
+    assert peaks[1] > peaks[0]
+    assert main([*evidence, "--sharpen=0", f"--out={tmp_path / 'flat'}"]) == 1
+    assert "--sharpen" in capsys.readouterr().err
+
+
 def test_bad_offsets_are_named(tiny_folder, tmp_path, capsys):
     path, _ = marked_file(tmp_path, [5, 10_000])
     assert main(["evidence", str(path), f"--model={tiny_folder}", f"--out={tmp_path / 'out'}"]) == 1

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from rag_filters.checks import check_count
+from rag_filters.checks import check_count, check_number
 from rag_filters.console import flags
 from rag_filters.console.printing import print_line
 from rag_filters.filtering.stored import StoredFilter
@@ -22,6 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rows", type=int, metavar="N", default=150, help="of a file without offsets, use the first N (default: 150)"
     )
+    sharpen = "multiply the attention's logits, so that above 1 pruning removes more (default: 1)"
+    parser.add_argument("--sharpen", type=float, metavar="FACTOR", default=1.0, help=sharpen)
     options.add_cache_option(parser, "--states", "encoder states")
     options.add_device_option(parser)
     options.add_dtype_option(parser)
@@ -31,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     check_count("--rows", arguments.rows, 1)
+    check_number("--sharpen", arguments.sharpen, 0, ends=False)
     by_offsets = {path: list(read_marked(path)) for path in arguments.files}
     tasks = [task for path, marked in by_offsets.items() if not marked for task in read_tasks(path)[: arguments.rows]]
     stored = StoredFilter.open(arguments.model, flags.hub(arguments))
@@ -41,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rag_filters.filtering.focused.step import CrossAttentionStep
     from rag_filters.models.devices import choose_device
     from rag_filters_training.relevance.encoding import ListEncoder
-    from rag_filters_training.relevance.evidence import fit_evidence
+    from rag_filters_training.relevance.evidence import fit_evidence, sharpened
 
     documents = [one for task in tasks for one in marked_by_answers(task)]
     documents += [*marked_tables(len(documents) // 6), *marked_in_junk(documents, len(documents) // 3)]
@@ -49,5 +52,5 @@ def run(arguments: argparse.Namespace) -> None:
     with options.workplace(arguments.states) as (cache, track):
         encoder = ListEncoder(stored, [], cache, choose_device(arguments.device), arguments.dtype)
         step = fit_evidence(CrossAttentionStep.from_bytes(stored.step), encoder, documents, track)
-    replace(stored, step=step.to_bytes()).save(arguments.out)
+    replace(stored, step=sharpened(step, arguments.sharpen).to_bytes()).save(arguments.out)
     print_line(f"Saved the filter to {arguments.out}, after learning from {len(documents)} documents.")

@@ -67,6 +67,12 @@ def fit_evidence(
     return _descend(step, [(encoder.read(one, step).windows, target) for one, target in found], track)
 
 
+def sharpened(step: CrossAttentionStep, factor: float) -> CrossAttentionStep:
+    """The same step with its evidence logits multiplied. Above 1, attention is narrower and pruning removes more."""
+    weights = step.state_dict()
+    return CrossAttentionStep(weights | {"evidence_probes": weights["evidence_probes"] * factor})
+
+
 def _random_probes(step: CrossAttentionStep) -> Tensor:
     return 0.01 * torch.randn(step.text_probes.shape[0], _HEADS)
 
