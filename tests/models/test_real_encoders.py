@@ -1,5 +1,9 @@
 """The packed encoders against real Hugging Face checkpoints."""
 
+import re
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 from transformers import AutoModelForSeq2SeqLM
@@ -31,3 +35,15 @@ def test_no_decoder_weight_is_held():
     plain = AutoModelForSeq2SeqLM.from_pretrained(folder).get_encoder()
     held = load_encoder(folder, CPU, torch.float32).weights.values()
     assert sum(tensor.numel() for tensor in held) == sum(tensor.numel() for tensor in plain.parameters())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It reads /proc.")
+def test_weights_that_were_converted_do_not_stay_mapped():
+    def mapped_mib():
+        return int(re.search(r"RssFile:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+    folder = Hub().fetch("google/flan-t5-small")
+    held = [load_encoder(folder, CPU, torch.int8)]
+    before = mapped_mib()
+    held.append(load_encoder(folder, CPU, torch.int8))
+    assert mapped_mib() - before < 40  # The products' weights are 72 MiB.

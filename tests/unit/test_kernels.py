@@ -11,7 +11,7 @@ from rag_filters.models.encoder import fused
 from rag_filters.models.encoder.layers import T5Encoder
 from rag_filters.models.encoder.loading import load_encoder
 from rag_filters.models.encoder.packing import Packing
-from rag_filters.models.int8 import quantized
+from rag_filters.models.int8 import Int8Linear, padded_rows, quantized
 
 
 @pytest.fixture
@@ -57,3 +57,15 @@ def test_the_fused_encoder_matches_the_plain_one(stock_folder, monkeypatch):
     fast, plain = (torch.cat(one(torch.cat(SEQUENCES), Packing(LENGTHS, CPU), [1, 2, 3])) for one in encoders)
     assert torch.cosine_similarity(fast, plain).min() > 0.998
     torch.testing.assert_close(fast.norm(dim=1), plain.norm(dim=1), rtol=0.03, atol=0)
+
+
+@pytest.mark.parametrize("count", [1, 3, 31, 32, 33, 70])
+def test_a_product_does_not_depend_on_the_other_rows(count):
+    torch.manual_seed(0)
+    layer, rows = Int8Linear(torch.randn(24, 40), torch.randn(24)), torch.randn(100, 40)
+    assert torch.equal(layer(rows[:count]), layer(rows)[:count])
+
+
+def test_batches_come_in_few_sizes():
+    assert all(rows <= padded_rows(rows) < rows + 32 for rows in range(1, 1025))
+    assert len(set(map(padded_rows, range(1, 1025)))) < 40

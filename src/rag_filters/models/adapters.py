@@ -88,9 +88,9 @@ class Adapter:
         scale = config["lora_alpha"] / (math.sqrt(config["r"]) if config.get("use_rslora") else config["r"])
         return {module: (a, scale * found[module, "B"]) for (module, side), a in found.items() if side == "A"}
 
-    def merged(self, weights: Mapping[str, "Tensor"], ignored: Iterable[str] = ()) -> dict[str, "Tensor"]:
-        """New fp32 copies of the adapted weights. Modules whose names hold an `ignored` part may be absent."""
-        merged = {}
+    def updates(self, weights: Mapping[str, "Tensor"], ignored: Iterable[str] = ()) -> dict[str, tuple["Tensor", ...]]:
+        """(B, A) by the name of the weight that B @ A is added to. Modules with an `ignored` part may be absent."""
+        updates: dict[str, tuple[Tensor, ...]] = {}
         for module, (a, b) in self.factors().items():
             if any(part in module for part in ignored):
                 continue
@@ -98,5 +98,5 @@ class Adapter:
             name = f"{module}.weight" if f"{module}.weight" in weights else f"{module.removeprefix('model.')}.weight"
             if name not in weights or weights[name].shape != (len(b), a.shape[1]):
                 raise ValueError(f"The adapter was made for another base model: {module!r} does not fit this one.")
-            merged[name] = weights[name].float() + b @ a
-        return merged
+            updates[name] = b, a
+        return updates

@@ -79,8 +79,9 @@ def load_model(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | N
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"The checkpoint in {folder} lacks {len(missing)} weights, such as {missing[0]!r}.")
     if adapter:
-        for name, merged in adapter.merged(model.state_dict()).items():
-            model.get_parameter(name).data = merged
+        for name, factors in adapter.updates(model.state_dict()).items():
+            weight = model.get_parameter(name)
+            weight.data = weight.data.addmm(*factors)
     return model.eval()
 
 

@@ -23,6 +23,15 @@ def quantized(rows: Tensor, most: int = 127) -> tuple[Tensor, Tensor]:
     return integers, scales
 
 
+def padded_rows(rows: int) -> int:
+    """One of few sizes. For each new one, oneDNN spends milliseconds on a kernel and keeps megabytes.
+
+    >>> [padded_rows(rows) for rows in (1, 3, 20, 33, 1000)]
+    [1, 4, 32, 64, 1024]
+    """
+    return -(-rows // 32) * 32 if rows > 32 else 1 << max(rows - 1, 0).bit_length()
+
+
 class Int8Linear(nn.Module):
     """Has a scale for each output and each token.
 
@@ -62,11 +71,13 @@ class Int8Linear(nn.Module):
         """The product of the integers alone, which lacks both scales and the bias."""
         if not self._narrow:
             return torch._int_mm(integers, self.weight.T)
-        unsigned, ones = integers.view(torch.uint8) ^ 128, torch.ones_like(self.scale)
+        rows, ones = len(integers), torch.ones_like(self.scale)
+        unsigned = torch.empty(padded_rows(rows), integers.shape[1], dtype=torch.uint8)
+        torch.bitwise_xor(integers.view(torch.uint8), 128, out=unsigned[:rows])
         sums: Tensor = torch.ops.onednn.qlinear_pointwise(
             unsigned, 1.0, 128, self.weight, ones, (ones - 1).long(), None, 1.0, 0, torch.float32, "none", [], ""
         )
-        return sums
+        return sums[:rows]
 
 
 def with_int8_layers(model: nn.Module) -> nn.Module:

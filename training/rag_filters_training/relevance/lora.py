@@ -9,12 +9,11 @@ from torch.nn import functional
 
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.encoder.layers import BartEncoder, Encoder
+from rag_filters.models.encoder.layers import BartEncoder, Encoder, is_product
 from rag_filters.models.encoder.pairs import PairEncoder
 from rag_filters.models.int8 import Int8Linear, quantized
 
 _LAYER = re.compile(r"(?:^|\.)(?:block|layers?)\.(\d+)\.")
-_LINEAR = re.compile(r"(?:block|layers)\.(\d+)\..*\.(?:[qkvo]|w[io](?:_\d)?|\w+_proj|fc\d)(?=\.weight$)")
 
 
 class _Int8Product(torch.autograd.Function):
@@ -58,9 +57,10 @@ def attach(encoder: Encoder | PairEncoder, frozen: int, rank: int, int8: bool) -
         return _attach_modules(encoder.model.transformer, frozen, rank, int8)
     prefix, attached = "model.encoder." if isinstance(encoder, BartEncoder) else "encoder.", {}
     for name, weight in encoder.weights.items():
-        if (found := _LINEAR.match(name)) and int(found[1]) >= frozen:
-            layer = LowRankLinear(weight, encoder.weights.get(f"{found[0]}.bias"), rank, int8)
-            encoder.linears[found[0]] = attached[prefix + found[0]] = layer
+        if is_product(name) and (found := _LAYER.search(name)) and int(found[1]) >= frozen:
+            module = name.removesuffix(".weight")
+            layer = LowRankLinear(weight, encoder.weights.get(f"{module}.bias"), rank, int8)
+            encoder.linears[module] = attached[prefix + module] = layer
     return attached
 
 

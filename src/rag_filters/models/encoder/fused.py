@@ -1,6 +1,6 @@
 """Flan-T5's encoder in int8, with one kernel between each two products. `T5Encoder` is its reference."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -24,9 +24,9 @@ class Block(NamedTuple):
 class FusedT5Encoder(T5Encoder):
     """A T5 encoder with a gated GELU."""
 
-    def _quantize(self) -> None:
+    def _quantize(self, read: Callable[[str], Tensor]) -> None:
         def joined(module: str, *parts: str) -> Int8Linear:
-            return Int8Linear(torch.cat([self.weights.pop(f"{module}.{part}.weight") for part in parts]), None)
+            return Int8Linear(torch.cat([read(f"{module}.{part}.weight") for part in parts]), None)
 
         self.blocks = []
         for i in range(self.depth):

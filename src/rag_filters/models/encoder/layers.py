@@ -21,7 +21,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gated-gelu": partial(functional.gelu, approximate="tanh"),
     "gated-silu": functional.silu,
 }
-_TABLES = re.compile("embed_|relative_attention_bias")
+_PRODUCT = re.compile(r"\.(?:[qkvo]|w[io](?:_\d)?|\w+_proj|fc\d)\.weight$")
 
 
 class Encoder(ABC):
@@ -45,11 +45,12 @@ class Encoder(ABC):
         found = {short: name for name in weights if (short := short_name(name))}
         if missing := [name for name in self._weight_names() if name not in found]:
             raise ValueError(f"The checkpoint lacks {len(missing)} encoder weights, such as {missing[0]!r}.")
-        self.weights = {name: weights[found[name]].to(device, self.dtype) for name in self._weight_names()}
+        kept = [name for name in self._weight_names() if not (dtype == torch.int8 and is_product(name))]
+        self.weights = {name: weights[found[name]].to(device, self.dtype) for name in kept}
         # The linear layers that are more than their weights: those in int8, and those that are being trained.
         self.linears: dict[str, Callable[[Tensor], Tensor]] = {}
         if dtype == torch.int8:
-            self._quantize()
+            self._quantize(lambda name: weights[found[name]])
 
     def __call__(self, ids: Tensor, packing: Packing, layers: Collection[int]) -> list[Tensor]:
         """Encode sequences that are laid end to end.
@@ -78,10 +79,10 @@ class Encoder(ABC):
     @abstractmethod
     def _layers(self, x: Tensor, done: int, packing: Packing) -> Iterator[Tensor]: ...
 
-    def _quantize(self) -> None:
-        for name in [name for name, one in self.weights.items() if one.ndim == 2 and not _TABLES.search(name)]:
+    def _quantize(self, read: Callable[[str], Tensor]) -> None:
+        for name in filter(is_product, self._weight_names()):
             layer = name.removesuffix(".weight")
-            self.linears[layer] = Int8Linear(self.weights.pop(name), self.weights.get(f"{layer}.bias"))
+            self.linears[layer] = Int8Linear(read(name), self.weights.get(f"{layer}.bias"))
 
     def _linear(self, name: str, x: Tensor) -> Tensor:
         if name in self.linears:
@@ -184,6 +185,11 @@ class BartEncoder(Encoder):
 
     def _norm(self, name: str, x: Tensor) -> Tensor:
         return functional.layer_norm(x, (self.width,), self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
+
+
+def is_product(name: str) -> bool:
+    """Whether a tensor is the matrix of a linear layer."""
+    return bool(_PRODUCT.search(name))
 
 
 def short_name(name: str) -> str | None:

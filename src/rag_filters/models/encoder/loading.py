@@ -1,34 +1,58 @@
 """Reading an encoder from a Hugging Face folder."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.encoder.layers import BartEncoder, Encoder, T5Encoder, short_name
+from rag_filters.models.encoder.layers import BartEncoder, Encoder, T5Encoder, is_product, short_name
 from rag_filters.models.files import read_json
 from rag_filters.models.hub import read_model_type
 
 ENCODERS: dict[str, type[Encoder]] = {"t5": T5Encoder, "bart": BartEncoder}
 
 
+class _Checkpoint(Mapping[str, Tensor]):
+    """An encoder's tensors, each read and merged when it is asked for, so that few are in memory at once.
+
+    A mapped page stays resident once it is touched. So only tensors that may be used as they are stored are mapped.
+    """
+
+    def __init__(self, folder: Path, adapter: Adapter | None, converted: bool) -> None:
+        self._converted = converted
+        self._mapped: dict[str, Tensor] = {}
+        self._files: dict[str, Any] = {}
+        for path in sorted(folder.glob("model*.safetensors")):
+            try:
+                mapped, plain = (safe_open(path, framework="pt", backend=backend) for backend in ("mmap", "pread"))
+                for name in filter(short_name, mapped.keys()):
+                    self._mapped[name], self._files[name] = mapped.get_tensor(name), plain
+            except SafetensorError as error:
+                raise OSError(f"{path} is damaged ({error}). Delete it and download the model again.") from error
+        self._updates = adapter.updates(self._mapped, ignored=("decoder.", "lm_head")) if adapter else {}
+
+    def __getitem__(self, name: str) -> Tensor:
+        if name not in self._updates and not (self._converted and is_product(name)):
+            return self._mapped[name]
+        weight: Tensor = self._files[name].get_tensor(name)
+        return weight.float().addmm_(*self._updates[name]) if name in self._updates else weight
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._mapped)
+
+    def __len__(self) -> int:
+        return len(self._mapped)
+
+
 def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Encoder:
     """Read the encoder's tensors, and no others, from a Hugging Face folder, and merge an adapter into them."""
     kind, config = ENCODERS[read_model_type(folder, str(folder))], read_json(folder / "config.json")
-    weights: dict[str, Tensor] = {}
-    for path in sorted(folder.glob("model*.safetensors")):
-        try:
-            with safe_open(path, framework="pt") as file:
-                names = file.keys()
-                weights |= {name: file.get_tensor(name) for name in names if short_name(name)}
-        except SafetensorError as error:
-            raise OSError(f"{path} is damaged ({error}). Delete it and download the model again.") from error
-    if adapter:
-        weights |= adapter.merged(weights, ignored=("decoder.", "lm_head"))
     if dtype == torch.int8 and config.get("feed_forward_proj") == "gated-gelu":
         from rag_filters.models.encoder.fused import FusedT5Encoder
 
         kind = FusedT5Encoder
-    return kind(config, weights, device, dtype)
+    return kind(config, _Checkpoint(folder, adapter, dtype != torch.float32 or device.type != "cpu"), device, dtype)
