@@ -22,6 +22,7 @@ from rag_filters.summarizing.hqfs.ranker import Ranker
 from rag_filters.summarizing.hqfs.settings import LENGTH_BINS
 from rag_filters.summarizing.stored import Part, StoredSummarizer
 from rag_filters_training.common.batches import IGNORED, padded
+from rag_filters_training.common.frozen import with_frozen_int8
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.rouge import rouge
 from rag_filters_training.common.runs import JudgedTrainer, Run, train_and_keep_best, trainable
@@ -42,7 +43,9 @@ def train_generator(
     base = Part.stock(own.model, hub)
     folder, random = base.locate(hub), Random(own.seed)
     set_seed(own.seed)
-    dtype = fastest_float(run.device) if own.bfloat16 and own.lora_rank else torch.float32
+    int8 = own.int8 and own.lora_rank and run.device.type == "cpu"
+    dtype = fastest_float(run.device) if own.bfloat16 and own.lora_rank and not int8 else torch.float32
+    ranker = replace(ranker, settings=replace(ranker.settings, shortlist=own.shortlist or ranker.settings.shortlist))
     model = load_writer(folder, torch.device("cpu"), dtype)
     with tempfile.TemporaryDirectory() as temporary:
         tokenizer = _with_length_tokens(model, folder, own, Path(temporary))
@@ -57,9 +60,10 @@ def train_generator(
         if not train or not validation:
             raise ValueError("The training and the validation rows both need a summary that their documents bear out.")
         validation = random.sample(validation, min(len(validation), own.validation_samples))
+        adapted = trainable(model, own, _TASK)
         trainer = JudgedTrainer(
             lambda _: _rouge_1(generator, validation),
-            model=trainable(model, own, _TASK),
+            model=with_frozen_int8(adapted) if int8 else adapted,
             args=run.arguments(own, len(train), (train, validation)),
             train_dataset=train,
             data_collator=partial(_collate, generator),

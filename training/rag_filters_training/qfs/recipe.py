@@ -91,6 +91,8 @@ class GeneratorRecipe(Schedule):
         grounding: A target's sentence is left out if the input holds a smaller share of its content words, since
             learning it teaches the model to invent. Not in the paper.
         bfloat16: With LoRA, whether the frozen weights are bfloat16 where the hardware has it.
+        int8: With LoRA on a CPU, whether their products are int8 instead.
+        shortlist: If not 0, the ranker's model reads only so many sentences of a training task, which saves time.
         settings: The table [generator.settings].
     """
 
@@ -99,6 +101,8 @@ class GeneratorRecipe(Schedule):
     validation_samples: int = 500
     grounding: float = 0.0
     bfloat16: bool = False
+    int8: bool = False
+    shortlist: int = 0
     settings: GeneratorSettings = field(default_factory=GeneratorSettings)
 
     def __post_init__(self) -> None:
@@ -107,7 +111,9 @@ class GeneratorRecipe(Schedule):
         self._check_counts(1, "summary_tokens", "validation_samples")
         self._check_counts(128, "train_tokens")
         check_number("grounding", self.grounding, 0, 1)
-        check_choice("bfloat16", self.bfloat16, True, False)
+        self._check_counts(0, "shortlist")
+        for name in ("bfloat16", "int8"):
+            check_choice(name, getattr(self, name), True, False)
 
 
 @dataclass(frozen=True)

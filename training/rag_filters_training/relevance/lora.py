@@ -1,7 +1,6 @@
 """Low-rank updates to an encoder's linear layers, while they train."""
 
 import re
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -11,23 +10,10 @@ from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.encoder.layers import BartEncoder, Encoder, is_product
 from rag_filters.models.encoder.pairs import PairEncoder
-from rag_filters.models.int8 import Int8Linear, quantized
+from rag_filters.models.int8 import Int8Linear
+from rag_filters_training.common.frozen import FrozenInt8
 
 _LAYER = re.compile(r"(?:^|\.)(?:block|layers?)\.(\d+)\.")
-
-
-class _Int8Product(torch.autograd.Function):
-    """A frozen layer whose gradient is an int8 product too."""
-
-    @staticmethod
-    def forward(context: Any, x: Tensor, layer: Int8Linear, transposed: Int8Linear) -> Tensor:
-        context.transposed = transposed
-        context.set_materialize_grads(False)
-        return layer.times(*quantized(x))
-
-    @staticmethod
-    def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, None, None]:
-        return None if gradients[0] is None else context.transposed.times(*quantized(gradients[0])), None, None
 
 
 class LowRankLinear(nn.Module):
@@ -41,12 +27,12 @@ class LowRankLinear(nn.Module):
         self.b = nn.Parameter(weight.new_zeros(outputs, rank))
         self.scale = float(weight.std()) * inputs**0.5
         self._float = weight, bias
-        self._int8 = (Int8Linear(weight, bias), Int8Linear(weight.T, None)) if int8 else None
+        self._int8 = FrozenInt8(weight, bias) if int8 else None
 
     def forward(self, x: Tensor) -> Tensor:
         """From shape (..., inputs) to (..., outputs)."""
         rows = x.flatten(0, -2)
-        y: Tensor = _Int8Product.apply(rows, *self._int8) if self._int8 else functional.linear(rows, *self._float)
+        y: Tensor = self._int8(rows) if self._int8 else functional.linear(rows, *self._float)
         y.addmm_(rows @ self.a.T, self.b.T, alpha=self.scale)
         return y if x.ndim == 2 else y.view(*x.shape[:-1], -1)
 
