@@ -22,9 +22,8 @@ from rag_filters.filtering.focused.settings import FocusedSettings, Windowing
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.scorer import Document, Request
 from rag_filters.models.devices import choose_device, choose_dtype
-from rag_filters.models.encoder.fused import FusedT5Encoder
 from rag_filters.models.encoder.graphs import GraphedEncoder
-from rag_filters.models.encoder.layers import T5Encoder
+from rag_filters.models.encoder.loading import encoder_class
 from rag_filters.models.int8 import float_format
 from rag_filters.models.vocabulary import Vocabulary
 
@@ -51,9 +50,7 @@ def contenders(
     depth = config.num_layers
     settings = FocusedSettings([depth // 2, 3 * depth // 4, depth], Windowing("w0 " * PROMPT_TOKENS + "{query} {text}"))
     step = CrossAttentionStep.initial(torch.zeros(3, config.d_model), torch.ones(3, config.d_model), heads=16)
-    encoder = (FusedT5Encoder if dtype == torch.int8 else T5Encoder)(
-        config.to_dict(), plain.state_dict(), device, dtype
-    )
+    encoder = encoder_class("t5", config.to_dict(), dtype)(config.to_dict(), plain.state_dict(), device, dtype)
     scorer = FocusedScorer(encoder, step.to(device), Vocabulary(tokenizer), settings)
 
     graphed = FocusedScorer(GraphedEncoder(encoder), step, scorer.vocabulary, settings)

@@ -50,9 +50,15 @@ class _Checkpoint(Mapping[str, Tensor]):
 
 def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Encoder:
     """Read the encoder's tensors, and no others, from a Hugging Face folder, and merge an adapter into them."""
-    kind, config = ENCODERS[read_model_type(folder, str(folder))], read_json(folder / "config.json")
+    kind, config = read_model_type(folder, str(folder)), read_json(folder / "config.json")
+    weights = _Checkpoint(folder, adapter, dtype != torch.float32 or device.type != "cpu")
+    return encoder_class(kind, config, dtype)(config, weights, device, dtype)
+
+
+def encoder_class(kind: str, config: Mapping[str, Any], dtype: torch.dtype) -> type[Encoder]:
+    """The fastest one for a model in this number format."""
     if dtype == torch.int8 and config.get("feed_forward_proj") == "gated-gelu":
         from rag_filters.models.encoder.fused import FusedT5Encoder
 
-        kind = FusedT5Encoder
-    return kind(config, _Checkpoint(folder, adapter, dtype != torch.float32 or device.type != "cpu"), device, dtype)
+        return FusedT5Encoder
+    return ENCODERS[kind]
