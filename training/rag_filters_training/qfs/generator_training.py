@@ -1,4 +1,4 @@
-"""Training the generator on both tasks at once. ROUGE-1 selects it."""
+"""Training the generator on all of its tasks at once. ROUGE-1 selects it."""
 
 import tempfile
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ from rag_filters_training.common.progress import Track
 from rag_filters_training.common.rouge import rouge
 from rag_filters_training.common.runs import JudgedTrainer, Run, train_and_keep_best, trainable
 from rag_filters_training.common.tasks import Task
-from rag_filters_training.qfs.generator_samples import Sample, samples
+from rag_filters_training.qfs.generator_samples import Sample, samples, verdict_samples
 from rag_filters_training.qfs.parts import trained_part
 from rag_filters_training.qfs.recipe import GeneratorRecipe, QFSRecipe
 from rag_filters_training.qfs.splits import Split
@@ -54,12 +54,13 @@ def train_generator(
         def drawn(tasks: Sequence[Task], stage: str) -> list[Sample]:
             return [one for task in track(tasks, stage) for one in samples(task, recipe, ranker, generator, random)]
 
-        train = drawn(split.generator, "Ranking")
+        train = [[one] for one in drawn(split.generator, "Ranking")]
         long = [task for task in split.validation if task.summaries]
         validation = drawn(random.sample(long, min(len(long), own.validation_samples)), "Ranking for validation")
         if not train or not validation:
             raise ValueError("The training and the validation rows both need a summary that their documents bear out.")
         validation = random.sample(validation, min(len(validation), own.validation_samples))
+        train += verdict_samples(split.verdicts, generator, own.train_tokens)
         adapted = trainable(model, own, _TASK)
         trainer = JudgedTrainer(
             lambda _: _rouge_1(generator, validation),
@@ -89,7 +90,8 @@ def _with_length_tokens(model: Any, folder: Path, recipe: GeneratorRecipe, spare
     return spare
 
 
-def _collate(generator: Generator, some: Sequence[Sample]) -> dict[str, Tensor]:
+def _collate(generator: Generator, groups: Sequence[Sequence[Sample]]) -> dict[str, Tensor]:
+    some = [one for group in groups for one in group]
     start, pad = decoder_start(generator.model), generator.model.config.pad_token_id
     given, closing = [IGNORED] * (len(start) - 1), generator.vocabulary.closing
     return {

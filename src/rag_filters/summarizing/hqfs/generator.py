@@ -13,8 +13,8 @@ from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings
 from rag_filters.text.segments import split
 
-_REFUSAL = "unanswerable"
-_VERDICTS = ("Yes", "It's impossible to say", "No")
+REFUSAL = "unanswerable"
+YES, UNKNOWN, NO = _VERDICTS = "Yes", "It's impossible to say", "No"
 
 
 @dataclass(frozen=True)
@@ -29,22 +29,28 @@ class Generator:
         """Whether it has tokens for these. T5 has none for "<" or "ñ", and would leave them out without a trace."""
         return all(map(self.vocabulary.knows, {character for text in texts for character in text}))
 
+    def claim_input(self, premise: str, claim: str) -> list[int]:
+        """Asks whether a text implies a claim, in the form that Flan's models were tuned on."""
+        words, options = self.vocabulary, " - ".join(_VERDICTS)
+        question = words.encode(f'Based on the paragraph above can we conclude that "{claim}"? OPTIONS: - {options}')
+        return words.opening + words.encode(premise)[: self.settings.input_tokens] + question + words.closing
+
+    def question_input(self, text: str, question: str) -> list[int]:
+        """Asks a question that a text may leave unanswered."""
+        words, asked = self.vocabulary, f'{question} (If the question is unanswerable, say "{REFUSAL}")'
+        return words.opening + words.encode(text) + words.encode(asked) + words.closing
+
     def belief(self, premise: str, claim: str) -> float:
-        """The chance that a text implies a claim, asked in the form that Flan's models were tuned on."""
-        encode, options = self.vocabulary.encode, " - ".join(_VERDICTS)
-        question = encode(f'Based on the paragraph above can we conclude that "{claim}"? OPTIONS: - {options}')
-        text = encode(premise)[: self.settings.input_tokens]
-        _, logits = next(self._greedy(self.vocabulary.opening + text + question + self.vocabulary.closing, 1, 1))
-        return logits[[encode(verdict)[0] for verdict in _VERDICTS]].softmax(0)[0].item()
+        """The chance that a text implies a claim."""
+        _, logits = next(self._greedy(self.claim_input(premise, claim), 1, 1))
+        return logits[[self.vocabulary.encode(verdict)[0] for verdict in _VERDICTS]].softmax(0)[0].item()
 
     def doubt(self, question: str, text: str) -> float:
         """The log odds that a text leaves a question unanswered. One that is too long to read whole is not doubted."""
-        encode = self.vocabulary.encode
-        ids = encode(text) + encode(f'{question} (If the question is unanswerable, say "{_REFUSAL}")')
-        if len(ids) > self.settings.input_tokens:
+        if len(ids := self.question_input(text, question)) > self.settings.input_tokens:
             return -torch.inf
-        _, logits = next(self._greedy(self.vocabulary.opening + ids + self.vocabulary.closing, 1, 1))
-        return logits.softmax(0)[encode(_REFUSAL)[0]].logit().item()
+        _, logits = next(self._greedy(ids, 1, 1))
+        return logits.softmax(0)[self.vocabulary.encode(REFUSAL)[0]].logit().item()
 
     def sentences(self, ids: list[int], fewest: int, most: int) -> Iterator[str]:
         """Write between so many tokens. A sentence that the limit cuts short is left out."""
