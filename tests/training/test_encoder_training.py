@@ -78,12 +78,14 @@ def test_a_distilled_filter_scores_as_it_did_in_training_and_a_killed_run_resume
 
 @pytest.mark.parametrize("kind", ["flan", "modernbert"])
 def test_held_out_lists_give_a_finetuned_filter_its_floor(kind, start, data):
-    assert train(start(kind), data, "step") == 0
+    # A cross-encoder needs no step first.
+    model = start(kind) if kind == "modernbert" else data / "step"
+    assert kind == "modernbert" or train(start(kind), data, "step") == 0
     marked_file(data, None)
     recipe = RECIPE.replace('domain = "b"', 'trains = "nothing"').replace('domain = "a"', "withheld = true")
     marked = 'sources = [{ name = "marked.jsonl", lists = 4, whole = true },'
     (data / "recipe.toml").write_text(recipe.replace("sources = [", f"floor_odds = 2.0\n{marked}"))
-    assert train(data / "step", data, "tuned", "finetune", "--dtype=int8") == 0
+    assert train(model, data, "tuned", "finetune", "--dtype=int8") == 0
     stored = StoredFilter.open(data / "tuned", Hub())
     assert stored.floor("relative").odds == 2
     assert all(b.abs().sum() > 0 for _, b in stored.adapters["query"].factors().values())

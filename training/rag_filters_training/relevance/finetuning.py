@@ -30,6 +30,7 @@ from rag_filters_training.relevance.upper_layers import UpperLayers
 
 _CHECKPOINT_STEPS = 25
 _TEACHER_FROZEN_SHARE = 0.5
+_MEASURED_LISTS = 60
 
 
 def finetune(
@@ -50,10 +51,12 @@ def finetune(
     Returns:
         The filter, and its figures on each held-out domain.
     """
-    if stored.query is None or (teacher and teacher.query is None):
+    if not (stored.query or stored.cross_encoder) or (teacher and teacher.query is None):
         raise ValueError("The student and the teacher each need a trained step. Run `rag-filters-train step`.")
     if is_sentence_transformers(stored.base_folder):
         raise ValueError("A model that sentence-transformers saved takes no adapter. Use `rag-filters-train refit`.")
+    if stored.query is None:
+        stored = _with_blank_step(stored, lists, recipe, cache, device, track, dtype)
     plan, upper = recipe.distilling, UpperLayers(stored, recipe.distilling.frozen_share, cache, device, dtype)
     lists = upper.lists.scorable(lists)
     if unseen := [one for one in lists if one.source.trains == "nothing"]:
@@ -106,6 +109,23 @@ def scored(
         return score(step, upper.read(one, step), upper.lists.settings)
 
     return each(row, lists, device, track, "Scoring")
+
+
+def _with_blank_step(
+    stored: StoredFilter,
+    lists: Sequence[TrainingList],
+    recipe: Recipe,
+    cache: Path,
+    device: torch.device,
+    track: Track,
+    dtype: str,
+) -> StoredFilter:
+    """A cross-encoder with a step that follows its logit. One that is fitted first ranks new domains no better."""
+    encoder = ListEncoder(stored, recipe.depths, cache, device, dtype)
+    own = encoder.scorable([one for one in lists if one.source.trains != "nothing"])
+    torch.manual_seed(recipe.seed)
+    step = encoder.blank_step(Random(recipe.seed).sample(own, min(len(own), _MEASURED_LISTS)), recipe.heads, track)
+    return replace(stored, query=encoder.settings, step=step.to_bytes())
 
 
 def _teacher_scores(
