@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 _LONGEST_READ, _WINDOWS, _REACH = 48_000, 8, 600
 # An answerability, and log odds of "unanswerable", chosen on the validation manuals.
 _UNSURE, _MOST_DOUBT = 0.5, 1.7
-_FACT, _EXPLANATION = Terms(70, 0.006, 0.3, 0.05), Terms(200, 0.001, 0.05, 0.03)
+_FACT, _EXPLANATION = Terms(70, 0.006, 0.3, 0.05), Terms(250, 0.002, 0.01, 0.01, temperature=1.5)
 # The multilingual filter's attention is less sharp, so each word must bring as much as for a fact.
 _ANY_LANGUAGE = _FACT._replace(words=_EXPLANATION.words)
 

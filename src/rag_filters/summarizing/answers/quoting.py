@@ -18,8 +18,6 @@ from rag_filters.text.scripts import unwrapped, word_count
 from rag_filters.text.units import Excerpt, Outline
 from rag_filters.text.words import stems
 
-# A document's share of the attention falls by a factor of e with each such step of its raw score.
-_TEMPERATURE = 0.7
 # A run starts at one of so many segments with most attention.
 _STARTS = 40
 
@@ -43,12 +41,14 @@ class Terms(NamedTuple):
         per_word: What each word must bring.
         further: What each quotation after the first must bring on top of that.
         other_part: The same for one that has words of the question which those before it lack.
+        temperature: A document's share of the attention falls by a factor of e with each such step of its raw score.
     """
 
     words: int
     per_word: float
     further: float
     other_part: float
+    temperature: float = 0.7
 
 
 class Evidence(NamedTuple):
@@ -64,7 +64,7 @@ def quote(
 ) -> list[SummarySentence]:
     """The run of units that is worth most, with all that it needs, and then each further one that is worth enough."""
     outlines = {one.source: Outline(texts[one.source]) for one in evidence}
-    masses = _masses(outlines, evidence)
+    masses = _masses(outlines, evidence, terms.temperature)
     said = {(source, at): " ".join(_part(outlines[source], at).split()) for source, at in masses}
     sizes = {
         source: [word_count(_part(own, at)) for at in range(len(own.segments))] for source, own in outlines.items()
@@ -103,10 +103,12 @@ def quote(
     return [one for source, parts in taken.items() for one in _quotations(source, outlines[source], parts, several)]
 
 
-def _masses(outlines: Mapping[int, Outline], evidence: Sequence[Evidence]) -> dict[tuple[int, int], float]:
+def _masses(
+    outlines: Mapping[int, Outline], evidence: Sequence[Evidence], temperature: float
+) -> dict[tuple[int, int], float]:
     """Each segment's share of all the attention."""
     raw = np.array([one.raw_score for one in evidence])
-    shares = np.exp((raw - raw.max()) / _TEMPERATURE)
+    shares = np.exp((raw - raw.max()) / temperature)
     masses: dict[tuple[int, int], float] = {}
     for one, share in zip(evidence, shares / shares.sum(), strict=True):
         sums = np.array(one.attention.sums([part.start for part in outlines[one.source].segments]))
