@@ -100,6 +100,17 @@ def test_the_checkpoint_of_the_lowest_validation_loss_is_kept(run, stock_folder,
     assert [torch.equal(kept, one) for one in (seen[0], seen[-1])] == [True, False]
 
 
+def test_a_curve_has_what_tuning_finds_at_each_checkpoint(run, stock_folder):
+    trained = run("summarizer", stock_folder("t5"), "trained", "--max-steps=3", "--curve=2", "--cpu")
+    points = json.loads((trained / "curve.json").read_text())
+    assert [point["step"] for point in points] == [2, 3]
+    assert (trained / "curve.png").read_bytes().startswith(b"\x89PNG")
+    kept = min(points, key=lambda point: point["validation_loss"])
+    grid = json.loads((run("tune", trained, "tuned") / "tuning.json").read_text())["grid"]
+    best = min(grid, key=lambda point: (point["fpr"], -point["auroc"]))
+    assert best == pytest.approx({name: kept[name] for name in best})
+
+
 @pytest.mark.parametrize("fastest", [torch.bfloat16, torch.float32])
 def test_mixed_precision_follows_the_hardware_and_saves_float32(run, stock_folder, monkeypatch, fastest):
     seen = set()

@@ -26,6 +26,7 @@ class Run:
     out: Path
     max_steps: int | None = None
     cpu: bool = False
+    validate_steps: int | None = None
 
     @property
     def device(self) -> torch.device:
@@ -47,6 +48,8 @@ class Run:
             num_train_epochs=schedule.epochs,
             max_steps=self.max_steps or -1,
             save_steps=schedule.save_steps,
+            eval_strategy="steps" if self.validate_steps else "no",
+            eval_steps=self.validate_steps,
             logging_steps=min(schedule.save_steps, 20),
             seed=schedule.seed,
             use_cpu=cpu,
@@ -115,10 +118,10 @@ def train_and_keep_best(trainer: Trainer, keep: Callable[[Path], None]) -> float
 
 
 class _Checkpoints(TrainerCallback):
-    """Validates and saves at the end of each epoch and of the run, and marks each checkpoint once it is whole."""
+    """Validates at the end of each epoch and of the run, saves what was validated, and marks whole checkpoints."""
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if state.global_step >= state.max_steps or state.epoch % 1 == 0:
+        if control.should_evaluate or state.global_step >= state.max_steps or state.epoch % 1 == 0:
             control.should_evaluate = control.should_save = True
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:

@@ -1,5 +1,6 @@
-"""The picture of a tuning run."""
+"""The pictures of a tuning run and of a training run."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -21,4 +22,16 @@ def plot_tuning(tuning: Tuning, path: Path) -> None:
         by_layer.plot([100 * layer[measure] for layer in tuning.layers], "o-", label=title)
     by_layer.set(title="By cross-attention layer", xlabel="layer", ylabel="%", xticks=range(len(tuning.layers)))
     by_layer.legend()
+    figure.savefig(path, dpi=110)
+
+
+def plot_curve(points: Sequence[Mapping[str, float]], path: Path) -> None:
+    """Draw the validation loss and both measures by step."""
+    figure, steps = Figure(figsize=(14, 4), layout="constrained"), [point["step"] for point in points]
+    loss, *others = figure.subplots(1, 3)
+    loss.plot(steps, [point["validation_loss"] for point in points], "o-")
+    loss.set(title="Validation loss", xlabel="step")
+    for axes, (measure, (title, _)) in zip(others, _MEASURES.items(), strict=True):
+        axes.plot(steps, [100 * point[measure] for point in points], "o-")
+        axes.set(title=title, xlabel="step", ylabel="%")
     figure.savefig(path, dpi=110)

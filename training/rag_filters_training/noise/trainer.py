@@ -1,7 +1,8 @@
 """Noise training: teaching a summarizer to write about the relevant documents alone."""
 
+import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,9 @@ from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters_training.common.batches import IGNORED, padded
 from rag_filters_training.common.runs import Run, train_and_keep_best, trainable
+from rag_filters_training.noise.curves import Detector, curve
 from rag_filters_training.noise.encoding import EncodedSample, SampleEncoder
+from rag_filters_training.noise.plots import plot_curve
 from rag_filters_training.noise.recipe import NoiseRecipe
 from rag_filters_training.noise.samples import Sample
 
@@ -31,8 +34,9 @@ def train_summarizer(
     validation: Sequence[Sample],
     recipe: NoiseRecipe,
     run: Run,
+    tuning: Sequence[Sample] = (),
 ) -> float | None:
-    """Train, and save the model of the lowest validation loss.
+    """Train, and save the model of the lowest validation loss. With `tuning` samples, save the run's curve too.
 
     Returns:
         That loss, or None in all processes but the first.
@@ -47,15 +51,24 @@ def train_summarizer(
     )
     vocabulary = Vocabulary.load(base.base_folder)
     encode = SampleEncoder(summarizer, vocabulary, replace(settings, input_tokens=recipe.train_tokens))
+    detector = Detector(summarizer, SampleEncoder(summarizer, vocabulary, settings), tuning, settings, recipe)
     trainer = NoiseTrainer(
         recipe,
+        detector if tuning else None,
         model=trainable(summarizer.model, recipe, "SEQ_2_SEQ_LM"),
         args=run.arguments(recipe, len(train), (base.base_folder, train, validation)),
         train_dataset=[encode(sample) for sample in train],
         eval_dataset=[encode(sample) for sample in validation],
         data_collator=Collator(summarizer.start, vocabulary.closing, summarizer.model.config.pad_token_id),
     )
-    return train_and_keep_best(trainer, lambda best: _finished(base, best, settings, recipe).save(run.out))
+
+    def finish(best: Path) -> None:
+        _finished(base, best, settings, recipe).save(run.out)
+        if points := curve(trainer.state.log_history):
+            (run.out / "curve.json").write_text(json.dumps(points), encoding="utf-8")
+            plot_curve(points, run.out / "curve.png")
+
+    return train_and_keep_best(trainer, finish)
 
 
 class Collator:
@@ -81,11 +94,18 @@ class Collator:
 class NoiseTrainer(Trainer):
     """The summary's cross-entropy, and a loss on the attention if the recipe asks for one."""
 
-    def __init__(self, recipe: NoiseRecipe, **options: Any) -> None:
-        """Take the recipe, and `Trainer`'s own options."""
+    def __init__(self, recipe: NoiseRecipe, detect: Callable[[], dict[str, float]] | None, **options: Any) -> None:
+        """Take the recipe, what else to measure at each validation, and `Trainer`'s own options."""
         super().__init__(**options)
-        self._weight = recipe.attention_weight
+        self._weight, self._detect = recipe.attention_weight, detect
         self.model_accepts_loss_kwargs = False
+
+    def evaluate(self, *arguments: Any, **options: Any) -> dict[str, float]:
+        """The validation loss. Other figures go to the log, which each checkpoint keeps."""
+        metrics = super().evaluate(*arguments, **options)
+        if self._detect:
+            self.log(self._detect())
+        return metrics
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
