@@ -32,8 +32,7 @@ CASES = {
     ),
     "hi": ("दुकान कब खुलती है?", "दुकान रोज़ सुबह नौ बजे खुलती है।", "ऊदबिलाव उथले पानी में सोते हैं।", "वायलिन में चार तार होते हैं।"),
 }
-PAIRS = [*((one, one) for one in CASES), ("en", "zh"), ("de", "en")]
-PAIRS.append(pytest.param("ja", "ar", marks=pytest.mark.xfail(reason="Between distant languages, junk is often kept")))
+PAIRS = [*((one, one) for one in CASES), ("en", "zh"), ("de", "en"), ("ja", "ar")]
 
 
 @pytest.fixture(scope="module")

@@ -62,7 +62,7 @@ def test_generated_labels_follow_from_the_text():
         assert all(HIT in one.text for one, label in zip(example.passages, example.relevant, strict=True) if label)
 
 
-@pytest.mark.parametrize("recipe", ["shipped", "real-work", "encoder", "multilingual"])
+@pytest.mark.parametrize("recipe", ["shipped", "real-work", "encoder", "multilingual", "multilingual-encoder"])
 def test_the_shipped_recipe_reads_no_test_split(recipe):
     assert not [source.name for source in Recipe.read(recipe).sources if re.search(r"\btest\b", source.name)]
 

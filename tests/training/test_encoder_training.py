@@ -102,6 +102,17 @@ def test_int8_gradients_point_where_float_ones_do():
     assert torch.cosine_similarity(*gradients, dim=0) > 0.999
 
 
+def test_a_share_of_the_update_is_kept(start, data):
+    model, found = start("modernbert"), []
+    for name, share in (("whole", 1), ("half", 0.5)):
+        (data / "recipe.toml").write_text(f"{RECIPE}[distilling]\nkept_share = {share}")
+        assert train(model, data, name, "finetune") == 0
+        factors = StoredFilter.open(data / name, Hub()).adapters["query"].factors()
+        found.append(torch.cat([(b @ a).flatten() for _, (a, b) in sorted(factors.items())]))
+    assert found[0].abs().max() > 1e-4
+    torch.testing.assert_close(found[1], found[0] / 2, atol=1e-6, rtol=1e-2)
+
+
 @pytest.mark.parametrize("name", RERANKERS)
 @torch.no_grad()
 def test_a_step_gets_a_rerankers_own_logits(name, tmp_path):

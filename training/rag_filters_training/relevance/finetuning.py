@@ -80,7 +80,7 @@ def finetune(
     run = hashlib.sha256(repr((stored.step, teacher and teacher.step, chosen, plan, dtype)).encode()).hexdigest()[:16]
     factors = [weight for layer in layers.values() for weight in layer.parameters()]
     _descend(loss, len(chosen), _optimizer(factors, step, plan), plan, upper.lists.folder / f"lora-{run}.pt", track)
-    adapters = {**stored.adapters, "query": as_adapter(layers, stored)}
+    adapters = {**stored.adapters, "query": as_adapter(layers, stored, plan.kept_share)}
     trained = replace(stored, step=step.cpu().to_bytes(), adapters=adapters)
     if not unseen:
         return trained, {}
@@ -120,7 +120,7 @@ def _with_blank_step(
     track: Track,
     dtype: str,
 ) -> StoredFilter:
-    """A cross-encoder with a step that follows its logit. One that is fitted first ranks new domains no better."""
+    """A cross-encoder with a step that follows its logit."""
     encoder = ListEncoder(stored, recipe.depths, cache, device, dtype)
     own = encoder.scorable([one for one in lists if one.source.trains != "nothing"])
     torch.manual_seed(recipe.seed)

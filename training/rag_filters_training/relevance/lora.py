@@ -62,9 +62,9 @@ def _attach_modules(model: nn.Module, frozen: int, rank: int, int8: bool) -> dic
     return attached
 
 
-def as_adapter(layers: dict[str, LowRankLinear], stored: StoredFilter) -> Adapter:
-    """The updates, with those of the adapter that the encoder already had. Their ranks add up."""
-    factors = {name: (one.a.detach().cpu(), one.scale * one.b.detach().cpu()) for name, one in layers.items()}
+def as_adapter(layers: dict[str, LowRankLinear], stored: StoredFilter, share: float = 1.0) -> Adapter:
+    """A share of the updates, with those of the adapter that the encoder already had. Their ranks add up."""
+    factors = {name: (one.a.detach().cpu(), share * one.scale * one.b.detach().cpu()) for name, one in layers.items()}
     for name, (a, b) in stored.adapters["query"].factors().items() if "query" in stored.adapters else ():
         own_a, own_b = factors.get(name, (a[:0], b[:, :0]))
         factors[name] = torch.cat([a, own_a]), torch.cat([b, own_b], dim=1)

@@ -78,6 +78,7 @@ class Distilling:
         step_learning_rate: The step's.
         dropout: The share of the states' dimensions that the step does not see.
         teacher_weight: Of the Huber loss to the teacher's raw scores, beside the loss on the labels.
+        kept_share: The finished update is multiplied by this. Less than 1 keeps more of what the encoder knew.
     """
 
     tokens: int = 1_000_000
@@ -89,6 +90,7 @@ class Distilling:
     step_learning_rate: float = 3e-4
     dropout: float = 0.1
     teacher_weight: float = 0.5
+    kept_share: float = 1.0
 
     def __post_init__(self) -> None:
         """Refuse bad values before any encoding is done."""
@@ -97,6 +99,7 @@ class Distilling:
         for name in ("frozen_share", "learning_rate", "step_learning_rate", "dropout"):
             check_number(name, getattr(self, name), 0, 0.9)
         check_number("teacher_weight", self.teacher_weight, 0)
+        check_number("kept_share", self.kept_share, 0, 1)
 
 
 @dataclass(frozen=True)
