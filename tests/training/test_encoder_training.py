@@ -9,6 +9,9 @@ from sentence_transformers import CrossEncoder
 
 from rag_filters import CrossAttentionFilter, Passage
 from rag_filters.data.examples import Example
+from rag_filters.filtering.focused.scorer import FocusedScorer
+from rag_filters.filtering.focused.step import CrossAttentionStep
+from rag_filters.filtering.scores import answerability
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.hub import Hub
@@ -16,9 +19,12 @@ from rag_filters_training.cli import main
 from rag_filters_training.common.progress import silently
 from rag_filters_training.relevance import finetuning
 from rag_filters_training.relevance.encoding import ListEncoder
+from rag_filters_training.relevance.fitting import joined
 from rag_filters_training.relevance.lists import TrainingList
 from rag_filters_training.relevance.lora import LowRankLinear
-from rag_filters_training.relevance.recipe import Source
+from rag_filters_training.relevance.objective import Lesson, lesson_loss
+from rag_filters_training.relevance.recipe import Distilling, Source
+from rag_filters_training.relevance.teaching import Taught, taught
 from random_models import save_cross_encoder
 from samples import HIT, MISS, UNRELATED, Q, filler
 from training_lists import RECIPE, marked_file, train, write_lists
@@ -90,6 +96,37 @@ def test_held_out_lists_give_a_finetuned_filter_its_floor(kind, start, data):
     assert stored.floor("relative").odds == 2
     assert all(b.abs().sum() > 0 for _, b in stored.adapters["query"].factors().values())
     assert 0 < CrossAttentionFilter.from_pretrained(data / "tuned").filter(Q, [HIT, MISS]).answerability < 1
+
+
+def test_a_teacher_reads_as_it_does_in_use_and_only_once(tmp_path, monkeypatch):
+    teacher, one = StoredFilter.open("base", Hub()), TrainingList(EXAMPLE, Source("x", 1))
+    first = taught(teacher, [one], tmp_path, CPU, silently, "int8")[one]
+    used = CrossAttentionFilter.from_pretrained("base", device="cpu", dtype="int8").filter(Q, EXAMPLE.passages)
+    assert first.raw == pytest.approx(used.raw_scores, abs=1e-4)
+    assert answerability(first.answers) == pytest.approx(used.answerability, abs=1e-4)
+    monkeypatch.delattr(FocusedScorer, "read")
+    assert taught(teacher, [one], tmp_path, CPU, silently, "int8") == {one: first}
+
+
+@pytest.mark.parametrize(("judged", "rises"), [(True, 0), (False, 1)])
+def test_the_teacher_overrules_only_labels_that_nobody_judged(judged, rises, tiny_folder, tmp_path):
+    stored = StoredFilter.open(tiny_folder, Hub())
+    one = TrainingList(Example(Q, (Passage(HIT), Passage(MISS)), (True, False)), Source("x", 1, judged=judged))
+    step, lists = CrossAttentionStep.from_bytes(stored.step), ListEncoder(stored, (), tmp_path, CPU)
+    read = lists.read(one, step)
+    read = replace(read, windows=joined([read]))
+    read.windows.matches.requires_grad_()
+    lesson = Lesson(one, Taught([-20.0, 20.0], []), {})
+    lesson_loss(lesson, read, step, Distilling(teacher_weight=0, dropout=0), 0.5, 0).backward()
+    assert (read.windows.matches.grad @ step.match_weights).argmin() == rises
+
+
+def test_a_pupil_is_saved_with_the_prompt_that_it_learned(start, data):
+    assert train(start("t5"), data, "student") == 0
+    (data / "recipe.toml").write_text(RECIPE + '[distilling]\nprompt = "{query} Text: {text}"')
+    assert train(data / "student", data, "out", "distil", f"--teacher={data / 'student'}") == 0
+    assert StoredFilter.open(data / "out", Hub()).query.windowing.prompt == "{query} Text: {text}"
+    assert len(set(raw_scores(data / "out"))) == 3
 
 
 def test_int8_gradients_point_where_float_ones_do():

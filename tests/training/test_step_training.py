@@ -80,6 +80,7 @@ def test_training_scores_a_list_as_inference_does(tiny_folder, tmp_path):
         ("small_talk", "chatter", "chatter"),
         (", lends_text = true", "", "lends_text"),
         ("b.jsonl", "c.jsonl", "c.jsonl"),
+        ("recall = 0.9", 'distilling = { prompt = "{text} {query}" }', "{query} and then {text}"),
     ],
 )
 def test_a_bad_recipe_is_named(stock_folder, data, capsys, old, new, cause):

@@ -26,10 +26,10 @@ from rag_filters_training.relevance.lists import TrainingList
 from rag_filters_training.relevance.lora import as_adapter, attach
 from rag_filters_training.relevance.objective import Lesson, lesson_loss
 from rag_filters_training.relevance.recipe import Distilling, Recipe
+from rag_filters_training.relevance.teaching import taught
 from rag_filters_training.relevance.upper_layers import UpperLayers
 
 _CHECKPOINT_STEPS = 25
-_TEACHER_FROZEN_SHARE = 0.5
 _MEASURED_LISTS = 60
 
 
@@ -43,7 +43,7 @@ def finetune(
     dtype: str = "float32",
     teacher: StoredFilter | None = None,
 ) -> tuple[StoredFilter, dict[str, Figures]]:
-    """Train an adapter and the step on the labels, on marked evidence, and on a teacher's raw scores if there is one.
+    """Train an adapter and the step on the labels, on marked evidence, and on a teacher's scores if there is one.
 
     If some sources train "nothing", the step also learns answerability, and those sources calibrate it. Otherwise the
     filter keeps its calibrations, since its scale stays that of a logit. A killed run resumes from the cache folder.
@@ -57,13 +57,15 @@ def finetune(
         raise ValueError("A model that sentence-transformers saved takes no adapter. Use `rag-filters-train refit`.")
     if stored.query is None:
         stored = _with_blank_step(stored, lists, recipe, cache, device, track, dtype)
+    elif prompt := recipe.distilling.prompt:
+        stored = replace(stored, query=replace(stored.query, windowing=replace(stored.query.windowing, prompt=prompt)))
     plan, upper = recipe.distilling, UpperLayers(stored, recipe.distilling.frozen_share, cache, device, dtype)
     lists = upper.lists.scorable(lists)
     if unseen := [one for one in lists if one.source.trains == "nothing"]:
         check_held_out(unseen, recipe)
     chosen = _budget([one for one in lists if one.source.trains != "nothing"], upper.lists, plan)
-    taught = _teacher_scores(teacher, chosen, cache, device, track, dtype) if teacher else {}
-    lessons = [Lesson(one, taught.get(one, ()), evidence_targets(one, upper.lists)) for one in chosen]
+    told = taught(teacher, chosen, cache, device, track, dtype) if teacher else {}
+    lessons = [Lesson(one, told.get(one), evidence_targets(one, upper.lists)) for one in chosen]
     upper.prepare(chosen, track)
 
     torch.manual_seed(plan.seed)
@@ -126,14 +128,6 @@ def _with_blank_step(
     torch.manual_seed(recipe.seed)
     step = encoder.blank_step(Random(recipe.seed).sample(own, min(len(own), _MEASURED_LISTS)), recipe.heads, track)
     return replace(stored, query=encoder.settings, step=step.to_bytes())
-
-
-def _teacher_scores(
-    teacher: StoredFilter, lists: Sequence[TrainingList], cache: Path, device: torch.device, track: Track, dtype: str
-) -> dict[TrainingList, list[float]]:
-    distinct = list(dict.fromkeys(lists))
-    rows = scored(teacher, distinct, _TEACHER_FROZEN_SHARE, cache, device, track, dtype)
-    return {one: row.raw for one, row in zip(distinct, rows, strict=True)}
 
 
 def _budget(lists: Sequence[TrainingList], encoder: ListEncoder, plan: Distilling) -> list[TrainingList]:

@@ -1,6 +1,5 @@
 """What an encoder and its step are asked to do with one list."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 
@@ -15,6 +14,7 @@ from rag_filters_training.relevance.evidence import EvidenceTarget
 from rag_filters_training.relevance.fitting import best_windows, list_loss
 from rag_filters_training.relevance.lists import TrainingList
 from rag_filters_training.relevance.recipe import Distilling
+from rag_filters_training.relevance.teaching import Taught
 
 _FAR_BELOW = -8.0
 _ANSWER_WEIGHT, _EVIDENCE_WEIGHT = 0.5, 0.3
@@ -22,10 +22,10 @@ _ANSWER_WEIGHT, _EVIDENCE_WEIGHT = 0.5, 0.3
 
 @dataclass(frozen=True)
 class Lesson:
-    """A list, with a teacher's raw scores if there is one, and the evidence in its documents by their index."""
+    """A list, with a teacher's scores if there is one, and the evidence in its documents by their index."""
 
     drawn: TrainingList
-    taught: Sequence[float]
+    taught: Taught | None
     evidence: dict[int, EvidenceTarget]
 
 
@@ -39,10 +39,17 @@ def lesson_loss(
     seen = replace(seen, text=seen.text * mask, query=seen.query * mask)
     logits = step(seen)
     raw = best_windows(logits, read.window_counts, window_penalty)
-    loss = list_loss(raw, [lesson.drawn])
+    drawn, answers = lesson.drawn, step.answers(seen, logits)
+    if lesson.taught and not drawn.source.judged:
+        drawn = replace(drawn, soft_labels=tuple(torch.tensor(lesson.taught.raw).sigmoid().tolist()))
+    loss = list_loss(raw, [drawn])
     if lesson.taught:
-        loss = loss + recipe.teacher_weight * teacher_loss(raw, raw.new_tensor(lesson.taught))
-    if (answers := step.answers(seen, logits)) is not None:
+        loss = loss + recipe.teacher_weight * teacher_loss(raw, raw.new_tensor(lesson.taught.raw))
+    if answers is not None:
+        if lesson.taught and lesson.taught.answers:
+            own = best_windows(answers, read.window_counts, window_penalty)
+            found = teacher_loss(own, own.new_tensor(lesson.taught.answers))
+            loss = loss + _ANSWER_WEIGHT * recipe.teacher_weight * found
         for window, label, weight in answer_rows(read, logits):
             found = functional.binary_cross_entropy_with_logits(answers[window], answers.new_tensor(label))
             loss = loss + _ANSWER_WEIGHT * weight * found

@@ -1,6 +1,7 @@
 """The settings of one training run, read from a TOML file."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,6 +26,7 @@ class Source:
         skip: How many of the file's lists to pass over, so that a second source can take later ones.
         hard: Whether a list keeps the distractors that share most words with the query, or random ones.
         soft_labels: Whether the cross-encoder judges the distractors, which nobody else has.
+        judged: If false, and there is a teacher, its scores take the labels' place.
         domain: Sources of one domain are held out together to set the threshold. With none, never held out.
         lends_text: Whether generators may take queries and sentences from this source.
         trains: "step", "gate", "both" or, for a source that only sets the threshold, "nothing". The gate is for
@@ -44,6 +46,7 @@ class Source:
     skip: int = 0
     hard: bool = False
     soft_labels: bool = False
+    judged: bool = True
     domain: str | None = None
     lends_text: bool = False
     trains: str = "step"
@@ -77,7 +80,8 @@ class Distilling:
         learning_rate: The adapter's peak rate.
         step_learning_rate: The step's.
         dropout: The share of the states' dimensions that the step does not see.
-        teacher_weight: Of the Huber loss to the teacher's raw scores, beside the loss on the labels.
+        teacher_weight: Of the Huber loss to the teacher's raw scores and answerability, beside the loss on the labels.
+        prompt: If given, a T5 or BART learns to read this one, with {query} and then {text}, in place of its own.
         kept_share: The finished update is multiplied by this. Less than 1 keeps more of what the encoder knew.
     """
 
@@ -90,6 +94,7 @@ class Distilling:
     step_learning_rate: float = 3e-4
     dropout: float = 0.1
     teacher_weight: float = 0.5
+    prompt: str = ""
     kept_share: float = 1.0
 
     def __post_init__(self) -> None:
@@ -100,6 +105,8 @@ class Distilling:
             check_number(name, getattr(self, name), 0, 0.9)
         check_number("teacher_weight", self.teacher_weight, 0)
         check_number("kept_share", self.kept_share, 0, 1)
+        if self.prompt and re.findall(r"\{query\}|\{text\}", self.prompt) != ["{query}", "{text}"]:
+            raise ValueError(f"A prompt needs {{query}} and then {{text}}, once each, got {self.prompt!r}.")
 
 
 @dataclass(frozen=True)
