@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from inspect import signature
 from pathlib import Path
@@ -21,6 +22,7 @@ from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage, Texts, as_passages, check_size
 from rag_filters.text.cleaning import clean
+from rag_filters.text.readability import language_identifier
 
 if TYPE_CHECKING:
     import torch
@@ -109,7 +111,11 @@ class CrossAttentionFilter:
             raise ValueError(f"{next(iter(overrides))} is a query-free setting, which a cross-encoder does not have.")
         stored = _override(replace(stored, method=method or stored.method), overrides)
 
-        from rag_filters.filtering.runtime import Runtime
+        # Unpacking the identifier's model leaves the interpreter free, and importing torch does not.
+        with ThreadPoolExecutor(1) as meanwhile:
+            if not stored.cross_encoder:
+                meanwhile.submit(language_identifier)
+            from rag_filters.filtering.runtime import Runtime
 
         loaded = cls(stored, Runtime(stored, device, dtype, cuda_graphs, hub if trust_remote_code else None))
         loaded._runtime.scorer(stored.method)
