@@ -6,7 +6,11 @@ from rag_filters import Summary
 from rag_filters.filtering.attention import Attention
 from rag_filters.summarizing.answers.intent import read_query
 from rag_filters.summarizing.answers.quoting import Evidence, Terms, quote
+from rag_filters.text.quotations import quotations
+from rag_filters.text.units import Outline
 from samples import HIT, MISS, filler
+
+COMMANDS = "Run these:\n\ntouch a.log\nchmod go+w a.log"
 
 
 def quoted(texts, *places, words=100):
@@ -31,12 +35,30 @@ def quoted(texts, *places, words=100):
             "To fire:\n\n1. Load it.\n2. Heat it.",
         ),
         ("Type this::\n\n    if x:\n        go()\n\nDone.", "go", "Type this:\n\n    if x:\n        go()"),
+        ("Type this. ::\n\n    go()\n\nDone.", "go", "Type this.\n\ngo()"),
+        ("Type this:\n\n::\n\n    go()\n\nDone.", "go", "Type this:\n\ngo()"),
+        *(
+            (f"Run these:\n\n{style}{marks}\ntouch a.log\nchmod go+w a.log\n{marks}\n\n{MISS}", "chmod", COMMANDS)
+            for marks in ("----", "------", "....")
+            for style in ("", "[source, sh]\n")
+        ),
+        (".. note:: :func:`fire` is final.", "final", ".. note:: fire is final."),
+        ("Get https://example.org/glaze[the glaze] first.", "Get", "Get the glaze first."),
+        ("Get https://example.org/?sort[name] or `https://example.org/a[name]`.", "Get", None),
+        (f"-----\nKilns\n-----\n{HIT} {MISS}", "fired", HIT),
+        (f"{MISS}\n\n------\n{HIT} {MISS}", "fired", HIT),
         ("| a | b |\n|---|---|\n| 1 | 2 |\n| 3 | 4 |", "3", "| a | b |\n|---|---|\n| 3 | 4 |"),
         ("## Is it free?\n\nNo. It costs a pound.\n\n## Why?\n\nRent.", "free", "Is it free?\n\nNo. It costs a pound."),
     ],
 )
 def test_a_unit_is_quoted_whole_and_without_markup(text, place, expected):
-    assert quoted([text], place).text == expected
+    assert quoted([text], place).text == (expected or text)
+
+
+@pytest.mark.parametrize("mark", ["..", "::", "<!-- YAML\nadded: v1\n-->", ".. image:: a.png\n   :alt: A kiln"])
+def test_what_speaks_only_to_a_typesetter_is_not_shown(mark):
+    outline = Outline(f"{HIT}\n\n{mark}\n\n{MISS}")
+    assert [one.text for one in quotations(outline, range(len(outline.segments)), False)] == [HIT, MISS]
 
 
 def test_a_second_source_is_quoted_unless_it_repeats_the_first_or_does_not_fit():

@@ -1,7 +1,7 @@
 """The blocks that Markdown marks out: fenced code and headings. AsciiDoc's listings count as fences."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from markdown_it import MarkdownIt
 
@@ -11,7 +11,8 @@ from rag_filters.text.lines import Block, Line
 _PARSER = MarkdownIt("zero").enable(["fence", "heading"]).disable(["inline", "text_join"])
 _FENCE = re.compile(r"`{3,}+[^`]*|~{3,}.*")
 _BARE_FENCE = re.compile(r"`{3,}|~{3,}")
-_LISTING = ("----", "....")
+# Longer lines are rules between sections.
+LISTING = re.compile(r"-{4,8}|\.{4}")
 
 
 def marked_blocks(lines: Sequence[Line]) -> Iterator[Block]:
@@ -33,14 +34,14 @@ def marked_blocks(lines: Sequence[Line]) -> Iterator[Block]:
 
 def _as_markdown(lines: Sequence[Line]) -> Iterator[str]:
     """The lines, with listings turned into fences, and without the underlines that look like fences."""
-    listing, fenced = "", False
+    listing, fenced, last = "", False, {line.text: at for at, line in enumerate(lines)}
     for at, line in enumerate(lines):
         text, above = line.text, lines[at - 1].text if at else ""
         below = lines[at + 1].text if at + 1 < len(lines) else ""
         if listing:
             yield "~" * 9 if text == listing else "x"
             listing = "" if text == listing else listing
-        elif text in _LISTING and not fenced and below and (not above or above[0] in "[." or above.endswith(":")):
+        elif not fenced and (not above or above[0] in "[." or above.endswith(":")) and _opens_listing(lines, at, last):
             listing = text
             yield "~" * 9
         elif not fenced and _BARE_FENCE.fullmatch(text) and len(text) > 3 and len(text) >= len(above or below) > 0:
@@ -48,3 +49,10 @@ def _as_markdown(lines: Sequence[Line]) -> Iterator[str]:
         else:
             fenced ^= bool(_FENCE.fullmatch(text))
             yield text
+
+
+def _opens_listing(lines: Sequence[Line], at: int, last: Mapping[str, int]) -> bool:
+    """A line of over four marks may be a rule or a heading's overline. `last` is where each text last stands."""
+    text, below, after = [*(line.text for line in lines[at : at + 3]), "", ""][:3]
+    overline = after == text and len(below) <= len(text)
+    return bool(below and LISTING.fullmatch(text)) and (len(text) == 4 or (last[text] > at and not overline))

@@ -54,7 +54,8 @@ class Outline:
             for part in unit.parts:
                 self.around[part].append(unit)
 
-    def _part(self, at: int) -> str:
+    def part(self, at: int) -> str:
+        """The text of a segment."""
         return self.text[self.segments[at].start : self.segments[at].end]
 
     def _size(self, parts: range) -> int:
@@ -82,7 +83,7 @@ class Outline:
         return ends
 
     def _asks(self, one: Placed) -> bool:
-        ending = (one.block.name or self._part(one.parts[-1])).rstrip("*_ ")[-1:]
+        ending = (one.block.name or self.part(one.parts[-1])).rstrip("*_ ")[-1:]
         return (
             ending in ("?", "\uff1f", "\u061f")
             and one.block.kind != "code"
@@ -178,7 +179,7 @@ class Outline:
         before, kind = self._blocks[at - 1], self._blocks[at].block.kind
         if before.block.kind == "text" or (before.block.kind == "item" and kind != "item"):
             lead = before.parts[-1]
-            words = len(self._part(lead).split(None, 3)) if self._part(lead).endswith(":") else 4
+            words = len(self.part(lead).split(None, 3)) if self.part(lead).endswith(":") else 4
             brief = words <= 3 if len(before.parts) > 1 else words == 1 and kind == "code"
             cue = range(lead - (brief and lead > 0 and self.segments[lead - 1].kind == "sentence"), lead + 1)
             yield Unit("introduced", range(cue.start, parts.stop), cue, cue, parts)
@@ -186,7 +187,7 @@ class Outline:
     def _links(self) -> Iterator[Unit]:
         """Code, a table or a paragraph with its lead-in, and a remark with what it is about."""
         for at, (before, one) in enumerate(pairwise(self._blocks), 1):
-            parts, announced = self._parts(at, self._ends[at]), self._part(before.parts[-1]).endswith(":")
+            parts, announced = self._parts(at, self._ends[at]), self.part(before.parts[-1]).endswith(":")
             if one.block.kind == "code" or (announced and one.block.kind in ("text", "table")):
                 yield from self._introduction(at, parts)
             remarks = one.block.kind == "text" and _REMARK.match(one.line.text)
@@ -198,9 +199,9 @@ class Outline:
         for at in range(1, len(self.segments)):
             if self.segments[at].kind != "sentence":
                 continue
-            if refers_back(self._part(at)):
+            if refers_back(self.part(at)):
                 yield Unit("reference", range(at, at + 1), range(at - 1, at))
-            if _CONNECTIVE.match(self._part(at)) and self.segments[at - 1].kind == "sentence":
+            if _CONNECTIVE.match(self.part(at)) and self.segments[at - 1].kind == "sentence":
                 yield Unit("remark", range(at - 1, at + 1), range(at - 1, at), range(at - 1, at), range(at, at + 1))
 
 
