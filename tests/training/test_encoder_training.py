@@ -129,6 +129,15 @@ def test_a_pupil_is_saved_with_the_prompt_that_it_learned(start, data):
     assert len(set(raw_scores(data / "out"))) == 3
 
 
+@pytest.mark.parametrize(("tokens", "lessons"), [(10**6, 12), (1, 1)])
+def test_each_pass_takes_every_list_while_the_budget_lasts(tokens, lessons, tiny_folder, tmp_path):
+    lists = [TrainingList(replace(EXAMPLE, query=f"{Q} {n}"), Source("x", 1)) for n in range(4)]
+    encoder = ListEncoder(StoredFilter.open(tiny_folder, Hub()), (), tmp_path, CPU)
+    chosen = finetuning._budget(lists, encoder, Distilling(tokens=tokens, passes=3, batch_lists=4))
+    assert len(chosen) == lessons
+    assert all(set(chosen[first : first + 4]) == set(lists) for first in range(0, lessons - 3, 4))
+
+
 def test_int8_gradients_point_where_float_ones_do():
     gradients = []
     for int8 in (False, True):

@@ -59,7 +59,7 @@ def finetune(
         stored = _with_blank_step(stored, lists, recipe, cache, device, track, dtype)
     elif prompt := recipe.distilling.prompt:
         stored = replace(stored, query=replace(stored.query, windowing=replace(stored.query.windowing, prompt=prompt)))
-    plan, upper = recipe.distilling, UpperLayers(stored, recipe.distilling.frozen_share, cache, device, dtype)
+    plan, upper = recipe.distilling, UpperLayers(stored, recipe.distilling, cache, device, dtype)
     lists = upper.lists.scorable(lists)
     if unseen := [one for one in lists if one.source.trains == "nothing"]:
         check_held_out(unseen, recipe)
@@ -87,7 +87,7 @@ def finetune(
     if not unseen:
         return trained, {}
     held_out: dict[str, list[HeldOut]] = {}
-    for one, row in zip(unseen, scored(trained, unseen, plan.frozen_share, cache, device, track, dtype), strict=True):
+    for one, row in zip(unseen, scored(trained, unseen, plan, cache, device, track, dtype), strict=True):
         held_out.setdefault(one.source.domain or one.source.name, []).append(row)
     return calibrated(trained, upper.lists.settings, held_out, recipe, Floor(recipe.floor_odds))
 
@@ -95,14 +95,14 @@ def finetune(
 def scored(
     stored: StoredFilter,
     lists: Sequence[TrainingList],
-    frozen_share: float,
+    plan: Distilling,
     cache: Path,
     device: torch.device,
     track: Track,
     dtype: str,
 ) -> list[HeldOut]:
     """What a finished filter makes of each list."""
-    upper = UpperLayers(stored, frozen_share, cache, device, dtype)
+    upper = UpperLayers(stored, plan, cache, device, dtype)
     step = CrossAttentionStep.from_bytes(stored.step).to(device)
     upper.prepare(lists, track)
 
@@ -133,8 +133,8 @@ def _with_blank_step(
 def _budget(lists: Sequence[TrainingList], encoder: ListEncoder, plan: Distilling) -> list[TrainingList]:
     """Lists in a random order, each as often as its source says, until the budget of tokens is spent."""
     repeated = [one for one in lists for _ in range(one.source.repeats)]
-    chosen, left = [], plan.tokens
-    for one in Random(plan.seed).sample(repeated, len(repeated)):
+    chosen, left, random = [], plan.tokens, Random(plan.seed)
+    for one in (one for _ in range(plan.passes) for one in random.sample(repeated, len(repeated))):
         if left > 0:
             chosen.append(one)
             left -= sum(len(window.ids) for window in encoder.cut(one.example)[0])
@@ -157,7 +157,7 @@ def _descend(
     checkpoint: Path,
     track: Track,
 ) -> None:
-    """One pass over the lessons, which `loss` takes by their number."""
+    """Go through the lessons, which `loss` takes by their number."""
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
     batches = [range(first, min(first + plan.batch_lists, count)) for first in range(0, count, plan.batch_lists)]
     schedule = rise_and_fall(optimizer, len(batches))

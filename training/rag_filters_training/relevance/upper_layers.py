@@ -20,41 +20,39 @@ from rag_filters_training.common.workers import each
 from rag_filters_training.relevance.encoding import EncodedList, ListEncoder
 from rag_filters_training.relevance.lists import TrainingList
 from rag_filters_training.relevance.lora import untouched_layers
+from rag_filters_training.relevance.recipe import Distilling
 from rag_filters_training.relevance.states import StateCache
-
-# A window with a smaller gradient gets its backward pass by lot, and then counts for more, so the sum is unbiased. On
-# `base`, a third of the tokens then go backward, and the gradient's variance is 1.3 times as large.
-_SURE_GRADIENT = 0.14
 
 
 class _Joined(torch.autograd.Function):
     """Lays windows' states of shape (layers, tokens, width) end to end, and passes back the gradients that matter."""
 
     @staticmethod
-    def forward(context: Any, *windows: Tensor) -> Tensor:
-        context.lengths = [one.shape[1] for one in windows]
+    def forward(context: Any, sure: float, *windows: Tensor) -> Tensor:
+        context.sure, context.lengths = sure, [one.shape[1] for one in windows]
         return torch.cat(windows, dim=1)
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         parts = gradients[0].split(context.lengths, dim=1)
-        return tuple(map(_by_lot, parts))
+        return None, *(_by_lot(part, context.sure) for part in parts)
 
 
-def _by_lot(gradient: Tensor) -> Tensor | None:
+def _by_lot(gradient: Tensor, sure: float) -> Tensor | None:
     """The gradient is the seed too, so that a run repeats on any number of threads."""
-    chance = float(gradient.norm()) / _SURE_GRADIENT
+    chance = float(gradient.norm()) / sure
     return None if Random(chance).random() >= chance else gradient / min(chance, 1.0)
 
 
 class UpperLayers:
     """Reads lists for a step while the layers above `frozen` change. A cross-encoder runs whole, with no cache."""
 
-    def __init__(self, stored: StoredFilter, share: float, cache: Path, device: torch.device, dtype: str) -> None:
-        """`share` of the layers are frozen. Models that differ only above them have one cache."""
+    def __init__(self, stored: StoredFilter, plan: Distilling, cache: Path, device: torch.device, dtype: str) -> None:
+        """Models that differ only above the frozen layers have one cache."""
+        self._sure_gradient = plan.sure_gradient
         self.lists = ListEncoder(stored, (), cache, device, dtype)
         encoder = self.lists.encoder
-        self.frozen = min(max(1, round(share * encoder.depth)), max(self.lists.settings.layers) - 1)
+        self.frozen = min(max(1, round(plan.frozen_share * encoder.depth)), max(self.lists.settings.layers) - 1)
         plain = untouched_layers(stored.adapters.get("query"), encoder.depth) >= self.frozen
         folder = cache / weights_identity(replace(stored, adapters={}) if plain else stored, "query") / dtype
         below = {self.frozen, *(layer for layer in self.lists.settings.layers if layer < self.frozen)}
@@ -77,7 +75,8 @@ class UpperLayers:
             layers, logits = encoder(ids, Packing([len(window.ids) for window in windows], encoder.device), wanted)
             states = list(map(unit_scale, layers))
         else:
-            states, logits = list(_Joined.apply(*(self._resumed(window.ids, encoder) for window in windows))), None
+            resumed = (self._resumed(window.ids, encoder) for window in windows)
+            states, logits = list(_Joined.apply(self._sure_gradient, *resumed)), None
         return EncodedList(one, step.read(windows, states, self.lists.vocabulary, logits), counts)
 
     def _resumed(self, ids: list[int], encoder: Encoder) -> Tensor:
