@@ -45,6 +45,11 @@ def quoted(texts, *places, words=100):
         (".. note:: :func:`fire` is final.", "final", ".. note:: fire is final."),
         ("Get https://example.org/glaze[the glaze] first.", "Get", "Get the glaze first."),
         ("Get https://example.org/?sort[name] or `https://example.org/a[name]`.", "Get", None),
+        ("See [Glazes][] and the [`--hot` flag][].", "See", "See Glazes and the `--hot` flag."),
+        ("See <<kilns#heat,`:doc heat`>> or <<rota,the rota>>.", "See", "See `:doc heat` or the rota."),
+        ("*Do not open it.*", "Do", "Do not open it."),
+        ("Wait _at least a day_, then look.", "Wait", "Wait at least a day, then look."),
+        ("Match *glaze* or *pot and *lid in int[][], a[i][] or [-a][-b], with _private and _other_.", "Match", None),
         (f"-----\nKilns\n-----\n{HIT} {MISS}", "fired", HIT),
         (f"{MISS}\n\n------\n{HIT} {MISS}", "fired", HIT),
         ("| a | b |\n|---|---|\n| 1 | 2 |\n| 3 | 4 |", "3", "| a | b |\n|---|---|\n| 3 | 4 |"),
@@ -75,6 +80,7 @@ def test_a_second_source_is_quoted_unless_it_repeats_the_first_or_does_not_fit()
         "What's the passage?",
         "How do I write a story?",
         "gate code",
+        "How can I summarize my sales?",
         "How?",
     ],
 )
@@ -90,6 +96,9 @@ def test_a_question_is_no_request_for_a_summary(query):
         ("What's this article about?", ()),
         ("Give me a brief overview of the glazes", ("glaze",)),
         ("What did the group say about the kiln?", ("kiln",)),
+        ("Summarize glazing", ("glaze",)),
+        ("Summarize trimming in cold weather.", ("trim", "cold", "weather")),
+        ("Summary of kiln repairs", ("kiln", "repair")),
     ],
 )
 def test_a_request_for_a_summary_has_its_topic(query, topic):

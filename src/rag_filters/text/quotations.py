@@ -20,7 +20,13 @@ _REFERENCE = re.compile(
     r"(?::[a-z:]{1,20}:(?=`[^`])|(?=`[^`]{1,200}`_))`([^`<]{1,200}?) ?(?:<[^`]{1,300}>)?`_{0,2}"
     r"|(?<=[.:]) ::$|(?<=:):+$"
 )
-_ASCIIDOC_LINK = re.compile(r"\bhttps?://[^\s\[?\0]{1,300}+\[([^\W\d][^\]\0]{2,200}+)\]")
+# Marks around words that are kept. One word between stars may be a glob, and one between underscores a name.
+_AROUND = re.compile(
+    r"\bhttps?://[^\s\[?\0]{1,300}+\[(?P<asciidoc_link>[^\W\d][^\]\0]{2,200}+)\]"
+    r"|<<[\w-]{1,100}+(?:#[\w-]{0,100}+)?,(?P<cross_reference>[^<>]{1,200}+)>>"
+    r"|(?<!\S)\[(?P<reference_link>(?:[^\W\d]|\0)[^\[\]]{0,200}+)\]\[\]"
+    r"|(?<!\S)(?P<mark>[*_])(?P<emphasis>[^\W\d_]{1,40}+ [^*_]{1,500}+)(?<! )(?P=mark)(?![^\s.,:;)])"
+)
 _DIRECTIVE = re.compile(r"\.\. (?:_.*|[\w-]+::(?: +\S+)?(?:\s++:[a-z-]{1,30}:(?: .*+)?)*+)")
 _OPTION = re.compile(r":[a-z-]{1,30}:(?:\s|$)")
 _MARK_ALONE = re.compile(r"\.\.|::|\[source\b[^\]]*\]|<!--(?:(?!-->).)*+-->", re.DOTALL)
@@ -60,19 +66,26 @@ def _is_mark(outline: Outline, at: int) -> bool:
 
 
 def _shown(outline: Outline, at: int) -> str:
-    """Prose on one line and without its markup. Rows and code stay as they are, backticks included."""
+    """Rows and code stay as they are."""
     segment, text = outline.segments[at], outline.part(at)
     if segment.kind == "heading":
         return without_markup(segment.headings[-1])
     if segment.kind != "sentence":
         return _without_delimiters(drop_invisible(text).replace("\r\n", "\n"))
+    return as_prose(text)
+
+
+def as_prose(text: str) -> str:
+    """A sentence on one line and without its markup. Code within it stays as it is, backticks included."""
     line = " ".join(drop_invisible(_WRAP.sub("", unwrapped(text))).split())
     line = _REFERENCE.sub(lambda found: found[1] or "", line)
     bullet = line[:2] if _BULLET.match(line) else ""
     # A null, which no visible text has, stands in for each character of code while the markup is taken off.
     hidden = re.sub(r"(`+)[^`]*\1|`", lambda found: "\0" * len(found[0]), line)
     code = [own for own, mask in zip(line, hidden, strict=True) if mask == "\0"]
-    prose = without_markup(_ASCIIDOC_LINK.sub(r"\1", hidden.removeprefix(bullet))).split("\0")
+    prose = without_markup(_AROUND.sub(lambda found: found[found.lastgroup or 0], hidden.removeprefix(bullet))).split(
+        "\0"
+    )
     return bullet + "".join(map(add, prose, [*code, ""])) if len(prose) == len(code) + 1 else line
 
 
