@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.encoder.layers import BartEncoder, Encoder, T5Encoder, is_product, short_name
+from rag_filters.models.encoder.layers import BartEncoder, Encoder, T5Encoder, short_name
 from rag_filters.models.files import read_json
 from rag_filters.models.hub import read_model_type
 
@@ -19,7 +19,8 @@ ENCODERS: dict[str, type[Encoder]] = {"t5": T5Encoder, "bart": BartEncoder}
 class _Checkpoint(Mapping[str, Tensor]):
     """An encoder's tensors, each read and merged when it is asked for, so that few are in memory at once.
 
-    A mapped page stays resident once it is touched. So only tensors that may be used as they are stored are mapped.
+    A mapped page stays resident once it is touched. So may its neighbours, and a norm lies between two products.
+    Where the products are converted, only the table of embeddings is mapped.
     """
 
     def __init__(self, folder: Path, adapter: Adapter | None, converted: bool) -> None:
@@ -36,7 +37,7 @@ class _Checkpoint(Mapping[str, Tensor]):
         self._updates = adapter.updates(self._mapped, ignored=("decoder.", "lm_head")) if adapter else {}
 
     def __getitem__(self, name: str) -> Tensor:
-        if name not in self._updates and not (self._converted and is_product(name)):
+        if name not in self._updates and not (self._converted and short_name(name) != "embed_tokens.weight"):
             return self._mapped[name]
         weight: Tensor = self._files[name].get_tensor(name)
         return weight.float().addmm_(*self._updates[name]) if name in self._updates else weight
