@@ -19,7 +19,7 @@ from rouge_score.rouge_scorer import RougeScorer
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.answering import Answering
-from rag_filters.summarizing.answers.speech import with_tidy_speech
+from rag_filters.summarizing.answers.tidying import tidied
 from rag_filters.summarizing.answers.writing import write
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sources import Sentence
@@ -72,7 +72,7 @@ class System:
         def compute() -> str:
             lead = Ranking(task.sentences, [], task.sentences)
             found = write(task.query, lead, task.sentences, self.runtime.generator(), task.query.length, "drop")
-            return " ".join(one.text for one in with_tidy_speech(found, task.sentences))
+            return " ".join(one.text for one in tidied(found, task.sentences))
 
         return remembered(self._folder, (self._identity, task, "lead"), compute)
 

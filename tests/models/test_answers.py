@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rag_filters import CrossAttentionFilter, HQFSSummarizer, Passage
+from rag_filters import CrossAttentionFilter, FilterResult, HQFSSummarizer, Passage
 from rag_filters.cli.main import main
 from rag_filters.filtering.focused.scorer import FocusedScorer
 from rag_filters.models.hub import Hub
@@ -65,6 +65,28 @@ def test_the_filter_reads_a_few_windows_of_a_book(summarizer, windows, monkeypat
     assert HIT in summary.text == text[citation.start : citation.end]
     assert len(summary.text.split()) < 30
     assert len(windows) <= 4
+
+
+@pytest.mark.parametrize("query", ["Summarize kiln firing", "Summarize what is said about the kiln"])
+def test_for_a_summary_the_filter_reads_a_few_windows_of_a_shorter_text(summarizer, windows, monkeypatch, query):
+    monkeypatch.setattr("rag_filters.summarizing.answering._WINDOWS", 2)
+    notes = [f"Note {n} says this: {UNRELATED[n % 12]}" for n in range(200)]
+    text = " ".join([*notes[:150], HIT, *notes[150:]])
+    assert "Tuesday" in summarizer.summarize([text], query).text
+    assert len(windows) <= 4
+
+
+@pytest.mark.parametrize("best", [0, 1])
+def test_a_summary_draws_on_the_source_that_the_filter_prefers(summarizer, monkeypatch, best):
+    monkeypatch.setattr(FilterResult, "raw_scores", [3.0 if at == best else -3.0 for at in range(2)])
+    summary = summarizer.summarize([HIT, "The kiln is fired to 900 degrees."], "Summarize kiln firing")
+    assert {citation.index for one in summary.sentences for citation in one.citations} == {best}
+
+
+def test_a_sentence_that_a_summary_takes_is_unwrapped_and_loses_its_markup(summarizer, monkeypatch):
+    monkeypatch.setattr("rag_filters.summarizing.hqfs.generator.Generator.sentences", lambda *_: iter(()))
+    text = "The **kiln** is fi\u2010\n   red every\n[Tuesday](rota.md)."
+    assert summarizer.summarize([text], "Summarize kiln firing").text == HIT
 
 
 @pytest.mark.slow

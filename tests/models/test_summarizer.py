@@ -90,9 +90,17 @@ def test_the_end_of_100000_words_is_found(summarizer):
     assert summarizer.summarize([text], Q, mode="extractive").text == HIT
 
 
-def test_the_generator_writes_in_its_own_words(summarizer):
-    summary = summarizer.summarize([HANDBOOK], BUDGET, unsupported="flag")
-    assert any(one.text not in " ".join(HANDBOOK.split()) for one in summary.sentences)
+@pytest.mark.parametrize("mute", [False, True])
+def test_the_generator_writes_in_its_own_words(summarizer, monkeypatch, mute):
+    if mute:
+        monkeypatch.setattr(Generator, "sentences", lambda *_: iter(()))
+    talk = (
+        "Chair: What should we do about the old wheel?\n"
+        "Treasurer: I think we should buy a new wheel, because the old one is too slow.\n"
+        "Potter: I agree, and I would like a bigger kiln too."
+    )
+    summary = summarizer.summarize([talk], "What did the treasurer think about the wheel?", length=60)
+    assert any(one.supported and one.text not in talk for one in summary.sentences) != mute
 
 
 def test_the_papers_mode_gets_the_umr_and_repairs_nothing(summarizer, monkeypatch):
@@ -119,7 +127,7 @@ def test_an_invention_made_of_the_sources_words_is_caught(summarizer, monkeypatc
     first, *others = summarizer.summarize([HANDBOOK], BUDGET, unsupported="flag").sentences
     assert (first.text, first.supported) == (invention, False)
     assert others
-    assert all(one.text in HANDBOOK for one in others)
+    assert all(one.text in " ".join(HANDBOOK.split()) for one in others)
 
 
 def test_a_heading_is_not_copied_into_a_sentence(summarizer, monkeypatch):

@@ -4,6 +4,7 @@ The model reads cleaned text, whose offsets differ from the original's. Cleaning
 token's place is the number of those up to its end.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -61,6 +62,10 @@ class Attention:
         """
         starts, owners = token_words(text, ends[ends > 0])
         return cls(tuple(starts), tuple(np.bincount(owners, weights[ends > 0], len(starts)).tolist()))
+
+    def between(self, start: int, end: int) -> float:
+        """The weight of the words that start in a part."""
+        return sum(self.weights[bisect_left(self.starts, start) : bisect_left(self.starts, end)])
 
     def sums(self, starts: Sequence[int]) -> list[float]:
         """The weight of each part, when the text is cut at these ascending places."""

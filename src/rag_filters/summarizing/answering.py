@@ -11,10 +11,11 @@ from rag_filters.filtering.results import FilterResult
 from rag_filters.filtering.selection import Selection
 from rag_filters.passages import Passage, check_size
 from rag_filters.summarizing.answers.checking import Checker, believed
+from rag_filters.summarizing.answers.evidence import Evidence, gains
 from rag_filters.summarizing.answers.extracts import extract
 from rag_filters.summarizing.answers.intent import read_query
-from rag_filters.summarizing.answers.quoting import Evidence, Terms, quote
-from rag_filters.summarizing.answers.speech import is_transcribed, with_tidy_speech
+from rag_filters.summarizing.answers.quoting import Terms, quote
+from rag_filters.summarizing.answers.tidying import is_transcribed, tidied
 from rag_filters.summarizing.answers.writing import write, write_plainly
 from rag_filters.summarizing.hqfs.queries import PARAGRAPH_TOKENS, Query
 from rag_filters.summarizing.hqfs.ranker import Ranking
@@ -50,6 +51,7 @@ class Answering:
         legible = Legible.of(query or "", passages, runtime.ranker.vocabulary.knows)
         self._query, self._options, self._runtime = read_query(legible.query or ""), options, runtime
         self._multilingual = None
+        self._read: list[Evidence] = []
         foreign = legible.texts != [one.text for one in passages]
         asks = legible.query is None or self._query.question
         if runtime.multilingual and options.mode == "auto" and foreign and asks:
@@ -88,13 +90,17 @@ class Answering:
                 return
         if not (sentences := self._sentences):
             return
+        ranking = self._ranking
+        if self._read:
+            places = [one.citation for one in ranking.sentences]
+            ranking = runtime.ranker.reweighed(query, ranking, gains(self._read, places))
         if mode == "paper":
-            yield from write_plainly(query, self._ranking, sentences, runtime.generator(), length)
+            yield from write_plainly(query, ranking, sentences, runtime.generator(), length)
         elif quoting or mode in ("extractive", "evidence"):
-            yield from extract(query, self._ranking, sentences, length, runtime.ranker.vocabulary)
+            yield from extract(query, ranking, sentences, length, runtime.ranker.vocabulary)
         else:
-            written = write(query, self._ranking, sentences, runtime.generator(), length, self._options.unsupported)
-            yield from with_tidy_speech(written, sentences)
+            written = write(query, ranking, sentences, runtime.generator(), length, self._options.unsupported)
+            yield from tidied(written, sentences)
 
     def checker(self) -> Checker:
         """For anyone's text against these sources."""
@@ -118,19 +124,21 @@ class Answering:
 
     def _evidence(self, document_filter: CrossAttentionFilter) -> list[Evidence]:
         """What the filter keeps. If that is nothing, or it is doubted, the sources do not answer."""
-        windows = self._windows()
+        sizes = [len(one.text) for one in self._passages]
+        # A summary is ranked anyway, so the filter need not read all of a long text to say that its subject is there.
+        long = sum(sizes) > _LONGEST_READ or (not self._query.question and max(sizes) > 2 * _REACH * _WINDOWS)
+        whole = bool(self._multilingual) or not long
+        windows = [(index, 0, one) for index, one in enumerate(self._passages)] if whole else self._windows()
         job = document_filter._prepare(self._query.text, [one for *_, one in windows], Selection(on_unscored="drop"))
         self.notes += job.notes
         result = job.finish(cast("FocusedScorer", job.scorer).recall(job.request))
         if result.kept and not self._multilingual and self._doubted(result):
             return []
-        found = []
-        for one in result.kept:
-            (source, start, _), own = windows[one.index], result._attention[one.index]
-            found.append(
-                Evidence(source, one.raw_score, Attention(tuple(at + start for at in own.starts), own.weights))
-            )
-        return found
+        self._read = [
+            Evidence(source, raw_score, Attention(tuple(at + start for at in own.starts), own.weights))
+            for (source, start, _), raw_score, own in zip(windows, result.raw_scores, result._attention, strict=True)
+        ]
+        return [self._read[one.index] for one in result.kept]
 
     def _doubted(self, result: FilterResult) -> bool:
         """Where the filter finds an answer less likely than not, the generator gives a second opinion."""
@@ -139,9 +147,7 @@ class Answering:
         return self._runtime.generator().doubt(self._query.text, clean(result.kept[0].text)) > _MOST_DOUBT
 
     def _windows(self) -> list[tuple[int, int, Passage]]:
-        """Each source or, in a book, the text around the English ranker's best sentences, with where it is."""
-        if self._multilingual or sum(len(one.text) for one in self._passages) <= _LONGEST_READ:
-            return [(index, 0, one) for index, one in enumerate(self._passages)]
+        """The text around the English ranker's best sentences, with its source and where it starts there."""
         found: list[tuple[int, int, Passage]] = []
         for best in self._ranking.sentences if self._sentences else ():
             at = best.citation

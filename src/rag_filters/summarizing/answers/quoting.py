@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rag_filters.filtering.attention import Attention
+from rag_filters.summarizing.answers.evidence import Evidence
 from rag_filters.summarizing.results import Citation, SummarySentence
 from rag_filters.text.quotations import quotations
 from rag_filters.text.scripts import word_count
@@ -37,14 +37,6 @@ class Terms(NamedTuple):
     further: float
     other_part: float
     temperature: float = 0.7
-
-
-class Evidence(NamedTuple):
-    """What the filter made of the source with this number, or of a part of it."""
-
-    source: int
-    raw_score: float
-    attention: Attention
 
 
 def quote(

@@ -14,6 +14,8 @@ from rag_filters.summarizing.results import Citation, SummarySentence, Unsupport
 from rag_filters.text.words import stems
 
 _LONGEST_WRITTEN = 800
+# Sentences are whole, so an answer ends between these shares of its length.
+_ENOUGH, _MOST = 0.9, 1.25
 # After so many useless sentences in a row, the model seldom finds its way back.
 _MOST_MISSES = 3
 _LEAST_SHARED = 0.7
@@ -30,16 +32,17 @@ def write(
     """About `length` tokens. Where too few written ones pass the check, the best source sentences follow them."""
     vocabulary = generator.vocabulary
     # Filling a long answer from a short source would only pad it.
-    left = min(length, 3 * sum(len(vocabulary.encode(one.text)) for one in ranking.worthy) // 4)
+    aim = min(length, 3 * sum(len(vocabulary.encode(one.text)) for one in ranking.sentences) // 4)
     cited: set[Citation] = set()
+    used = 0
     for one in _written(query, ranking, sentences, generator, min(length, _LONGEST_WRITTEN // 2), unsupported):
         yield one
         if one.supported:
             cited.update(one.citations)
-            left -= len(vocabulary.encode(one.text))
+            used += len(vocabulary.encode(one.text))
     if not cited:
-        yield from extract(query, ranking, sentences, length, vocabulary)
-    elif left > length / 4 and not query.wants_fact(left):
+        yield from extract(query, ranking, sentences, length if query.fact else int(_MOST * length), vocabulary)
+    elif used < _ENOUGH * aim and not query.wants_fact(left := int(_MOST * aim) - used):
         rest = [one for one in ranking.worthy if one.citation not in cited and len(vocabulary.encode(one.text)) <= left]
         more = extract(query, replace(ranking, worthy=rest), sentences, left, vocabulary)
         yield from (one for one in more if cited.isdisjoint(one.citations))
@@ -87,11 +90,11 @@ def _written(
         misses = 0 if any(one.supported for one in found) else misses + 1
         found = [one for one in found if one.supported or unsupported == "flag"]
         cost = sum(len(vocabulary.encode(one.text)) for one in found)
-        if used and used + cost > 1.25 * length:
+        if used and used + cost > _MOST * length:
             return
         yield from found
         said += [stems(one.text) for one in found]
-        if (used := used + cost) >= 0.9 * length or misses == _MOST_MISSES:
+        if (used := used + cost) >= _ENOUGH * length or misses == _MOST_MISSES:
             return
 
 

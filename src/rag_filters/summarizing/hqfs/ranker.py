@@ -95,6 +95,18 @@ class Ranker:
         gate = self.blend.fact_gate if query.fact else self.blend.topic_gate
         confidence = gate(cues.for_gate(read[order[0]], logits[order[0]], logits)).item()
         confidence += _PARAGRAPH_ALLOWANCE * (query.length >= PARAGRAPH_TOKENS)
+        return Ranking(ranked, scores[order].tolist(), self._worthy(query, ranked, scores), confidence)
+
+    def reweighed(self, query: Query, ranking: Ranking, gains: Sequence[float]) -> Ranking:
+        """With a log probability added to each sentence's score. Without a blend the scores have another scale."""
+        if self.blend is None:
+            return ranking
+        scores = np.add(ranking.scores, gains)
+        order = np.argsort(-scores, kind="stable")
+        ranked = [ranking.sentences[i] for i in order]
+        return Ranking(ranked, scores[order].tolist(), self._worthy(query, ranked, scores), ranking.confidence)
+
+    def _worthy(self, query: Query, ranked: list[Sentence], scores: Array) -> list[Sentence]:
         close, closest = (
             ranked[: int((scores >= scores.max() - share * self.settings.spread).sum())]
             for share in (1, _SECTION_SPREAD)
@@ -103,8 +115,7 @@ class Ranker:
         if (topic := set(query.topic)) and topic <= set(ranked[0].stems):
             closest = [one for one in closest if topic.intersection([*one.stems, *stems(one.label)])]
         sections = {(one.citation.index, one.headings) for one in closest}
-        worthy = [one for one in close if (one.citation.index, one.headings) in sections]
-        return Ranking(ranked, scores[order].tolist(), worthy, confidence)
+        return [one for one in close if (one.citation.index, one.headings) in sections]
 
     def shortlist(
         self, query: Query, sentences: Sequence[Sentence], cues: Cues, screen: Network

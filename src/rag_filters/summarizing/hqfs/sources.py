@@ -39,6 +39,7 @@ class Sentence:
         speaker: Who says it, in a transcript.
         header: For a table's row, the table's header.
         section: Its section's number, from 1, among those with the same title.
+        prose: Whether it is running text, whose line breaks mean nothing.
     """
 
     citation: Citation
@@ -49,6 +50,7 @@ class Sentence:
     speaker: str = ""
     header: SummarySentence | None = None
     section: int = 1
+    prose: bool = False
 
     @property
     def heading(self) -> str:
@@ -113,7 +115,8 @@ def _sentences(index: int, passage: Passage, segments: list[Segment], speakers: 
             text = _row(header.text, verbatim) if header else verbatim
             text = without_fillers(without_markup(clean(without_speaker(text, speaker))))
             if _WORD.search(text):
-                yield Sentence(Citation(index, start, end), verbatim, text, title, headings, speaker, header)
+                cited, prose = Citation(index, start, end), segment.kind == "sentence"
+                yield Sentence(cited, verbatim, text, title, headings, speaker, header, prose=prose)
 
 
 def _row(header: str, row: str) -> str:

@@ -1,4 +1,4 @@
-"""Quoting a transcript so that it reads well: who speaks, and their words without the stumbles."""
+"""Making a source's own sentences read well in a written answer: no markup, who speaks, and no stumbles."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rag_filters.summarizing.hqfs.sources import FILLER, Sentence, without_fillers, without_speaker
 from rag_filters.summarizing.results import SummarySentence
+from rag_filters.text.quotations import as_prose
 
 _ASIDE = re.compile(r"\b[Ee]h\b,? ?|(?:^|(?<=, ))(?:I mean|[Yy]ou know), ")
 # "I I", "the the" and "in the in the". A repeated name, number or "very" means something.
@@ -29,17 +30,17 @@ def is_transcribed(sentences: Iterable[Sentence]) -> bool:
     return any(one.speaker and FILLER.search(one.verbatim) for one in sentences)
 
 
-def with_tidy_speech(answer: Iterable[SummarySentence], sentences: Sequence[Sentence]) -> Iterator[SummarySentence]:
-    """Tidy each sentence that is quoted from a transcript, and name its speaker where that changes."""
-    spoken = {one.quoted: one for one in sentences if one.speaker}
+def tidied(answer: Iterable[SummarySentence], sentences: Sequence[Sentence]) -> Iterator[SummarySentence]:
+    """Tidy each sentence that is taken from a source, and name its speaker where that changes."""
+    taken = {one.quoted: one for one in sentences}
     transcribed = is_transcribed(sentences)
     last = None
     for one in answer:
-        source = spoken.get(one)
-        if source:
+        source = taken.get(one)
+        if source and source.speaker:
             text = without_speaker(one.text, source.speaker)
             text = tidy(text) if transcribed else text
             yield replace(one, text=text if source.speaker == last else f"{source.speaker}: {text}")
         else:
-            yield one
+            yield replace(one, text=as_prose(one.text)) if source and source.prose else one
         last = source and source.speaker
