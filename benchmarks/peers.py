@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from reporting import remembered
 from sentence_transformers import CrossEncoder
 from transformers import (
     AutoModelForQuestionAnswering,
@@ -19,6 +18,7 @@ from rag_filters.data.examples import Example
 from rag_filters.evaluation.baselines import CROSS_ENCODER, titled_texts
 from rag_filters.evaluation.bm25 import BM25
 from rag_filters.models.devices import choose_device, fastest_float
+from rag_filters_training.common.remembering import remembered
 
 PEERS = [CROSS_ENCODER, "mixedbread-ai/mxbai-rerank-xsmall-v1"]
 BART = "facebook/bart-large-cnn"

@@ -13,7 +13,7 @@ from pathlib import Path
 from statistics import fmean
 
 from peers import logits
-from reporting import cell, remembered, table
+from reporting import cell, table
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.data.examples import Example, read_examples
@@ -24,6 +24,7 @@ from rag_filters.filtering.scores import focused_scores
 from rag_filters.filtering.stored import StoredFilter, calibration_name
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.hub import Hub
+from rag_filters_training.common.remembering import remembered
 
 UNSEEN = ("covidqa", "cranfield", "policyqa", "scifact", "tatqa")
 SETS = (*UNSEEN, "nq", "hotpotqa", "nomiracl")

@@ -1,12 +1,9 @@
 """What the benchmarks share: Markdown tables, intervals, and results that outlive a killed run."""
 
 import argparse
-import hashlib
-import json
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -30,15 +27,6 @@ def mean_cell(values: Sequence[float]) -> str:
     """A mean as a percentage, with its 95% bootstrap interval."""
     means = np.random.default_rng(0).choice(values, (RESAMPLES, len(values))).mean(axis=1)
     return cell(float(np.mean(values)), tuple(np.percentile(means, (2.5, 97.5))))
-
-
-def remembered(folder: Path, key: object, compute: Callable[[], Any]) -> Any:
-    """A JSON value, computed once for each `repr` of a key."""
-    path = folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.json"
-    if not path.exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(compute()))
-    return json.loads(path.read_text())
 
 
 def data_parser(description: str) -> argparse.ArgumentParser:

@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import Any
 
 from peers import BART, bart_summary, best_within, bm25_scores, cross_encoder_scores, entails
-from reporting import cell, data_parser, mean_cell, remembered, table
+from reporting import cell, data_parser, mean_cell, table
 from rouge_score.rouge_scorer import RougeScorer
 
 from rag_filters.models.hub import Hub
@@ -27,6 +27,7 @@ from rag_filters.summarizing.results import Options
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.text.words import words
+from rag_filters_training.common.remembering import remembered
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.qfs.splits import read_with_intents
 

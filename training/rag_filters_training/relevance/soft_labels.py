@@ -1,13 +1,12 @@
 """Model-made labels for documents that nobody judged."""
 
-import hashlib
-import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from rag_filters.data.examples import Example
+from rag_filters_training.common.remembering import remembered
 from rag_filters_training.relevance.lists import TrainingList
 
 # The cross-encoder's logits span about -11 to 11. These put its "maybe" at one half, and soften its certainty.
@@ -18,12 +17,10 @@ def soften(one: TrainingList, cross_encoder: Callable[[Example], list[float]], c
     """Let the cross-encoder say how relevant the hits are, if the source asks. A known positive stays at 1."""
     if not one.source.soft_labels:
         return one
-    name = f"{hashlib.sha256(repr(one.example).encode()).hexdigest()[:32]}.json"
-    path = cache and cache / "cross-encoder" / name
-    logits = json.loads(path.read_bytes()) if path and path.exists() else cross_encoder(one.example)
-    if path and not path.exists():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.with_suffix(".partial").write_text(json.dumps(logits), encoding="utf-8")
-        path.with_suffix(".partial").replace(path)
+
+    def judge() -> list[float]:
+        return cross_encoder(one.example)
+
+    logits = remembered(cache / "cross-encoder", one.example, judge) if cache else judge()
     chances = (1 / (1 + math.exp((_MIDDLE - logit) / _TEMPERATURE)) for logit in logits)
     return replace(one, soft_labels=tuple(map(max, chances, map(float, one.example.relevant))))
