@@ -14,6 +14,7 @@ from rag_filters.text.cleaning import clean
 from rag_filters_training.common.identity import weights_identity
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.remembering import remembered
+from rag_filters_training.common.workers import each
 from rag_filters_training.relevance.lists import TrainingList
 
 
@@ -42,4 +43,5 @@ def taught(
 
         return Taught(*remembered(folder, request, compute))
 
-    return {one: read(one) for one in track(lists, "The teacher reads")}
+    distinct = list(dict.fromkeys(lists))
+    return dict(zip(distinct, each(read, distinct, device, track, "The teacher reads"), strict=True))
