@@ -51,7 +51,6 @@ class Answering:
         legible = Legible.of(query or "", passages, runtime.ranker.vocabulary.knows)
         self._query, self._options, self._runtime = read_query(legible.query or ""), options, runtime
         self._multilingual = None
-        self._read: list[Evidence] = []
         foreign = legible.texts != [one.text for one in passages]
         asks = legible.query is None or self._query.question
         if runtime.multilingual and options.mode == "auto" and foreign and asks:
@@ -72,28 +71,31 @@ class Answering:
         query, mode, runtime, given = self._query, self._options.mode, self._runtime, self._options.length
         length = int(given) if given != "auto" else EVIDENCE_TOKENS if mode == "evidence" else query.length
         if self._multilingual:
-            if evidence := self._evidence(self._multilingual):
-                yield from self._quoted(evidence, length)
+            if kept := self._evidence(self._multilingual)[0]:
+                yield from self._quoted(kept, length)
             return
         quoting = query.question and (mode != "abstractive" or query.wants_fact(length))
         if mode in ("auto", "abstractive"):
             runtime.require_generator()
+        read: list[Evidence] = []
         if mode != "paper" and not query.general:
             if mode == "extractive" or (document_filter := runtime.filter()) is None:
                 if not self._sentences or self._ranking.confidence < 0:
                     return
-            elif not (evidence := self._evidence(document_filter)):
-                return
-            # Talk scatters an answer, and reads badly as it is.
-            elif quoting := quoting and not is_transcribed(read_sentences([self._passages[evidence[0].source]])):
-                yield from self._quoted(evidence, length)
-                return
+            else:
+                kept, read = self._evidence(document_filter)
+                if not kept:
+                    return
+                # Talk scatters an answer, and reads badly as it is.
+                if quoting := quoting and not is_transcribed(read_sentences([self._passages[kept[0].source]])):
+                    yield from self._quoted(kept, length)
+                    return
         if not (sentences := self._sentences):
             return
         ranking = self._ranking
-        if self._read:
+        if read:
             places = [one.citation for one in ranking.sentences]
-            ranking = runtime.ranker.reweighed(query, ranking, gains(self._read, places))
+            ranking = runtime.ranker.reweighed(query, ranking, gains(read, places))
         if mode == "paper":
             yield from write_plainly(query, ranking, sentences, runtime.generator(), length)
         elif quoting or mode in ("extractive", "evidence"):
@@ -122,8 +124,8 @@ class Answering:
             terms = terms._replace(words=3 * length // 4)
         return quote(self._query.topic, [one.text for one in self._passages], evidence, terms)
 
-    def _evidence(self, document_filter: CrossAttentionFilter) -> list[Evidence]:
-        """What the filter keeps. If that is nothing, or it is doubted, the sources do not answer."""
+    def _evidence(self, document_filter: CrossAttentionFilter) -> tuple[list[Evidence], list[Evidence]]:
+        """What the filter keeps, and all that it read. It keeps nothing where the sources do not answer."""
         sizes = [len(one.text) for one in self._passages]
         # A summary is ranked anyway, so the filter need not read all of a long text to say that its subject is there.
         long = sum(sizes) > _LONGEST_READ or (not self._query.question and max(sizes) > 2 * _REACH * _WINDOWS)
@@ -133,12 +135,12 @@ class Answering:
         self.notes += job.notes
         result = job.finish(cast("FocusedScorer", job.scorer).recall(job.request))
         if result.kept and not self._multilingual and self._doubted(result):
-            return []
-        self._read = [
+            return [], []
+        read = [
             Evidence(source, raw_score, Attention(tuple(at + start for at in own.starts), own.weights))
             for (source, start, _), raw_score, own in zip(windows, result.raw_scores, result._attention, strict=True)
         ]
-        return [self._read[one.index] for one in result.kept]
+        return [read[one.index] for one in result.kept], read
 
     def _doubted(self, result: FilterResult) -> bool:
         """Where the filter finds an answer less likely than not, the generator gives a second opinion."""

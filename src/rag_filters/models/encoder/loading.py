@@ -37,10 +37,14 @@ class _Checkpoint(Mapping[str, Tensor]):
         self._updates = adapter.updates(self._mapped, ignored=("decoder.", "lm_head")) if adapter else {}
 
     def __getitem__(self, name: str) -> Tensor:
-        if name not in self._updates and not (self._converted and short_name(name) != "embed_tokens.weight"):
-            return self._mapped[name]
-        weight: Tensor = self._files[name].get_tensor(name)
-        return weight.float().addmm_(*self._updates[name]) if name in self._updates else weight
+        weight: Tensor
+        if name in self._updates:
+            weight = self._files[name].get_tensor(name).float().addmm_(*self._updates[name])
+        elif self._converted and short_name(name) != "embed_tokens.weight":
+            weight = self._files[name].get_tensor(name)
+        else:
+            weight = self._mapped[name]
+        return weight
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._mapped)
