@@ -72,6 +72,12 @@ def test_results_pickle_compare_hash_and_turn_into_json(small):
     assert json.loads(json.dumps(asdict(result.kept[0])))["index"] == 1
 
 
+@pytest.mark.parametrize("relative", [True, False])
+def test_the_highest_recall_target_of_the_first_release_is_still_met(shipped, relative):
+    with pytest.warns(UserWarning, match="recall=0.9993.*every document"):
+        assert len(shipped.filter(Q, TEXTS, recall=0.9993, relative=relative).kept) == len(TEXTS)
+
+
 def test_a_pickled_summary_still_cites_and_shows():
     summary = unpickled("summary")
     assert (summary.text, summary.answered, summary.sentences[0].citations[0].index) == (HIT, True, 1)

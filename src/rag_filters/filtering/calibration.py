@@ -17,6 +17,9 @@ from typing import NamedTuple
 _ROUNDING = 1e-9
 # Strictly above one half, because r = delta is dropped.
 OWN_CUT_OFF = math.nextafter(0.5, 1)
+# Shipped models differ in how many queries calibrate them, from release to release. A target between these must not
+# turn into an error for that.
+_ALWAYS_MET = 0.99, 0.9995
 
 
 def queries_needed(recall: float) -> int:
@@ -110,14 +113,19 @@ class Calibration:
         """The highest threshold whose expected recall on a new query of the same kind meets the target.
 
         Recall is the share of a query's relevant documents that are kept. The bound counts one more query
-        than was seen, as wholly lost.
+        than was seen, as wholly lost. Enough queries for 0.99 meet a somewhat higher target by keeping everything.
 
         >>> Calibration([[0.1], [0.2], [0.3], [0.4]], recall=0.6).threshold()
         0.2
+        >>> Calibration([[0.5]] * 99, recall=0.95).threshold(0.999)
+        0.0
         """
         recall = recall or self.recall
         if recall is None:
             return OWN_CUT_OFF
+        low, high = _ALWAYS_MET
+        if queries_needed(low) <= len(self.scores) < queries_needed(recall) and recall <= high:
+            return 0.0
         check_enough(len(self.scores), recall)
         scores, losses = self._losses
         allowed = (1 - recall) * (len(self.scores) + 1) - 1

@@ -232,6 +232,8 @@ class CrossAttentionFilter:
         job = Job((method == "query" and query) or "", passages, scorer, selection, bar, pinned, tokenizer)
         if passages and method != self.method and self._uncalibrated:
             job.notes.append(_UNCALIBRATED)
+        if selection.recall and not bar.threshold:
+            job.notes.append(f"To promise recall={selection.recall}, this calibration must keep every document.")
         return job
 
     def _filter(
