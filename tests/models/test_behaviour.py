@@ -28,6 +28,12 @@ def test_only_the_answer_survives(shipped, query, hit):
     assert kept(shipped, query, [*UNRELATED, hit]) == [hit]
 
 
+def test_a_list_on_other_subjects_has_no_answer(shipped):
+    result = shipped.filter(Q, UNRELATED)
+    assert {one.reason for one in result.passages} == {"no_answer"}
+    assert result.answerability < 0.5 < shipped.filter(Q, [*UNRELATED, HIT]).answerability
+
+
 def test_min_keep_rescues_the_best(shipped):
     assert kept(shipped, Q, UNRELATED) == []
     result = shipped.filter(Q, UNRELATED, min_keep=1)

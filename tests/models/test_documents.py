@@ -26,15 +26,21 @@ def test_what_is_left(base, case):
     assert [part for part in case["lacks"] if part in left] == []
 
 
+def test_answerability_tells_a_list_with_the_answer_from_one_without(shipped, request):
+    if request.node.callspec.params["shipped"] == "small":
+        request.applymarker(pytest.mark.xfail(reason="small takes this near miss for an answer", strict=True))
+    query, texts = next((case["query"], case["texts"]) for case in CASES if case["kind"] == "on topic, no answer")
+    answered = shipped.filter(query, [*texts, "The tool keeps at most 30 backups."])
+    assert shipped.filter(query, texts).answerability < 0.5 < answered.answerability
+
+
 def test_a_list_with_no_answer_comes_back_empty_unless_the_caller_insists(base):
     query, texts = next((case["query"], case["texts"]) for case in CASES if case["kind"] == "on topic, no answer")
     result = base.filter(query, texts)
     assert [one.reason for one in result.dropped] == ["no_answer"] * 3
     assert [one.reason for one in base.filter(query, texts, min_keep=1).kept] == ["min_keep"]
     assert len(result.with_threshold(0).kept) == len(base.filter(query, texts, threshold=0).kept) == 3
-    answered = base.filter(query, [*texts, "The tool keeps at most 30 backups."])
-    assert result.answerability < 0.5 < answered.answerability
-    assert answered.kept[0].index == 3
+    assert base.filter(query, [*texts, "The tool keeps at most 30 backups."]).kept[0].index == 3
 
 
 @pytest.mark.parametrize(
