@@ -3,6 +3,7 @@
 import csv
 import json
 from collections import Counter
+from dataclasses import replace
 from random import Random
 from statistics import fmean
 
@@ -13,9 +14,11 @@ from hypothesis import strategies as st
 from rag_filters_training.cli import main
 from rag_filters_training.noise.corpora import Record, read_records
 from rag_filters_training.noise.encoding import fair_share
+from rag_filters_training.noise.measures import detection_figures
 from rag_filters_training.noise.recipe import NoiseRecipe
 from rag_filters_training.noise.samples import Corpus, halves, split_records
 from rag_filters_training.noise.sets import tuning_set
+from rag_filters_training.noise.varied import VariedCorpus
 from samples import write_corpus
 
 TEXT, SUMMARY = "The kiln is hot. Do not open it.", "Keep the kiln shut."
@@ -97,6 +100,48 @@ def test_a_sample_is_two_halves_in_order_with_distractors_from_two_others_in_any
         assert sorted(Counter(map(origin, sample.documents)).values()) == [1, 1, 2]
     assert len({sample.relevant for sample in samples}) == 6
     assert fmean(sample.relevant[0] for sample in samples) == pytest.approx(4 / 9, abs=0.05)
+
+
+def test_varied_samples_have_every_size_and_at_most_half_distractors_each_from_its_own_row():
+    samples = VariedCorpus(records(60, words=900), 20).samples(600, Random(0))
+    for sample in samples:
+        assert [origin(text) == sample.summary for text in sample.documents] == list(sample.relevant)
+        assert len(set(map(origin, sample.documents))) == 1 + sample.relevant.count(False) <= 1 + sum(sample.relevant)
+    assert {len(sample.documents) for sample in samples} == set(range(3, 21))
+    assert fmean(all(sample.relevant) for sample in samples) == pytest.approx(0.15, abs=0.04)
+    mixed = [([len(text.split()) for text in one.documents], one.relevant) for one in samples if not all(one.relevant)]
+    assert fmean(detection_figures(*one)["auroc"] for one in mixed) == pytest.approx(0.5, abs=0.05)
+
+
+def test_varied_distractors_favour_the_rows_own_domain_and_share_no_field():
+    corpus = [replace(one, domain=str(at % 10), fields=frozenset({str(at % 3)})) for at, one in enumerate(records(300))]
+    pairs = [
+        (int(sample.summary[1:]), int(origin(text)[1:]))
+        for sample in VariedCorpus(corpus, 4).samples(300, Random(0))
+        for text, relevant in zip(sample.documents, sample.relevant, strict=True)
+        if not relevant
+    ]
+    assert fmean(own % 10 == other % 10 for own, other in pairs) == pytest.approx(0.64, abs=0.1)
+    assert all(own % 3 != other % 3 for own, other in pairs)
+
+
+def test_varied_samples_cannot_be_the_papers():
+    with pytest.raises(ValueError, match="most_documents"):
+        tuning_set(split_records(records(40)), "samsum", replace(NoiseRecipe.read("cpu"), most_documents=8))
+
+
+def test_corpus_groups_passages_by_title_or_else_by_their_query(tmp_path):
+    texts = [f"Passage {n} opens. " + "It goes on. " * 20 for n in range(6)]
+    docs = [{"text": text, "title": "Kilns" * (n < 2), "relevant": n in (2, 3)} for n, text in enumerate(texts)]
+    (tmp_path / "lists.jsonl").write_text(json.dumps({"query": "kiln", "docs": docs}))
+    assert main(["corpus", str(tmp_path / "lists.jsonl"), f"--out={tmp_path / 'rows.jsonl'}"]) == 0
+    rows = read_records(tmp_path / "rows.jsonl")
+    assert sorted(row.summary for row in rows) == [f"Passage {n} opens." for n in range(6)]
+    assert {frozenset(map(texts.index, row.documents)) for row in rows if row.documents[1:]} == {
+        frozenset({0, 1}),
+        frozenset({2, 3}),
+    }
+    assert {row.domain for row in rows} == {"lists.jsonl"}
 
 
 def test_samsum_takes_distractors_from_the_other_half():

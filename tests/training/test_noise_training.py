@@ -241,6 +241,20 @@ def test_the_attention_loss_is_low_when_the_relevant_document_is_attended():
     assert losses[0] < 0.1 < 4 < losses[1]
 
 
+def test_a_levelled_loss_asks_a_list_with_no_distractor_to_be_even():
+    owners, relevant = torch.tensor([0, 1]), torch.tensor([1, 1])
+    even, uneven = torch.tensor([[0.5, 0.5]]), torch.tensor([[0.99, 0.01]])
+    assert attention_loss(uneven, owners, relevant) == 0
+    assert attention_loss(even, owners, relevant, True) < 0.1 < 3 < attention_loss(uneven, owners, relevant, True)
+
+
+def test_an_adapter_trains_in_int8_on_varied_lists_and_is_tuned_on_them(run, stock_folder):
+    recipe = "most_documents = 6\nint8 = true\nattention_weight = 1.0\ndelta_from_list = true\nlora_rank = 2\n"
+    trained = run("summarizer", stock_folder("flan"), "trained", "--cpu", recipe=recipe)
+    assert not torch.equal(weights(trained), weights(stock_folder("flan")))
+    assert 0 < StoredFilter.open(run("tune", trained, "tuned", recipe=recipe), Hub()).query_free.delta_share <= 1
+
+
 def test_rouge_is_stemmed_f1():
     assert rouge(["kilns fired"], ["the kiln fires"]) == pytest.approx({"rouge1": 0.8, "rouge2": 2 / 3, "rougeL": 0.8})
 

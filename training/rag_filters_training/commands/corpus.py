@@ -4,17 +4,17 @@ import argparse
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from pathlib import Path
 from random import Random
 from typing import Any
 
 from rag_filters.checks import check_count
 from rag_filters.console.printing import print_line
-from rag_filters.data.examples import read_examples
-from rag_filters.passages import Passage
+from rag_filters.data.examples import Example, read_examples
 from rag_filters.text.segments import split
 
-_FEWEST_WORDS = 50
+_FEWEST_WORDS, _MOST_PARTNERS = 50, 19
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,23 +30,28 @@ def run(arguments: argparse.Namespace) -> None:
     rows = []
     for path in arguments.files:
         random = Random(path.name)
-        passages = list(dict.fromkeys(passage for example in read_examples(path) for passage in example.passages))
-        found = list(_rows(passages, random))
+        found = list(_rows(read_examples(path), random))
         if not found:
             raise ValueError(f"{path} has no document of {_FEWEST_WORDS} words or more.")
-        rows += random.sample(found, min(len(found), arguments.rows))
+        rows += [{**row, "domain": path.name} for row in random.sample(found, min(len(found), arguments.rows))]
     arguments.out.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     print_line(f"Wrote {len(rows):,} rows to {arguments.out}.")
 
 
-def _rows(passages: Sequence[Passage], random: Random) -> Iterator[dict[str, Any]]:
-    """A passage alone, or with another of the same title. Its first sentence stands in for a summary."""
-    by_title = defaultdict(list)
-    for passage in passages:
-        if len(passage.text.split()) >= _FEWEST_WORDS:
-            by_title[passage.title].append(passage.text)
-    for title, texts in by_title.items():
+def _rows(examples: Sequence[Example], random: Random) -> Iterator[dict[str, Any]]:
+    """A passage alone, or before others of its group. Its first sentence stands in for a summary."""
+    for title, group in _groups(examples):
+        texts = [text for text in group if len(text.split()) >= _FEWEST_WORDS]
         for text in texts:
-            partner = random.choice(texts) if title and random.random() < 0.3 else text
+            partners = random.sample(texts, min(len(texts), _MOST_PARTNERS)) if random.random() < 0.7 else []
             summary = text[: split(text)[0].end].strip()
-            yield {"documents": list(dict.fromkeys([text, partner])), "summary": summary, "fields": title or []}
+            yield {"documents": list(dict.fromkeys([text, *partners])), "summary": summary, "fields": title or []}
+
+
+def _groups(examples: Sequence[Example]) -> list[tuple[str, list[str]]]:
+    """Passages belong together if they share a title or, with none, are relevant to one query."""
+    asked = {passage: one.query for one in examples for passage in compress(one.passages, one.relevant)}
+    groups = defaultdict(list)
+    for passage in dict.fromkeys(passage for one in examples for passage in one.passages):
+        groups[passage.title or "", passage.title or asked.get(passage, passage.text)].append(passage.text)
+    return [(title, texts) for (title, _), texts in groups.items()]

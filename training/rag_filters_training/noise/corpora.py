@@ -21,6 +21,7 @@ class Record:
     documents: tuple[str, ...]
     summary: str
     fields: frozenset[str] = frozenset()
+    domain: str = ""
 
 
 def read_records(path: Path) -> list[Record]:
@@ -61,7 +62,7 @@ def _parse(row: object, where: str) -> Record:
         raise ValueError(f'{where}: "{keys[1]}" must be a string that is not blank.')
     if len(documents) == 1 and len(clean(documents[0]).split()) < 2:
         raise ValueError(f"{where}: a lone document is cut in two, so it needs at least two words.")
-    return Record(documents, summary, frozenset(fields))
+    return Record(documents, summary, frozenset(fields), str(row.get("domain", "")))
 
 
 def _strings(value: object) -> tuple[str, ...]:

@@ -20,13 +20,17 @@ class NoiseRecipe(Schedule):
         samples: How many training samples to build. With 0, one for each record.
         validation_samples: The most samples that the validation loss is measured on.
         distractors: In each training sample. 0 is the paper's ablation.
+        most_documents: If not 0, a sample to train or tune on has 3 to so many documents, of which up to half are
+            distractors. Not in the paper, whose samples have two relevant documents and `distractors` others.
         attention_weight: The weight of a loss that asks r itself to separate the documents. Not in the paper.
         anchored: Whether summaries are written from the best-connected document alone. Not in the paper.
+        int8: Whether, with LoRA on a CPU, the frozen products run in int8 to save time.
         train_tokens: The longest input in training, which the documents share.
         input_tokens: The longest input in tuning and in use.
         summary_tokens: The longest summary.
         detection_samples: The most samples to tune on, and in each test set.
-        delta_from_list: Whether delta is a share of each list's highest r, so that it suits lists of any length.
+        delta_from_list: Whether delta is a share of each list's highest r, so that it suits lists of any length. The
+            loss on r then holds each document to that share too.
         recall: The saved filter's default target. With 0, delta is the default cut-off.
         baseline_seeds: How many times each trained baseline runs.
         frozen_rates: The learning rates that Frozen chooses from.
@@ -39,8 +43,10 @@ class NoiseRecipe(Schedule):
     samples: int = 0
     validation_samples: int = 5000
     distractors: int = 2
+    most_documents: int = 0
     attention_weight: float = 0.0
     anchored: bool = False
+    int8: bool = False
     train_tokens: int = 1024
     input_tokens: int = 1024
     summary_tokens: int = 128
@@ -61,6 +67,8 @@ class NoiseRecipe(Schedule):
         self._check_counts(1, "validation_samples", "summary_tokens", "detection_samples", "baseline_seeds")
         self._check_counts(1, "frozen_epochs", "ft_all_epochs", "ft_all_batch_size")
         self._check_counts(32, "train_tokens", "input_tokens")
+        if self.most_documents:
+            self._check_counts(3, "most_documents")
         for rate in self.frozen_rates:
             check_number("Each of frozen_rates", rate, 0, 1, ends=False)
         for width in self.frozen_widths:
@@ -68,7 +76,7 @@ class NoiseRecipe(Schedule):
         check_number("attention_weight", self.attention_weight, 0)
         if self.recall:
             check_number("recall", self.recall, 0, 1, ends=False)
-        for name in ("anchored", "delta_from_list"):
+        for name in ("anchored", "int8", "delta_from_list"):
             check_choice(name, getattr(self, name), True, False)
         if self.attention_weight and not self.distractors:
             raise ValueError("attention_weight needs distractors.")

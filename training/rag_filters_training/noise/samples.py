@@ -1,7 +1,7 @@
 """Noise samples: two documents that belong together, with distractors dealt among them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice, pairwise
 from random import Random
@@ -98,9 +98,9 @@ class Corpus:
     def samples(
         self, count: int, random: Random, distractors: int = 2, source: Distractors | None = None
     ) -> list[Sample]:
-        """Build samples, reusing a record with new distractors only once all are used."""
+        """Build samples."""
         built = []
-        for record in islice(cycle(random.sample(self.subjects, len(self.subjects))), count):
+        for record in in_turn(self.subjects, count, random):
             parts = _parts(record)
             first, second = (parts[i] for i in sorted(random.sample(range(len(parts)), 2)))
             slots: list[list[tuple[str, bool]]] = [[], [], []]
@@ -115,11 +115,7 @@ class Corpus:
         found: list[str] = []
         # A few draws nearly always do, and shuffling a large corpus for every sample would take hours.
         for draws in (min(len(self._lenders), count + 8), len(self._lenders)):
-            fitting = [
-                texts
-                for other, texts in random.sample(self._lenders, draws)
-                if other.fields.isdisjoint(record.fields) and set(other.documents).isdisjoint(record.documents)
-            ]
+            fitting = [texts for other, texts in random.sample(self._lenders, draws) if unrelated(other, record)]
             found = list(dict.fromkeys(random.choice(texts) for texts in fitting))
             if len(found) >= count:
                 return found[:count]
@@ -127,6 +123,16 @@ class Corpus:
             f"The row summarized as {record.summary[:60]!r} needs {count} distractors, and only {len(found)} other "
             "rows of its split share no document and no field with it. Add more varied rows."
         )
+
+
+def in_turn(records: Sequence[Record], count: int, random: Random) -> Iterator[Record]:
+    """So many records in a random order. One comes again only once all have come."""
+    return islice(cycle(random.sample(records, len(records))), count)
+
+
+def unrelated(one: Record, other: Record) -> bool:
+    """Whether two records may be each other's distractors."""
+    return one.fields.isdisjoint(other.fields) and set(one.documents).isdisjoint(other.documents)
 
 
 def random_words(records: Sequence[Record]) -> Distractors:

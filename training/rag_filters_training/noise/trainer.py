@@ -1,6 +1,7 @@
 """Noise training: teaching a summarizer to write about the relevant documents alone."""
 
 import json
+import math
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -20,12 +21,15 @@ from rag_filters.models.adapters import Adapter
 from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters_training.common.batches import IGNORED, padded
+from rag_filters_training.common.frozen import with_frozen_int8
 from rag_filters_training.common.runs import Run, train_and_keep_best, trainable
 from rag_filters_training.noise.curves import Detector, curve
 from rag_filters_training.noise.encoding import EncodedSample, SampleEncoder
 from rag_filters_training.noise.plots import plot_curve
 from rag_filters_training.noise.recipe import NoiseRecipe
 from rag_filters_training.noise.samples import Sample
+
+_SHARE, _STEEPNESS = 0.4, 4.0
 
 
 def train_summarizer(
@@ -52,10 +56,12 @@ def train_summarizer(
     vocabulary = Vocabulary.load(base.base_folder)
     encode = SampleEncoder(summarizer, vocabulary, replace(settings, input_tokens=recipe.train_tokens))
     detector = Detector(summarizer, SampleEncoder(summarizer, vocabulary, settings), tuning, settings, recipe)
+    adapted = trainable(summarizer.model, recipe, "SEQ_2_SEQ_LM")
+    int8 = recipe.int8 and recipe.lora_rank and run.device.type == "cpu"
     trainer = NoiseTrainer(
         recipe,
         detector if tuning else None,
-        model=trainable(summarizer.model, recipe, "SEQ_2_SEQ_LM"),
+        model=with_frozen_int8(adapted) if int8 else adapted,
         args=run.arguments(recipe, len(train), (base.base_folder, train, validation)),
         train_dataset=[encode(sample) for sample in train],
         eval_dataset=[encode(sample) for sample in validation],
@@ -97,7 +103,7 @@ class NoiseTrainer(Trainer):
     def __init__(self, recipe: NoiseRecipe, detect: Callable[[], dict[str, float]] | None, **options: Any) -> None:
         """Take the recipe, what else to measure at each validation, and `Trainer`'s own options."""
         super().__init__(**options)
-        self._weight, self._detect = recipe.attention_weight, detect
+        self._weight, self._levelled, self._detect = recipe.attention_weight, recipe.delta_from_list, detect
         self.model_accepts_loss_kwargs = False
 
     def evaluate(self, *arguments: Any, **options: Any) -> dict[str, float]:
@@ -117,25 +123,34 @@ class NoiseTrainer(Trainer):
         loss = output.loss
         if self._weight:
             rows = zip(output.cross_attentions[-1].mean(dim=1), batch["labels"], owners, relevant, strict=True)
-            losses = [attention_loss(weights[labels != IGNORED], *rest) for weights, labels, *rest in rows]
+            losses = [
+                attention_loss(weights[labels != IGNORED], owned, wanted, self._levelled)
+                for weights, labels, owned, wanted in rows
+            ]
             loss = loss + self._weight * torch.stack(losses).mean()
         return (loss, output) if return_outputs else loss
 
 
-def attention_loss(attention: Tensor, owners: Tensor, relevant: Tensor) -> Tensor:
+def attention_loss(attention: Tensor, owners: Tensor, relevant: Tensor, levelled: bool = False) -> Tensor:
     """Ask each relevant document's r to exceed each distractor's.
 
     Args:
         attention: Averaged over heads, shape (summary tokens, input tokens).
         owners: The document that owns each input token, or -1.
         relevant: 1, 0 or, for padding, -1 for each document.
+        levelled: Whether every document must also fall on its own side of one share of the list's highest r.
     """
     owned = membership(owners.tolist()).to(attention.device)
     relevant = relevant[: len(owned)]
     r = code_scores(
         attention.float() + 1e-9, attention.new_ones(len(attention)), owned, QueryFreeSettings.alpha, 0
     ).log()
-    return functional.softplus(2 * (r[relevant == 0] - r[relevant == 1, None])).mean()
+    pairs = functional.softplus(2 * (r[relevant == 0] - r[relevant == 1, None]))
+    loss = pairs.sum() / max(1, pairs.numel())
+    if levelled:
+        logits = _STEEPNESS * (r - r.max() - math.log(_SHARE))
+        loss = loss + functional.binary_cross_entropy_with_logits(logits, relevant.float())
+    return loss
 
 
 def _finished(base: StoredFilter, checkpoint: Path, settings: QueryFreeSettings, recipe: NoiseRecipe) -> StoredFilter:
