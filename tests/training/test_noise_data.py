@@ -134,7 +134,7 @@ def test_corpus_groups_passages_by_title_or_else_by_their_query(tmp_path):
     texts = [f"Passage {n} opens. " + "It goes on. " * 20 for n in range(6)]
     docs = [{"text": text, "title": "Kilns" * (n < 2), "relevant": n in (2, 3)} for n, text in enumerate(texts)]
     (tmp_path / "lists.jsonl").write_text(json.dumps({"query": "kiln", "docs": docs}))
-    assert main(["corpus", str(tmp_path / "lists.jsonl"), f"--out={tmp_path / 'rows.jsonl'}"]) == 0
+    assert main(["corpus", str(tmp_path / "lists.jsonl"), "--documents=3", f"--out={tmp_path / 'rows.jsonl'}"]) == 0
     rows = read_records(tmp_path / "rows.jsonl")
     assert sorted(row.summary for row in rows) == [f"Passage {n} opens." for n in range(6)]
     assert {frozenset(map(texts.index, row.documents)) for row in rows if row.documents[1:]} == {

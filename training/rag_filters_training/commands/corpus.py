@@ -14,23 +14,26 @@ from rag_filters.console.printing import print_line
 from rag_filters.data.examples import Example, read_examples
 from rag_filters.text.segments import split
 
-_FEWEST_WORDS, _MOST_PARTNERS = 50, 19
+_FEWEST_WORDS = 50
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help="examples, of which the documents are used")
     parser.add_argument("--rows", type=int, default=1000, metavar="N", help="the most rows from each file (1000)")
+    most = "the most documents in a row (2). More suit only a recipe with most_documents"
+    parser.add_argument("--documents", type=int, default=2, metavar="N", help=most)
     parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="the JSONL file to write")
 
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
     check_count("--rows", arguments.rows, 1)
+    check_count("--documents", arguments.documents, 1)
     rows = []
     for path in arguments.files:
         random = Random(path.name)
-        found = list(_rows(read_examples(path), random))
+        found = list(_rows(read_examples(path), arguments.documents, random))
         if not found:
             raise ValueError(f"{path} has no document of {_FEWEST_WORDS} words or more.")
         rows += [{**row, "domain": path.name} for row in random.sample(found, min(len(found), arguments.rows))]
@@ -38,12 +41,12 @@ def run(arguments: argparse.Namespace) -> None:
     print_line(f"Wrote {len(rows):,} rows to {arguments.out}.")
 
 
-def _rows(examples: Sequence[Example], random: Random) -> Iterator[dict[str, Any]]:
+def _rows(examples: Sequence[Example], most: int, random: Random) -> Iterator[dict[str, Any]]:
     """A passage alone, or before others of its group. Its first sentence stands in for a summary."""
     for title, group in _groups(examples):
         texts = [text for text in group if len(text.split()) >= _FEWEST_WORDS]
         for text in texts:
-            partners = random.sample(texts, min(len(texts), _MOST_PARTNERS)) if random.random() < 0.7 else []
+            partners = random.sample(texts, min(len(texts), most - 1)) if random.random() < 0.7 else []
             summary = text[: split(text)[0].end].strip()
             yield {"documents": list(dict.fromkeys([text, *partners])), "summary": summary, "fields": title or []}
 
