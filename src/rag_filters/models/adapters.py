@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,15 +88,17 @@ class Adapter:
         scale = config["lora_alpha"] / (math.sqrt(config["r"]) if config.get("use_rslora") else config["r"])
         return {module: (a, scale * found[module, "B"]) for (module, side), a in found.items() if side == "A"}
 
-    def updates(self, weights: Mapping[str, "Tensor"], ignored: Iterable[str] = ()) -> dict[str, tuple["Tensor", ...]]:
+    def updates(
+        self, shapes: Mapping[str, Sequence[int]], ignored: Iterable[str] = ()
+    ) -> dict[str, tuple["Tensor", ...]]:
         """(B, A) by the name of the weight that B @ A is added to. Modules with an `ignored` part may be absent."""
         updates: dict[str, tuple[Tensor, ...]] = {}
         for module, (a, b) in self.factors().items():
             if any(part in module for part in ignored):
                 continue
             # BART's checkpoints name their tensors with or without this prefix.
-            name = f"{module}.weight" if f"{module}.weight" in weights else f"{module.removeprefix('model.')}.weight"
-            if name not in weights or weights[name].shape != (len(b), a.shape[1]):
+            name = f"{module}.weight" if f"{module}.weight" in shapes else f"{module.removeprefix('model.')}.weight"
+            if list(shapes.get(name, ())) != [len(b), a.shape[1]]:
                 raise ValueError(f"The adapter was made for another base model: {module!r} does not fit this one.")
             updates[name] = b, a
         return updates

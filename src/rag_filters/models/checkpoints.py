@@ -79,7 +79,8 @@ def load_model(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | N
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"The checkpoint in {folder} lacks {len(missing)} weights, such as {missing[0]!r}.")
     if adapter:
-        for name, factors in adapter.updates(model.state_dict()).items():
+        shapes = {name: weight.shape for name, weight in model.state_dict().items()}
+        for name, factors in adapter.updates(shapes).items():
             weight = model.get_parameter(name)
             weight.data = weight.data.addmm(*factors)
     return model.eval()

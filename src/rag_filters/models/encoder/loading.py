@@ -19,38 +19,34 @@ ENCODERS: dict[str, type[Encoder]] = {"t5": T5Encoder, "bart": BartEncoder}
 class _Checkpoint(Mapping[str, Tensor]):
     """An encoder's tensors, each read and merged when it is asked for, so that few are in memory at once.
 
-    A mapped page stays resident once it is touched. So may its neighbours, and a norm lies between two products.
-    Where the products are converted, only the table of embeddings is mapped.
+    Mapping a tensor touches its first page, which stays resident with up to 2 MiB of its neighbours. So where the
+    products are converted, only the table of embeddings is mapped.
     """
 
     def __init__(self, folder: Path, adapter: Adapter | None, converted: bool) -> None:
         self._converted = converted
-        self._mapped: dict[str, Tensor] = {}
-        self._files: dict[str, Any] = {}
+        self._files: dict[str, tuple[Any, Any]] = {}
+        shapes = {}
         for path in sorted(folder.glob("model*.safetensors")):
             try:
                 mapped, plain = (safe_open(path, framework="pt", backend=backend) for backend in ("mmap", "pread"))
                 for name in filter(short_name, mapped.keys()):
-                    self._mapped[name], self._files[name] = mapped.get_tensor(name), plain
+                    self._files[name], shapes[name] = (mapped, plain), plain.get_slice(name).get_shape()
             except SafetensorError as error:
                 raise OSError(f"{path} is damaged ({error}). Delete it and download the model again.") from error
-        self._updates = adapter.updates(self._mapped, ignored=("decoder.", "lm_head")) if adapter else {}
+        self._updates = adapter.updates(shapes, ignored=("decoder.", "lm_head")) if adapter else {}
 
     def __getitem__(self, name: str) -> Tensor:
-        weight: Tensor
-        if name in self._updates:
-            weight = self._files[name].get_tensor(name).float().addmm_(*self._updates[name])
-        elif self._converted and short_name(name) != "embed_tokens.weight":
-            weight = self._files[name].get_tensor(name)
-        else:
-            weight = self._mapped[name]
-        return weight
+        mapped, plain = self._files[name]
+        copied = name in self._updates or (self._converted and short_name(name) != "embed_tokens.weight")
+        weight: Tensor = (plain if copied else mapped).get_tensor(name)
+        return weight.float().addmm_(*self._updates[name]) if name in self._updates else weight
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._mapped)
+        return iter(self._files)
 
     def __len__(self) -> int:
-        return len(self._mapped)
+        return len(self._files)
 
 
 def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Encoder:
