@@ -111,3 +111,9 @@ def test_a_crossed_list_takes_its_query_from_another_language_of_the_same_split(
     assert found == {"Wann?1": "en.validation1", "Wann?2": "en.validation2"}
     with pytest.raises(FileNotFoundError, match="another language"):
         draw_lists(Recipe((Source("fr.test.jsonl", 5, "crossed"),)), tmp_path)
+
+
+@pytest.mark.parametrize(("share", "lists"), [(0.01, [2, 20]), (0.5, [100, 100])])
+def test_a_small_share_keeps_enough_lists_to_set_the_threshold(share, lists):
+    recipe = Recipe((Source("taught", 200), Source("held", 200, trains="nothing", domain="manuals")))
+    assert [source.lists for source in recipe.scaled(share).sources] == lists

@@ -170,9 +170,15 @@ class Recipe:
             raise ValueError("Generated sources need text: set lends_text = true on another source.")
 
     def scaled(self, share: float) -> "Recipe":
-        """A smaller run over the same sources. It makes more passes, so that the step still converges."""
+        """A smaller run over the same sources. It makes more passes, so that the step still converges.
+
+        A source that only sets the threshold keeps at least a tenth of its lists, since a recall target needs them.
+        """
         check_number("--share", share, 0.01, 1)
-        sources = tuple(replace(source, lists=math.ceil(source.lists * share)) for source in self.sources)
+        sources = tuple(
+            replace(source, lists=math.ceil(source.lists * max(share, 0.1 if source.trains == "nothing" else 0)))
+            for source in self.sources
+        )
         return replace(self, sources=sources, epochs=round(self.epochs / math.sqrt(share)))
 
     @classmethod
