@@ -8,7 +8,6 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
-import torch
 from reporting import cell, table
 
 from rag_filters import CrossAttentionFilter
@@ -17,6 +16,7 @@ from rag_filters.evaluation.metrics import auroc
 from rag_filters.models.hub import Hub
 from rag_filters_training.common.estimates import estimate
 from rag_filters_training.noise.corpora import read_records
+from rag_filters_training.noise.detection import nearest_cosines
 from rag_filters_training.noise.samples import Corpus, Sample
 from rag_filters_training.noise.varied import VariedCorpus, pieces
 
@@ -53,8 +53,7 @@ def filtered(loaded: CrossAttentionFilter, sample: Sample) -> list[Judged]:
 def nearest(embed: Embedder, sample: Sample) -> list[Judged]:
     """Each document's highest cosine to another."""
     vectors = embed(sample.documents)
-    cosines = vectors @ vectors.T - 2 * torch.eye(len(vectors))
-    return list(map(Judged, cosines.amax(dim=1).tolist(), sample.relevant))
+    return list(map(Judged, nearest_cosines(vectors @ vectors.T).tolist(), sample.relevant))
 
 
 def _auroc(lists: Sequence[Sequence[Judged]]) -> float:

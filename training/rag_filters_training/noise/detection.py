@@ -45,8 +45,7 @@ def measure(
     runs: dict[str, list[Any]] = {
         "CODE": [[score for r in lists for score in query_free_scores(r.tolist(), settings)]],
         **{kind: [classify(readings) for classify in seeds] for kind, seeds in classifiers.items()},
-        # A document is as relevant as it is like its nearest neighbour.
-        "Sentence-BERT": [torch.cat([(one - 2 * torch.eye(len(one))).amax(dim=1) for one in cosines])],
+        "Sentence-BERT": [torch.cat([nearest_cosines(one) for one in cosines])],
         "length": [_by_length(samples, relevant)],
     }
     if settings.delta_share is not None:
@@ -59,6 +58,11 @@ def measure(
         "similarity": fmean(one[mask][:, ~mask].mean().item() for one, mask in zip(cosines, masks, strict=True)),
         **rouge(written, [sample.summary for sample in samples]),
     }
+
+
+def nearest_cosines(cosines: Tensor) -> Tensor:
+    """The Sentence-BERT baseline: a document is as relevant as it is like its nearest neighbour."""
+    return (cosines - 2 * torch.eye(len(cosines))).amax(dim=1)
 
 
 def _by_length(samples: Sequence[Sample], relevant: Sequence[bool]) -> Tensor:
