@@ -240,3 +240,9 @@ def test_the_noise_command_writes_every_set(tmp_path):
 def test_the_papers_recipes(name, corpus, rate, batch):
     recipe = NoiseRecipe.read(name, corpus)
     assert (recipe.learning_rate, recipe.batch_size, recipe.epochs, recipe.warm_up_steps) == (rate, batch, 15, 200)
+
+
+def test_the_small_reproduction_has_no_guidance_and_its_ablation_differs_in_distractors_and_length_alone():
+    recipe = NoiseRecipe.read("paper-t5-small")
+    assert (recipe.samples, recipe.attention_weight, recipe.anchored, recipe.lora_rank) == (0, 0, False, 0)
+    assert NoiseRecipe.read("paper-t5-small-ablation") == replace(recipe, distractors=0, epochs=1)
