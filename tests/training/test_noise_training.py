@@ -22,7 +22,7 @@ from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters_training.cli import main
 from rag_filters_training.common.rouge import rouge
 from rag_filters_training.noise.corpora import read_records
-from rag_filters_training.noise.measures import detection_figures
+from rag_filters_training.noise.measures import auroc_lead, detection_figures
 from rag_filters_training.noise.recipe import NoiseRecipe
 from rag_filters_training.noise.samples import split_records
 from rag_filters_training.noise.sets import tuning_set
@@ -207,6 +207,22 @@ def test_detect_reports_every_scorer_on_every_set(run, stock_folder, tmp_path, c
     assert sets["in-domain"]["scorers"]["Sentence-BERT"]["auroc"] > 0.99
     assert sets["in-domain"]["scorers"]["Frozen"]["auroc_sd"] > 0
     assert sets["in-domain"]["similarity"] < 0.3
+    figures, leads = sets["in-domain"]["scorers"], sets["in-domain"]["auroc_leads"]
+    assert list(leads) == list(figures)[1:]
+    for kind, (lead, low, high) in leads.items():
+        assert low <= lead <= high
+        assert lead == pytest.approx(figures["CODE"]["auroc"] - figures[kind]["auroc"])
+
+
+def test_a_lead_is_paired_and_resamples_whole_lists():
+    lists = [(True, False), (False, True, False)] * 20
+    right = torch.tensor([label for one in lists for label in one]).float()
+    noise = torch.rand(len(right), generator=torch.Generator().manual_seed(0))
+    assert auroc_lead(noise, [2 * noise], lists) == (0, 0, 0)
+    assert auroc_lead(right, [right, -right], lists) == (0.5, 0.5, 0.5)
+    assert auroc_lead(right[:2], [-right[:2]], lists[:1]) == (1, 1, 1)
+    lead, low, high = auroc_lead(right, [noise], lists)
+    assert 0.3 < low < lead < high < 0.7
 
 
 def test_analyse_reports_the_papers_three_analyses(run, stock_folder, tmp_path, capsys):

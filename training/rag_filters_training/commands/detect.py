@@ -58,3 +58,6 @@ def run(arguments: argparse.Namespace) -> None:
     for name, one in report.items():
         rouge = " / ".join(f"{100 * one[key]:.1f}" for key in ("rouge1", "rouge2", "rougeL"))
         print_line(f"{name}: {one['samples']} samples, ROUGE-1/2/L {rouge}, sim(C) {one['similarity']:.3f}")
+        for kind, lead in one["auroc_leads"].items():
+            ahead, low, high = (100 * share for share in lead)
+            print_line(f"  CODE's AUROC less {kind}'s: {ahead:+.1f} ({low:+.1f} to {high:+.1f})")

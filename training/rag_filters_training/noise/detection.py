@@ -12,7 +12,7 @@ from rag_filters.filtering.scores import query_free_scores
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.rouge import rouge
 from rag_filters_training.noise.classifiers import Classifier
-from rag_filters_training.noise.measures import detection_figures
+from rag_filters_training.noise.measures import auroc_lead, detection_figures
 from rag_filters_training.noise.readings import Reader
 from rag_filters_training.noise.samples import Sample
 from rag_filters_training.noise.tuning import labels, raw_scores
@@ -27,7 +27,7 @@ def measure(
     embed: Callable[[Sequence[str]], Tensor],
     track: Track,
 ) -> dict[str, Any]:
-    """Every scorer's figures on one set, the summaries' ROUGE, and sim(C).
+    """Every scorer's figures on one set, CODE's lead over each baseline, the summaries' ROUGE, and sim(C).
 
     Args:
         samples: The set.
@@ -48,13 +48,16 @@ def measure(
         "Sentence-BERT": [torch.cat([nearest_cosines(one) for one in cosines])],
         "length": [_by_length(samples, relevant)],
     }
+    wanted = [sample.relevant for sample in samples]
+    leads = {kind: auroc_lead(runs["CODE"][0], seeds, wanted) for kind, seeds in runs.items() if kind != "CODE"}
     if settings.delta_share is not None:
         runs["CODE, raw r"] = [torch.cat(lists)]
-    masks = [torch.tensor(sample.relevant) for sample in samples]
+    masks = list(map(torch.tensor, wanted))
     written = [reader.encode.vocabulary.decode(one.summary) for one in readings]
     return {
         "samples": len(samples),
         "scorers": {kind: _over_seeds([detection_figures(s, relevant) for s in seeds]) for kind, seeds in runs.items()},
+        "auroc_leads": leads,
         "similarity": fmean(one[mask][:, ~mask].mean().item() for one, mask in zip(cosines, masks, strict=True)),
         **rouge(written, [sample.summary for sample in samples]),
     }
