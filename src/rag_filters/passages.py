@@ -1,10 +1,19 @@
 """The input type that every part of the library shares, and the limits on one call."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from pathlib import PureWindowsPath
+from urllib.parse import unquote
 
 MOST_DOCUMENTS = 10_000
 MOST_CHARACTERS = 50 * 2**20
+
+_ADDRESS = re.compile(r"\w{2,}://[^/?#]*(?P<path>[^?#]*)")
+_EXTENSION = re.compile(r"\.[A-Za-z]\w{0,7}")
+# A hyphen between figures belongs to a date.
+_WORD_GAP = re.compile(r"_|(?<!\d)-|-(?!\d)")
+_INDEX_PAGES = ("index", "_index", "readme")
 
 
 @dataclass(frozen=True)
@@ -16,31 +25,68 @@ class Passage:
         title: Read by the scorer in front of the body.
         id: Carried through to the result and never used as a key.
         section: The headings above the body, outermost first. Read after the title.
+        source: The path or address of its document. With no title, the file's name stands in for one.
+        shown: If some of those must stay out of answers and prompts, the name and the headings to show instead.
     """
 
     text: str
     title: str | None = None
     id: str | None = None
     section: tuple[str, ...] = ()
+    source: str | None = None
+    shown: tuple[str, ...] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         """Check the types, so that a mistake is reported where it is made."""
         if not isinstance(self.text, str):
             raise TypeError(f"A passage's text must be a string, got {type(self.text).__name__}.")
-        if not isinstance(self.title, str | None):
-            raise TypeError(f"A passage's title must be a string or None, got {type(self.title).__name__}.")
+        for name in ("title", "source"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise TypeError(f"A passage's {name} must be a string or None, got {type(value).__name__}.")
         if not isinstance(self.section, tuple | list) or not all(isinstance(name, str) for name in self.section):
             raise TypeError("A passage's section must be a tuple of strings, such as ('Setup', 'Linux').")
         object.__setattr__(self, "section", tuple(self.section))
 
     @property
+    def name(self) -> str:
+        """The document's title, or else its file's name."""
+        return self.title or file_title(self.source or "")
+
+    @property
     def heading(self) -> str:
-        """The title and the section names as one line."""
-        return ", ".join(part for part in (self.title, *self.section) if part)
+        """The name and the section names as one line."""
+        return ", ".join(dict.fromkeys(filter(None, (self.name, *self.section))))
+
+    def public(self) -> "Passage":
+        """The passage as an answer or an LLM may see it."""
+        name, *section = (self.name, *self.section) if self.shown is None else self.shown or ("",)
+        return replace(self, title=name or None, section=tuple(section), source=None, shown=None)
+
+
+def file_title(source: str) -> str:
+    r"""The words of a file's name, with nothing else of its path or address. An index page has its folder's.
+
+    >>> [file_title(path) for path in ("C:\\Recipes\\oat_scones.md", "https://example.org/refunds/index.html?key=1")]
+    ['oat scones', 'refunds']
+    """
+    if address := _ADDRESS.match(source):
+        source = unquote(address["path"])
+    path = PureWindowsPath(source)
+    stem = path.stem if _EXTENSION.fullmatch(path.suffix) else path.name
+    return " ".join(_WORD_GAP.sub(" ", path.parent.name if stem.lower() in _INDEX_PAGES else stem).split())
 
 
 class OpaquePassage(Passage):
     """Stands for content that is not text, such as an image. It is never scored."""
+
+
+@dataclass(frozen=True, order=True)
+class Citation:
+    """The characters `start:end` of the text at `index` in the input."""
+
+    index: int
+    start: int
+    end: int
 
 
 Texts = Iterable[str | Passage]

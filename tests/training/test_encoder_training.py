@@ -21,7 +21,7 @@ from rag_filters_training.relevance import finetuning
 from rag_filters_training.relevance.encoding import ListEncoder
 from rag_filters_training.relevance.fitting import joined
 from rag_filters_training.relevance.lists import TrainingList
-from rag_filters_training.relevance.lora import LowRankLinear
+from rag_filters_training.common.lora import LowRankLinear
 from rag_filters_training.relevance.objective import Lesson, lesson_loss
 from rag_filters_training.relevance.recipe import Distilling, Source
 from rag_filters_training.relevance.teaching import Taught, taught

@@ -7,6 +7,7 @@ from rag_filters.console.commands import add_commands, run_command
 from rag_filters_training.commands import (
     adapt,
     analyse,
+    build,
     corpus,
     detect,
     distil,
@@ -16,6 +17,7 @@ from rag_filters_training.commands import (
     intent,
     judge,
     label,
+    lists,
     noise,
     queries,
     ranker,
@@ -33,6 +35,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="rag-filters-train", description="Make models for rag-filters.")
     add_commands(
         parser,
+        build,
+        lists,
         adapt,
         label,
         step,

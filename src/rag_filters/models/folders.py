@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rag_filters.models.files import read_json
-from rag_filters.models.hub import ADAPTER_FOLDERS, SETTINGS_FILE, STEP_FILES, SUMMARIZER_FILE, SUMMARIZER_PARTS
+from rag_filters.models.hub import ADAPTER_FOLDERS, CHECKER_FILE, SETTINGS_FILE, STEP_FILES, SUMMARIZER_FILE, SUMMARIZER_PARTS
 
 _STAGING = ".saving-"
 # Files with a digest in their path, which a later model does not overwrite.
@@ -69,7 +69,7 @@ def clear_killed_saves(folder: Path) -> bool:
 
 def _move_in(staged: Path, folder: Path) -> None:
     files = [path for path in staged.rglob("*") if path.is_file()]
-    for path in sorted(files, key=lambda path: path.name in (SETTINGS_FILE, SUMMARIZER_FILE)):
+    for path in sorted(files, key=lambda path: path.name in (SETTINGS_FILE, SUMMARIZER_FILE, CHECKER_FILE)):
         (target := folder / path.relative_to(staged)).parent.mkdir(parents=True, exist_ok=True)
         path.replace(target)
 

@@ -24,6 +24,8 @@ BASE_FILES = (
 )
 CARD_FILE = "MODEL_CARD.md"
 SUMMARIZER_FILE = "hqfs.json"
+CHECKER_FILE = "checker.json"
+HEAD_FILES = "head-*.safetensors"
 SUMMARIZER_PARTS = ("ranker-*/*", "generator-*/*")
 
 SHIPPED = Path(__file__).parent.parent / "weights"

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, get_args
 
 from rag_filters.checks import check_choice, check_count
 from rag_filters.display.answered import Line, summary_html
-from rag_filters.passages import Passage, check_size
+from rag_filters.passages import Citation, Passage, check_size
 
 Mode = Literal["auto", "abstractive", "extractive", "paper", "evidence"]
 Length = Literal["auto"] | int
@@ -53,15 +53,6 @@ def check_answer(answer: object, passages: list[Passage]) -> None:
     if not any(map(str.isalnum, answer)):
         raise ValueError("The answer is blank, so there is nothing to check.")
     check_size([(answer, passages)])
-
-
-@dataclass(frozen=True, order=True)
-class Citation:
-    """The characters `start:end` of the text at `index` in the input."""
-
-    index: int
-    start: int
-    end: int
 
 
 @dataclass(frozen=True)

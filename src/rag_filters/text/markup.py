@@ -3,6 +3,7 @@
 import re
 
 _BULLET = re.compile(r"^(?:[*•] |[-+] (?![.$£€]?\d))")
+_ADDRESS = re.compile(r"(?<=\])\((?:[^()\s]|\([^()\s]{0,100}\)){0,2000}+\)")
 # Code is matched first, so that nothing inside it is touched. Stars within a word are operators, as in 2**10.
 _INLINE = re.compile(
     r"(?P<ticks>`++)(?P<code>[^`]{1,2000}+)(?P=ticks)|`{3,}+"
@@ -22,3 +23,12 @@ def without_markup(line: str) -> str:
 
 def _without_inline(text: str) -> str:
     return _INLINE.sub(lambda found: found["code"] or _without_inline(found["strong"] or found["link"] or ""), text)
+
+
+def without_addresses(text: str) -> str:
+    """A text without the addresses of its links.
+
+    >>> without_addresses("See [the rota](https://example.org/rota).")
+    'See [the rota].'
+    """
+    return _ADDRESS.sub("", text)

@@ -19,6 +19,8 @@ _JSON_KEY = re.compile(r'"[^"\n]{1,200}" ?:')
 _JSON_TOKEN = re.compile(r'"(?:[^"\\\n]|\\.)*+"?|[\[\]{}:,]')
 # The csv module refuses longer cells.
 _LONGEST_LINE = 100_000
+# Each row is read with its columns' names, so a very long header would be repeated without end.
+_LONGEST_HEADER = 1000
 
 
 def table_at(text: str, lines: Sequence[Line], first: int) -> Block | None:
@@ -72,6 +74,17 @@ def row_cells(row: str) -> list[str]:
         return [cell.strip() for cell in _BAR.split(line.strip("|│║"))]
     mark = _delimiter(line)
     return [cell.strip() for cell in (_fields(line, mark) if mark else _COLUMN.split(line))]
+
+
+def named_cells(header: str, row: str) -> list[tuple[str, str]]:
+    """A row's cells that are not empty, each with its column's name. There are none if the two do not fit.
+
+    >>> named_cells("| Plan | Fee |", "| Basic | 40 |")
+    [('Plan', 'Basic'), ('Fee', '40')]
+    """
+    names, cells = row_cells(header[:_LONGEST_HEADER]), row_cells(row)
+    pairs = zip(names, cells, strict=True) if len(names) == len(cells) > 1 else ()
+    return [(name, cell) for name, cell in pairs if cell]
 
 
 def _delimiter(line: str) -> str:

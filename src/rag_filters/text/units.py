@@ -58,6 +58,11 @@ class Outline:
         """The text of a segment."""
         return self.text[self.segments[at].start : self.segments[at].end]
 
+    def context(self, at: int) -> list[int]:
+        """The segments that govern one: its headings, the items above it, its lead-in and its table's header."""
+        governing = (unit for unit in self.around[at] if unit.kind not in ("remark", "reference"))
+        return sorted({part for unit in governing for part in unit.cue if part < at})
+
     def _size(self, parts: range) -> int:
         return self.segments[parts[-1]].end - self.segments[parts.start].start
 

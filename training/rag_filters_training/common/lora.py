@@ -33,7 +33,7 @@ class LowRankLinear(nn.Module):
         """From shape (..., inputs) to (..., outputs)."""
         rows = x.flatten(0, -2)
         y: Tensor = self._int8(rows) if self._int8 else functional.linear(rows, *self._float)
-        y.addmm_(rows @ self.a.T, self.b.T, alpha=self.scale)
+        y.add_(rows @ self.a.T @ self.b.T, alpha=self.scale)
         return y if x.ndim == 2 else y.view(*x.shape[:-1], -1)
 
 

@@ -1,0 +1,1 @@
+"""Checking whether sources support an answer. It needs no filter, ranker or generator."""

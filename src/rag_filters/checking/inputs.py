@@ -1,0 +1,150 @@
+"""The checker's input: the sources, the question and the answer as tokens, in windows that keep their context."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.passages import Citation, Passage
+from rag_filters.text.cleaning import clean
+from rag_filters.text.lines import Span
+from rag_filters.text.markup import without_addresses
+from rag_filters.text.tables import named_cells
+from rag_filters.text.units import Outline
+
+# The most tokens of sources, of the answer, of the question, and of the context that a window repeats.
+SOURCE_TOKENS, ANSWER_TOKENS, _QUERY_TOKENS, _CONTEXT_TOKENS = 1400, 400, 128, 96
+# A token is the question's, or the sources' or the answer's. There it is new, or it or its bigram is on the other side.
+TOKEN_TYPES = 7
+
+
+@dataclass(frozen=True)
+class Part:
+    """A sentence, item, row, heading or block of code, or a source's title.
+
+    Attributes:
+        place: Where it is. A title's is empty.
+        ids: Its tokens.
+        context: The numbers of the earlier parts that a window repeats if it starts here.
+        spans: In an answer, the word that each token belongs to.
+    """
+
+    place: Citation
+    ids: list[int]
+    context: list[int] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Some tokens. `owners` has the part of each one, but for the repeated context in front."""
+
+    ids: list[int]
+    owners: list[int]
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    """One pass of the encoder, with the positions of the tokens that have an owner."""
+
+    ids: list[int]
+    types: list[int]
+    sources: slice
+    answer: slice
+
+
+def source_parts(passages: Sequence[Passage], vocabulary: Vocabulary) -> list[Part]:
+    """Each passage's title, and then its segments. A row's cells follow their columns' names."""
+    parts: list[Part] = []
+    for index, passage in enumerate(passages):
+        outline, title = Outline(passage.text), len(parts)
+        if outline.segments:
+            name = vocabulary.encode(clean(f"source: {passage.heading}"))[:_CONTEXT_TOKENS]
+            parts.append(Part(Citation(index, 0, 0), name + vocabulary.encode("|")))
+        for at, segment in enumerate(outline.segments):
+            text = " ".join(word for word, _ in _words(outline, at))
+            context = [title, *(title + 1 + other for other in _context(outline, at))]
+            parts.append(Part(Citation(index, segment.start, segment.end), vocabulary.encode(clean(text)), context))
+    return parts
+
+
+def answer_parts(outline: Outline, vocabulary: Vocabulary) -> list[Part]:
+    """One for each segment. Words are tokenized one by one, which T5 does anyway, so that each token has its place."""
+    parts = []
+    for at, segment in enumerate(outline.segments):
+        tokens = [(token, span) for word, span in _words(outline, at) for token in vocabulary.encode(clean(word))]
+        ids, spans = [token for token, _ in tokens], [span for _, span in tokens]
+        parts.append(Part(Citation(0, segment.start, segment.end), ids, _context(outline, at), spans))
+    return parts
+
+
+def windows(parts: Sequence[Part], budget: int, first: int = 0) -> Iterator[Window]:
+    """Cover the parts from `first` on. A part is cut only if no window holds it, and a source likewise."""
+    sizes: dict[int, int] = {}
+    for part in parts:
+        sizes[part.place.index] = sizes.get(part.place.index, 0) + len(part.ids)
+    window = Window([], [])
+    for number, part in enumerate(parts[first:], first):
+        whole_source = part.place.end == 0 and sizes[part.place.index] <= budget
+        needed = sizes[part.place.index] if whole_source else len(part.ids)
+        if window.owners and len(window.ids) + needed > budget >= needed:
+            yield window
+            window = Window([], [])
+        for token in part.ids:
+            if len(window.ids) >= budget:
+                yield window
+                window = Window([], [])
+            if not window.ids:
+                window.ids.extend(_repeated([parts[other].ids for other in part.context]))
+            window.ids.append(token)
+            window.owners.append(number)
+    if window.owners:
+        yield window
+
+
+def model_input(sources: Window, query: str, answer: Window, vocabulary: Vocabulary) -> ModelInput:
+    """The sources, the question and the answer, in that order."""
+    asked = vocabulary.encode(clean(query))
+    del asked[_QUERY_TOKENS // 2 : -_QUERY_TOKENS // 2]
+    middle = vocabulary.closing + (asked and vocabulary.encode("question:") + asked) + vocabulary.encode("answer:")
+    ids = sources.ids + middle + answer.ids + vocabulary.closing
+    types = [*_matches(sources.ids, answer.ids, 1), *[0] * len(middle), *_matches(answer.ids, sources.ids, 4)]
+    own_sources = slice(len(sources.ids) - len(sources.owners), len(sources.ids))
+    own_answer = slice(len(types) - len(answer.owners), len(types))
+    return ModelInput(ids, types + [0] * len(vocabulary.closing), own_sources, own_answer)
+
+
+def _matches(ids: Sequence[int], others: Sequence[int], first_type: int) -> list[int]:
+    tokens, bigrams = set(others), set(pairwise(others))
+    return [first_type + (pair[1] in tokens) + (pair in bigrams) for pair in pairwise([-1, *ids])]
+
+
+def _repeated(context: Sequence[list[int]]) -> list[int]:
+    """A share of the room for each part, so that a long one does not push out a heading."""
+    room = max(_CONTEXT_TOKENS // max(len(context), 1), 8)
+    return [token for ids in context for token in ids[:room]][: 2 * _CONTEXT_TOKENS]
+
+
+def _context(outline: Outline, at: int) -> list[int]:
+    return sorted({*outline.context(at), at - 1} - {-1})
+
+
+def _words(outline: Outline, at: int) -> Iterator[tuple[str, Span]]:
+    """T5 has no token for a line break, so a heading ends in a colon, and a cell or a bare line in a semicolon."""
+    segment, text = outline.segments[at], outline.part(at)
+    header = next((unit.cue.start for unit in outline.around[at] if unit.kind == "table"), at)
+    cells = named_cells(outline.part(header), text) if segment.kind == "row" else []
+    done = 0
+    for name, cell in cells or [("", text)]:
+        start = text.find(cell, done)
+        start, done = (start, start + len(cell)) if start >= 0 else (0, done)
+        span = segment.start + start, min(segment.start + start + len(cell), segment.end)
+        if name:
+            yield f"{name}:", span
+        for word in re.finditer(r"\S+", cell):
+            # A table's rule and a heading's underline say nothing.
+            if segment.kind not in ("header", "heading") or word[0].strip("-=:|~"):
+                yield without_addresses(word[0]), (span[0] + word.start(), min(span[0] + word.end(), segment.end))
+        if cells or cell.rstrip("*_\"')")[-1:] not in ".!?:;":
+            yield ":" if segment.kind == "heading" else ";", (span[1], span[1])

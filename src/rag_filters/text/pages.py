@@ -1,0 +1,258 @@
+"""A document as its reader sees it: without front matter, tags, scripts and comments, and with the way back.
+
+HTML that gives a text its structure becomes Markdown, so that one set of rules finds headings, lists and tables.
+"""
+
+import html
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from html.parser import HTMLParser
+from itertools import accumulate
+from typing import NamedTuple
+
+import yaml
+from markdown_it import MarkdownIt
+from markdown_it.common.html_blocks import block_names
+from markdown_it.common.html_re import close_tag, open_tag
+from mdit_py_plugins.front_matter import front_matter_plugin
+
+from rag_filters.passages import Citation, Passage
+from rag_filters.text.lines import Span
+
+_MARKDOWN = MarkdownIt("zero").enable(["code", "fence", "list", "blockquote", "html_block"]).use(front_matter_plugin)
+_MARKDOWN.disable(["inline", "text_join"]).options["html"] = True
+_LINE_END = re.compile(r"\r\n?|\n")
+_KEY = re.compile(r"\s*(?:#.*\s+)*[\w-]+:(?:\s|$)")
+_TITLE = re.compile(r"^title:.*(?:\n[ \t]+.*)*", re.MULTILINE | re.IGNORECASE)
+_CODE_SPAN = r"(?<!`)(`++)(?:[^`\n]|\n(?![ \t\r]*\n)|(?!\1(?!`))`++){1,2000}+\1(?!`)"
+_MARKUP = re.compile(rf"{_CODE_SPAN}|(?P<tag>{open_tag}|{close_tag}|<!--|<!(?i:doctype) [^<>]*>)|<")
+_ENTITY = re.compile(r"&#?\w{1,32};")
+_CLOSED = re.compile(r"</([a-z][a-z0-9]*)\s*>", re.IGNORECASE)
+_HIDDEN = ("script", "style", "svg", "template")
+_INLINE = """a abbr b big br button cite code del em font i img input ins kbd label mark picture pre q s samp select
+    small span strike strong sub sup time tt u var video wbr"""
+_ELEMENTS = frozenset((*block_names, *_HIDDEN, *_INLINE.split()))
+# HTML need not close these. Any other name that stands bare and unclosed is a placeholder, as in "cp <source> <dir>".
+_UNCLOSED = ("br", "hr", "li", "p", "td", "th", "tr")
+_MARKS = {"code": "`", "kbd": "`", "tt": "`", "pre": "\n```\n"}
+
+
+class _Edit(NamedTuple):
+    """The characters `start:end` of the original, and what the reader sees in their place."""
+
+    start: int
+    end: int
+    shown: str = ""
+
+
+@dataclass(frozen=True)
+class Page:
+    r"""A passage with only its visible text, and the title from its front matter if it had none.
+
+    >>> page = read_page(Passage("---\ntitle: Kiln\n---\nFired <b>weekly</b>."))
+    >>> page.passage.title, page.passage.text, page.cite(0, 0, 12)
+    ('Kiln', 'Fired weekly.', (Citation(index=0, start=20, end=26), Citation(index=0, start=29, end=35)))
+    """
+
+    passage: Passage
+    original: str
+    front_matter_end: int = 0
+    _edits: Sequence[_Edit] = ()
+
+    def origin(self, start: int, end: int) -> Span:
+        """The stretch of the original that a visible span comes from, with the markup in it."""
+        return self._original_offset(start, closing=False), self._original_offset(end - 1, closing=True)
+
+    def cite(self, index: int, start: int, end: int) -> tuple[Citation, ...]:
+        """The same stretch as citations of the text at `index`, which leave the markup out."""
+        start, end = self.origin(start, end)
+        first, last = (bisect_left(self._edits, (offset,)) for offset in (start, end))
+        tags = [edit for edit in self._edits[first:last] if self.original[edit.start] != "&"]
+        spans = zip((start, *(edit.end for edit in tags)), (*(edit.start for edit in tags), end), strict=True)
+        return tuple(Citation(index, *span) for span in spans if not tags or _has_words(self.original[slice(*span)]))
+
+    @cached_property
+    def _visible_starts(self) -> list[int]:
+        shifts = accumulate((len(edit.shown) - (edit.end - edit.start) for edit in self._edits), initial=0)
+        return [edit.start + shift for edit, shift in zip(self._edits, shifts, strict=False)]
+
+    def _original_offset(self, offset: int, closing: bool) -> int:
+        """Where the visible character at `offset` starts in the original, or with `closing`, where it ends."""
+        if not (count := bisect_right(self._visible_starts, offset)):
+            return offset + closing
+        edit = self._edits[count - 1]
+        past = offset - self._visible_starts[count - 1] - len(edit.shown)
+        return edit.end + past + closing if past >= 0 else edit.end if closing else edit.start
+
+
+def read_page(passage: Passage) -> Page:
+    """Take the markup off a passage. Code, fenced or inline, stays as it is."""
+    text = passage.text
+    if not (text.lstrip("\ufeff").startswith("---") or "<" in text or _ENTITY.search(text)):
+        return Page(passage, text)
+    title, body, code = _read_markdown(text)
+    edits = [_Edit(0, body)] * bool(body) + _HtmlEdits(text, [(0, body), *code]).read()
+    kept = zip((0, *(edit.end for edit in edits)), (*edits, _Edit(len(text), len(text))), strict=True)
+    visible = "".join(text[start : edit.start] + edit.shown for start, edit in kept)
+    return Page(replace(passage, text=visible, title=passage.title or title), text, body, edits)
+
+
+def _has_words(text: str) -> bool:
+    return any(map(str.isalnum, text))
+
+
+def _read_markdown(text: str) -> tuple[str | None, int, list[Span]]:
+    """The front matter's title, where the body starts, and the blocks of code."""
+    starts = [0, *(end.end() for end in _LINE_END.finditer(text)), len(text), len(text)]
+    title, body, code = None, 0, []
+    source = text.removeprefix("\ufeff")
+    # A splitter may have cut the front matter short.
+    cut_short = source.startswith("---") and not re.search(r"[\r\n]---", source) and _TITLE.search(source)
+    for token in _MARKDOWN.parse(source + "\n---" * bool(cut_short)):
+        start, end = (starts[min(line, len(starts) - 1)] for line in token.map or (0, 0))
+        if token.type == "front_matter" and _KEY.match(token.content):
+            title = _title(token.content)
+            # With no title and more keys behind it, it is the first document of a YAML file.
+            body = end if title or not _KEY.match(text, end) else 0
+        elif token.type == "fence" or (token.type == "code_block" and not text[start - 80 : start].rstrip()[-1:] == ">"):
+            code.append((start, end))
+    return title, body, code
+
+
+def _title(front_matter: str) -> str | None:
+    """Only the title's own lines are parsed, since splitters take the indentation off the rest."""
+    if not (found := _TITLE.search(front_matter)):
+        return None
+    value = found[0].partition(":")[2][:1000]
+    try:
+        parsed = yaml.load(f"title: {value}", yaml.BaseLoader)["title"]
+    except (yaml.YAMLError, RecursionError):
+        parsed = value
+    return " ".join((parsed if isinstance(parsed, str) else value).split()) or None
+
+
+class _HtmlEdits(HTMLParser):
+    """Turns each tag, script, comment and entity outside the code into an edit."""
+
+    def __init__(self, text: str, code: Sequence[Span]) -> None:
+        super().__init__(convert_charrefs=False)
+        self._text, self._closed = text, {name.lower() for name in _CLOSED.findall(text)}
+        self._masked = "".join(self._mask(code))
+        self._edits: list[_Edit] = []
+        self._lists: list[int | None] = []
+        self._hidden: tuple[str, int] | None = None
+        self._in_cell = self._in_pre = False
+
+    def read(self) -> list[_Edit]:
+        self.feed(self._masked)
+        # What the parser has left is a comment that the chunk cuts short.
+        if self._hidden or self.rawdata.startswith("<!--"):
+            self._edit(self._hidden[1] if self._hidden else self.getpos()[1], len(self._text))
+        return self._edits
+
+    def _mask(self, code: Sequence[Span]) -> Iterator[str]:
+        """The text on one line, with a letter in place of all that only looks like markup."""
+        done, last_comment_end = 0, self._text.rfind("-->")
+        for start, end in [*code, (len(self._text), len(self._text))]:
+            for found in _MARKUP.finditer(self._text, done, start):
+                yield self._prose(done, found.start())
+                done, at = found.end(), found.start()
+                unclosed = found[0] == "<!--" and at > last_comment_end and self._text[at - 1 : at] not in "\r\n"
+                yield found[0].replace("\n", " ") if found["tag"] and not unclosed and self._is_html(found[0]) else (
+                    "x" * len(found[0])
+                )
+            yield self._prose(done, start) + "x" * (end - start)
+            done = end
+
+    def _prose(self, start: int, end: int) -> str:
+        return re.sub(r"&(?!(?:[A-Za-z]\w{1,31}|#\d{1,7}|#[xX][\da-fA-F]{1,6});)|\n", " ", self._text[start:end])
+
+    def _is_html(self, tag: str) -> bool:
+        name = re.split(r"[\s/>]", tag.lstrip("</").lower(), maxsplit=1)[0]
+        marked = name in self._closed or name in _UNCLOSED or "=" in tag or tag.endswith("/>")
+        return tag.startswith("<!") or (name in _ELEMENTS and marked)
+
+    def _edit(self, start: int, end: int, shown: str = "") -> None:
+        """A tag that starts a block takes the white space around it along, which means nothing in HTML."""
+        if self._hidden and start > self._hidden[1]:
+            return
+        if not self._in_pre and ("\n" in shown or "|" in shown):
+            done = self._edits[-1].end if self._edits else 0
+            start = done + len(self._text[done:start].rstrip())
+            while shown != _MARKS["pre"] and self._text[end : end + 1].isspace():
+                end += 1
+        last = self._edits[-1] if self._edits else None
+        if last and last.end >= start and last.shown.endswith(("- ", ". ")) and shown.isspace():
+            shown = ""  # The paragraph inside an item.
+        self._edits.append(_Edit(max(start, last.end if last else 0), end, shown))
+
+    def handle_starttag(self, tag: str, attrs: object) -> None:
+        start = self.getpos()[1]
+        if tag in _HIDDEN:
+            self._hidden = self._hidden or (tag, start)
+        else:
+            self._edit(start, start + len(self.get_starttag_text() or ""), self._opening(tag))
+            self._in_pre |= tag == "pre"
+
+    def handle_startendtag(self, tag: str, attrs: object) -> None:
+        start = self.getpos()[1]
+        self._edit(start, start + len(self.get_starttag_text() or ""), self._opening(tag) if tag in _UNCLOSED else "")
+
+    def handle_endtag(self, tag: str) -> None:
+        start = self.getpos()[1]
+        end = self._masked.index(">", start) + 1
+        if self._hidden and self._hidden[0] == tag:
+            start, self._hidden = self._hidden[1], None
+        elif tag in ("script", "style") and not self._hidden and not self._edits:
+            start = 0  # The chunk began inside it.
+        self._edit(start, end, self._closing(tag))
+        self._in_pre &= tag != "pre"
+
+    def handle_comment(self, data: str) -> None:
+        start = self.getpos()[1]
+        self._edit(start, self._masked.index(">", start + len("<!--") + len(data)) + 1)
+
+    def handle_decl(self, decl: str) -> None:
+        self._edit(self.getpos()[1], self.getpos()[1] + len(f"<!{decl}>"))
+
+    def handle_entityref(self, name: str) -> None:
+        start, entity = self.getpos()[1], f"&{name};"
+        if (shown := html.unescape(entity)) != entity and len(shown) <= 2:
+            self._edit(start, start + len(entity), shown.replace("\xa0", " "))
+
+    def handle_charref(self, name: str) -> None:
+        self.handle_entityref(f"#{name}")
+
+    def _opening(self, tag: str) -> str:
+        if tag in ("td", "th", "tr"):
+            unclosed, self._in_cell = self._in_cell, tag != "tr"
+            return " |" * unclosed + ("\n|" if tag == "tr" else " ")
+        if tag in ("ol", "ul"):
+            self._lists.append(0 if tag == "ol" else None)
+            return ""
+        if tag == "li" and not self._in_cell:
+            if self._lists and (count := self._lists[-1]) is not None:
+                self._lists[-1] = count + 1
+            number = self._lists[-1] if self._lists else None
+            return "\n" + "   " * min(len(self._lists) - 1, 8) + (f"{number}. " if number else "- ")
+        if re.fullmatch("h[1-6]", tag) and not self._in_cell:
+            return f"\n\n{'#' * int(tag[1])} "
+        return {"br": " " if self._in_cell else "\n", "sup": "^"}.get(tag) or self._boundary(tag)
+
+    def _closing(self, tag: str) -> str:
+        if tag in ("td", "th", "tr", "table"):
+            unclosed, self._in_cell = self._in_cell, False
+            return " |" * unclosed + "\n\n" * (tag == "table")
+        if tag in ("ol", "ul") and self._lists:
+            self._lists.pop()
+        return "" if tag == "li" else self._boundary(tag)
+
+    def _boundary(self, tag: str) -> str:
+        if tag in _MARKS:
+            return "" if self._in_pre and tag != "pre" else _MARKS[tag]
+        if tag not in block_names or tag in ("thead", "tbody", "tfoot"):
+            return ""
+        return " " if self._in_cell or self._lists else "\n\n"

@@ -1,0 +1,1 @@
+"""Making the checker: its data, its training, its cut-offs and its card."""

@@ -1,0 +1,177 @@
+"""Answers with their unsupported spans, from the public sets and from our model-labelled ones."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from rag_filters.data.textfiles import json_lines, read_text
+from rag_filters.passages import Passage
+from rag_filters.text.lines import Span
+from rag_filters.text.pages import read_page
+from rag_filters.text.segments import split
+from rag_filters_training.labelled.lists import Library
+
+Row = Mapping[str, Any]
+
+# Each finds something in a true sentence, and makes it false.
+CORRUPTIONS: dict[str, tuple[str, Callable[[re.Match[str]], str]]] = {
+    "A changed figure": (r"(?<![\w.-])\d+\b(?![.)] )", lambda found: str(int(found[0]) + 1)),
+    "A changed flag": (r"(?<![\w-])--[a-z][a-z-]+", lambda found: found[0][1:]),
+    "A negation added": (r"\b(?:is|are|was|can|will)\b(?! not|n't|'t)", lambda found: f"{found[0]} not"),
+    "A negation removed": (r"(?<=\w) not\b(?! only)", lambda _: ""),
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An answer with its labels.
+
+    Attributes:
+        text: The answer.
+        passages: Its sources.
+        query: What it answers, if that is known.
+        unsupported: Its false spans.
+        refusals: The spans in which it declines, or None if nobody marked those.
+        judged: If only the sentences at some spans have a label, those spans.
+    """
+
+    text: str
+    passages: Sequence[Passage]
+    query: str = ""
+    unsupported: Sequence[Span] = ()
+    refusals: Sequence[Span] | None = None
+    judged: Sequence[Span] | None = None
+
+
+def overlaps(start: int, end: int, spans: Sequence[Span]) -> bool:
+    """Whether a span shares a character with any of some others."""
+    return any(first < end and start < last for first, last in spans)
+
+
+def read_rows(path: Path) -> list[Any]:
+    """The rows of a JSONL file."""
+    return [row for _, row in json_lines(read_text(path), str(path))]
+
+
+def grounding(data: Path, name: str, split_name: str) -> list[Answer]:
+    """RAGTruth or ExpertQA. Of their tasks, only summaries are sure to hold no refusal."""
+    return [
+        Answer(
+            row["answer"],
+            list(map(Passage, row["texts"])),
+            row["query"],
+            row["unsupported"],
+            () if "-summary-" in row["id"] else None,
+        )
+        for row in read_rows(data / "grounding" / f"{name}.{split_name}.jsonl.gz")
+    ]
+
+
+def claims(data: Path, split_name: str) -> list[Answer]:
+    """Fool Me Twice, where a whole claim is true or false."""
+    return [
+        Answer(claim, [Passage(" ".join(row["evidence"]), row["title"])], "", [(0, len(claim))][row["supported"] :], ())
+        for row in read_rows(data / "claims" / f"{split_name}.jsonl.gz")
+        if (claim := row["claim"])
+    ]
+
+
+def helpdesk(data: Path, split_name: str) -> list[Answer]:
+    """MTRAG's reference answers. FiQA's terms are non-commercial, so its rows stay out."""
+    return [
+        Answer(row["reference"], [Passage(doc["text"]) for doc in row["docs"] if doc["relevant"]], row["query"])
+        for row in read_rows(data / "helpdesk" / f"{split_name}.jsonl.gz")
+        if row.get("reference") and row["corpus"] != "fiqa"
+    ]
+
+
+def written(row: Row, changes: Sequence[tuple[int, int, str]] = ()) -> Answer:
+    """A model-labelled answer, with some of its false spans put in."""
+
+    def moved(offset: int) -> int:
+        return offset + sum(len(text) - (last - first) for first, last, text in changes if last <= offset)
+
+    text = row["answer"]
+    for start, end, false in sorted(changes, reverse=True):
+        text = text[:start] + false + text[end:]
+    unsupported = [(moved(start), moved(start) + len(false)) for start, _, false in changes]
+    return Answer(text, row["passages"], row["query"], unsupported, [(moved(a), moved(b)) for a, b in row["refusals"]])
+
+
+def draw(data: Path, library: Library, mixture: Mapping[str, float], epochs: int, seed: int) -> list[Answer]:
+    """Every epoch's training examples, in order."""
+    random, rows = Random(seed), cache(lambda: list(library.answers("train")))
+
+    def twinned() -> list[Row]:
+        return [row for row in rows() if row["false"]]
+
+    sets: dict[str, Callable[[], list[Answer]]] = {
+        "ragtruth": lambda: [_sometimes_unasked(one, random) for one in grounding(data, "ragtruth", "train")],
+        "expertqa": lambda: grounding(data, "expertqa", "train"),
+        "claims": lambda: claims(data, "train"),
+        "helpdesk": lambda: helpdesk(data, "train"),
+        "faithful": lambda: [_among_others(written(row), rows(), random) for row in rows()],
+        "twins": lambda: [_among_others(_twin(row, random), rows(), random) for row in twinned()],
+        "misplaced": lambda: [_misplaced(row, rows(), random) for row in twinned()],
+        "copies": lambda: [one for row in rows() for one in _copy(row["passages"], random)],
+    }
+    drawn = []
+    for _ in range(epochs):
+        epoch = []
+        for name, multiple in mixture.items():
+            while multiple > 0:
+                examples = sets[name]()
+                epoch += random.sample(examples, round(min(multiple, 1) * len(examples)))
+                multiple -= 1
+        drawn += random.sample(epoch, len(epoch))
+    return drawn
+
+
+def _sometimes_unasked(answer: Answer, random: Random) -> Answer:
+    return replace(answer, query="") if random.random() < 0.25 else answer
+
+
+def _twin(row: Row, random: Random) -> Answer:
+    return written(row, [one for one in row["false"] if random.random() < 0.65] or [random.choice(row["false"])])
+
+
+def _neighbour(passages: Sequence[Passage], rows: Sequence[Row], random: Random) -> Sequence[Passage]:
+    """The sources of another answer, which share no text or file with these."""
+    known = {value for passage in passages for value in (passage.text, passage.source) if value}
+    others = (random.choice(rows)["passages"] for _ in range(100))
+    return next((some for some in others if not any({one.text, one.source} & known for one in some)), [])
+
+
+def _among_others(answer: Answer, rows: Sequence[Row], random: Random) -> Answer:
+    """A retriever brings irrelevant text too."""
+    others = list(_neighbour(answer.passages, rows, random)) if random.random() < 0.25 else []
+    at = random.randint(0, len(others))
+    return replace(answer, passages=[*others[:at], *answer.passages, *others[at:]])
+
+
+def _misplaced(row: Row, rows: Sequence[Row], random: Random) -> Answer:
+    """Only a sentence that has a false twin is known to state a fact, and so to lose its support."""
+    facts = [(start, end) for start, end, _ in row["false"]]
+    sentences = [(one.start, one.end) for one in split(row["answer"]) if overlaps(one.start, one.end, facts)]
+    return replace(written(row), passages=_neighbour(row["passages"], rows, random), unsupported=sentences, judged=facts)
+
+
+def _copy(passages: Sequence[Passage], random: Random) -> Iterator[Answer]:
+    """The start of a source's section word for word, which keeps its context. Half are then corrupted."""
+    passage = random.choice(passages)
+    text = read_page(passage).passage.text
+    if not (segments := split(text)):
+        return
+    first = random.choice([0, *(at for at, one in enumerate(segments) if one.kind == "heading")])
+    copied = text[segments[first].start : segments[first : first + random.randint(1, 6)][-1].end]
+    places = [(found, change) for pattern, change in CORRUPTIONS.values() for found in re.finditer(pattern, copied)]
+    if not places or random.random() < 0.4:
+        yield Answer(copied, [passage], refusals=())
+        return
+    found, change = random.choice(places)
+    false = copied[: found.start()] + change(found) + copied[found.end() :]
+    yield Answer(false, [passage], "", [(found.start() - 1, found.start() + max(len(change(found)), 2))], ())

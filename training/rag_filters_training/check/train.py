@@ -1,0 +1,150 @@
+"""Training the checker's adapter and head. A run that was killed goes on from its last checkpoint."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from rag_filters.checking import inputs
+from rag_filters.checking.model import REFUSAL, UNSUPPORTED, TokenHead, over_windows, sentence_logits
+from rag_filters.models.adapters import Adapter
+from rag_filters.models.devices import fastest_float
+from rag_filters.models.encoder.loading import load_encoder
+from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.int8 import padded_rows
+from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.text.pages import read_page
+from rag_filters.text.units import Outline
+from rag_filters_training.check.data import Answer, overlaps
+from rag_filters_training.check.recipe import CheckRecipe
+from rag_filters_training.common.lora import attach
+from rag_filters_training.common.workers import workers
+
+_SAVE_STEPS, _WARM_UP_SHARE = 25, 0.03
+_REFUSAL_WEIGHT = 0.3
+
+
+class _HeadByHead(Packing):
+    """One sequence whose attention runs in bfloat16 a head at a time, which stays within a CPU's cache.
+
+    It is padded to one of few lengths, since oneDNN compiles kernels for each new shape.
+    """
+
+    def __init__(self, length: int, device: torch.device) -> None:
+        super().__init__([padded_rows(length)], device)
+        self._real, self._biases = length, list[Tensor]()
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:
+        if not self._biases and bias is not None:
+            masked = bias[0].bfloat16()
+            masked[..., self._real :] = -torch.inf
+            self._biases = list(masked)
+        queries, keys, values = (x.bfloat16().transpose(0, 1).contiguous() for x in (query, key, value))
+        heads = zip(queries, keys, values, self._biases, strict=True)
+        return torch.cat([b.addmm(q, k.T, alpha=scale).softmax(-1) @ v for q, k, v, b in heads], dim=1).float()
+
+
+class Learner:
+    """The encoder with its low-rank updates and the head. On a CPU with AVX2, the frozen weights are int8."""
+
+    def __init__(self, folder: Path, recipe: CheckRecipe, device: torch.device) -> None:
+        """Start from the stock model."""
+        torch.manual_seed(recipe.seed)
+        int8 = device.type == "cpu" and torch.cpu._is_avx2_supported()
+        self._recipe, self._vocabulary, self.device = recipe, Vocabulary.load(folder), device
+        self._encoder = load_encoder(folder, device, torch.float32)
+        self._lower = load_encoder(folder, device, torch.int8) if int8 else self._encoder
+        self._layers = attach(self._encoder, recipe.frozen_layers, recipe.rank, int8)
+        self._bf16 = fastest_float(device) == torch.bfloat16
+        self.head = TokenHead(self._encoder.width).to(device)
+        self.parameters = [*self.head.parameters(), *(p for one in self._layers.values() for p in (one.a, one.b))]
+
+    def adapter(self) -> Adapter:
+        """The updates as they stand."""
+        factors = {name: (one.a, one.scale * one.b) for name, one in self._layers.items()}
+        return Adapter.from_factors(factors, self._recipe.model)
+
+    def gradients(self, answer: Answer) -> tuple[float, int, Sequence[Tensor]]:
+        """One answer's loss, the tokens read for it, and its gradients. Only the answer's first window is used."""
+        words = self._vocabulary
+        parts = inputs.answer_parts(Outline(answer.text), words)
+        sources = inputs.source_parts([read_page(one).passage for one in answer.passages], words)
+        window = next(inputs.windows(parts, inputs.ANSWER_TOKENS), None)
+        read = inputs.windows(sources, inputs.SOURCE_TOKENS) if window else ()
+        passes = [inputs.model_input(one, answer.query, window, words) for one in read if window]
+        if not (window and passes):
+            return 0.0, 0, []
+        logits = over_windows(torch.stack(list(map(self._logits, passes))))
+        owners = torch.tensor(window.owners, device=self.device)
+        numbers = sorted(set(window.owners))
+        # A long answer has more labels, and counts for more, but not in proportion.
+        loss = torch.stack([_loss(logits[owners == at], parts[at], answer) for at in numbers]).sum() / len(numbers) ** 0.5
+        return loss.item(), sum(len(one.ids) for one in passes), torch.autograd.grad(loss, self.parameters)
+
+    def _logits(self, given: inputs.ModelInput) -> Tensor:
+        layer, fast = self._recipe.frozen_layers, self._bf16 and self.device.type == "cpu"
+        packing = _HeadByHead(len(given.ids), self.device) if fast else Packing([len(given.ids)], self.device)
+        padding = [0] * (packing.longest - len(given.ids))
+        given = replace(given, ids=given.ids + padding, types=given.types + padding)
+        with torch.no_grad():
+            (states,) = self._lower(torch.tensor(given.ids, device=self.device), packing, [layer])
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
+            logits: Tensor = self.head(self._encoder, states, layer, given, packing)
+        return logits
+
+
+def _loss(logits: Tensor, part: inputs.Part, answer: Answer) -> Tensor:
+    """Binary cross-entropy on a sentence and on its tokens, and on whether it declines."""
+    start, end = part.place.start, part.place.end
+    tokens = logits.new_tensor([overlaps(*span, answer.unsupported) for span in part.spans[: len(logits)]])
+    sentence = sentence_logits(logits)
+    loss = binary_cross_entropy_with_logits(sentence[UNSUPPORTED], tokens.max())
+    loss = loss + binary_cross_entropy_with_logits(logits[:, UNSUPPORTED], tokens)
+    if tokens.any():
+        # A false span is often one word of thirty, which the mean over tokens would drown.
+        loss = loss + 0.3 * torch.nn.functional.softplus(-logits[tokens > 0, UNSUPPORTED]).mean()
+    loss = loss * (answer.judged is None or overlaps(start, end, answer.judged))
+    if answer.refusals is not None:
+        declines = logits.new_tensor(float(overlaps(start, end, answer.refusals)))
+        loss = loss + _REFUSAL_WEIGHT * binary_cross_entropy_with_logits(sentence[REFUSAL], declines)
+    return loss
+
+
+def train(
+    learner: Learner,
+    answers: Sequence[Answer],
+    recipe: CheckRecipe,
+    checkpoint: Path,
+    on_step: Callable[[int, int, float], None],
+) -> int:
+    """Pass over the answers once, and return the number of tokens read. `on_step` gets (done, all, loss)."""
+    steps = -(-len(answers) // recipe.batch_size)
+    optimizer = torch.optim.AdamW(learner.parameters, betas=(0.9, 0.98), weight_decay=0.0)
+    done = tokens = 0
+    if checkpoint.exists():
+        state = torch.load(checkpoint, learner.device)
+        done, tokens = state["done"], state["tokens"]
+        optimizer.load_state_dict(state["optimizer"])
+        for parameter, saved in zip(learner.parameters, state["parameters"], strict=True):
+            parameter.data.copy_(saved)
+    with workers(learner.device) as pool:
+        for step in range(done, steps):
+            batch = answers[step * recipe.batch_size : (step + 1) * recipe.batch_size]
+            longest_first = sorted(batch, key=lambda one: -sum(len(passage.text) for passage in one.passages))
+            losses, counts, gradients = zip(*pool.map(learner.gradients, longest_first), strict=True)
+            for parameter, *parts in zip(learner.parameters, *filter(None, gradients), strict=True):
+                parameter.grad = sum(parts, torch.zeros_like(parameter)) / recipe.batch_size
+            torch.nn.utils.clip_grad_norm_(learner.parameters, 1.0)
+            share = min((step + 1) / (_WARM_UP_SHARE * steps), 1 - step / steps)
+            optimizer.param_groups[0]["lr"] = recipe.learning_rate * share
+            optimizer.step()
+            tokens += sum(counts)
+            if (step + 1) % _SAVE_STEPS == 0 or step + 1 == steps:
+                state = {"done": step + 1, "tokens": tokens, "parameters": learner.parameters}
+                torch.save(state | {"optimizer": optimizer.state_dict()}, partial := checkpoint.with_suffix(".partial"))
+                partial.replace(checkpoint)
+            on_step(step + 1, steps, sum(losses) / len(losses))
+    return tokens

@@ -1,0 +1,87 @@
+"""Joining the labels with the text that their offsets point into.
+
+A row of `questions/<collection>.jsonl` has `id`, `query`, `kind`, `chunks` in retrieved order, `relevant` (indices
+into `chunks`), and `evidence` and `needed` (`[chunk index, start, end]` in that chunk). A manual's chunk is
+`[start, end]`. An office chunk is `[path, start, end]` of the row's `pipeline`, and a needed string with a fourth
+element stands in the metadata under that key.
+
+A row of `answers/<name>.<split>.jsonl` has `id`, `kind`, `query`, a faithful `answer`, `false` (`[start, end, text]`,
+each a replacement that makes a sentence false), `refusals` (`[start, end]`), and either its own `sources` or `chunks`
+(`[collection, pipeline, path, start, end]`). Offsets count characters.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rag_filters.data.metadata import with_metadata
+from rag_filters.passages import Passage
+from rag_filters_training.labelled.chunks import Chunk, office_chunks, office_collections
+from rag_filters_training.labelled.manuals import load_manuals, manual_text
+
+_HERE = Path(__file__).parent
+
+
+class Library:
+    """The manuals and the office documents. `data` holds the latter, and `cache` gets the former."""
+
+    def __init__(self, data: Path, cache: Path) -> None:
+        """Nothing is fetched or split yet."""
+        self._data, self._cache, self._manuals = data, cache / "manuals", load_manuals()
+        self._chunks: dict[tuple[str, str], dict[tuple[str, int, int], Chunk]] = {}
+
+    def lists(self, kind: str, split: str) -> Iterator[dict[str, Any]]:
+        """The retrieved lists of "manuals" or of "office", as rows of an examples file."""
+        splits = {name: manual.split for name, manual in self._manuals.items()}
+        if kind == "office":
+            splits = {name: own for name, (own, _) in office_collections(self._data).items()}
+        for name in (name for name, own in splits.items() if own == split):
+            for label in _rows(_HERE / "questions" / f"{name}.jsonl"):
+                places = label["chunks"] if kind == "office" else [("", *span) for span in label["chunks"]]
+                chunks = [self._chunk(name, label.get("pipeline", ""), *place) for place in places]
+                yield _list_row(label, name, chunks)
+
+    def answers(self, split: str) -> Iterator[dict[str, Any]]:
+        """The written answers, each with its sources as "passages", and the name of its file as "set"."""
+        for path in sorted((_HERE / "answers").glob(f"*.{split}.jsonl")):
+            for row in _rows(path):
+                passages = [_passage(self._chunk(*place)) for place in row.get("chunks", ())]
+                passages += [Passage(**source) for source in row.get("sources", ())]
+                yield row | {"passages": passages, "set": path.name.partition(".")[0]}
+
+    def _chunk(self, name: str, pipeline: str, path: str, start: int, end: int) -> Chunk:
+        if name in self._manuals:
+            return Chunk(path, start, end, manual_text(self._manuals[name], self._cache)[start:end])
+        if (name, pipeline) not in self._chunks:
+            chunks = office_chunks(office_collections(self._data)[name][1], pipeline)
+            self._chunks[name, pipeline] = {(chunk.path, chunk.start, chunk.end): chunk for chunk in chunks}
+        if not (chunk := self._chunks[name, pipeline].get((path, start, end))):
+            raise ValueError(
+                f"The {pipeline!r} pipeline no longer cuts {name}'s {path} at {start}:{end}. The labels were made "
+                "with langchain-text-splitters 1.2.0 and llama-index-core 0.14.26."
+            )
+        return chunk
+
+
+def _rows(path: Path) -> list[dict[str, Any]]:
+    return list(map(json.loads, path.read_bytes().splitlines()))
+
+
+def _passage(chunk: Chunk) -> Passage:
+    return with_metadata(Passage(chunk.text), chunk.metadata)
+
+
+def _list_row(label: dict[str, Any], collection: str, chunks: list[Chunk]) -> dict[str, Any]:
+    def needed(index: int, start: int, end: int, key: str | None = None) -> str:
+        return (chunks[index].metadata[key] if key else chunks[index].text)[start:end]
+
+    docs = [
+        {"text": chunk.text}
+        | ({"source": passage.source, "section": passage.section} if (passage := _passage(chunk)).source else {})
+        | {"relevant": index in label["relevant"]}
+        | {"evidence": [[start, end] for owner, start, end in label["evidence"] if owner == index]}
+        for index, chunk in enumerate(chunks)
+    ]
+    asked = {key: label[key] for key in ("id", "kind", "query")}
+    return asked | {"collection": collection, "answers": [needed(*one) for one in label["needed"]], "docs": docs}
