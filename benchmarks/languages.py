@@ -17,7 +17,6 @@ from short_answers import Question, read_questions
 
 from rag_filters import CrossAttentionFilter, HQFSSummarizer
 from rag_filters.evaluation.metrics import auroc
-from rag_filters.filtering.selection import Selection
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
 from rag_filters.summarizing.runtime import Runtime
@@ -37,12 +36,11 @@ def measure(loaded: CrossAttentionFilter, summarizer: HQFSSummarizer, question: 
     result = loaded.filter(query, passages, prune=True)
     kept = [one.index in {own.index for own in result.kept} for one in result.passages]
     others = [not label for label in relevant]
-    rest = loaded._prepare(query, list(compress(passages, others)), Selection())
     summary, theirs = summarizer.summarize(passages, query), logits(PEER, question.example, cache)
     return {
         "Recall": fmean(compress(kept, relevant)),
         "Irrelevant dropped": 1 - fmean(compress(kept, others)),
-        "Emptied with no answer": not rest.finish(rest.scorer.recall(rest.request)).kept,
+        "Emptied with no answer": not loaded.find_evidence(query, list(compress(passages, others))).kept,
         "Answers left by pruning": any(holds(one.text, question) for one in result.kept)
         if any(compress(kept, relevant))
         else None,
@@ -70,8 +68,8 @@ def main() -> None:
     parser.add_argument("--model", default="multilingual")
     arguments = parser.parse_args()
     loaded, summarizer = CrossAttentionFilter.from_pretrained(arguments.model), HQFSSummarizer.from_pretrained()
-    stored = replace(summarizer._stored, multilingual=StoredFilter.open(arguments.model, Hub()))
-    summarizer = HQFSSummarizer(stored, Runtime(stored, Hub(), None, None))
+    stored = replace(summarizer._runtime.stored, multilingual=StoredFilter.open(arguments.model, Hub()))
+    summarizer = HQFSSummarizer(Runtime(stored, Hub(), None, None))
     paths, random = sorted(arguments.data.glob(f"languages/*.{arguments.split}.jsonl.gz")), Random(0)
     whole = {path.name.partition(".")[0]: read_questions(path) for path in paths}
     count = min(map(len, whole.values()))

@@ -16,16 +16,16 @@ from peers import BART, bart_summary, best_within, bm25_scores, cross_encoder_sc
 from reporting import cell, data_parser, mean_cell, table
 from rouge_score.rouge_scorer import RougeScorer
 
+from rag_filters import HQFSSummarizer
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.summarizing.answering import Answering
-from rag_filters.summarizing.answers.tidying import tidied
-from rag_filters.summarizing.answers.writing import write
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sources import Sentence
 from rag_filters.summarizing.results import Options
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.stored import StoredSummarizer
+from rag_filters.summarizing.tidying import tidied
+from rag_filters.summarizing.writing import checked_against, write
 from rag_filters.text.words import words
 from rag_filters_training.common.remembering import remembered
 from rag_filters_training.common.tasks import Task
@@ -58,7 +58,7 @@ class System:
 
         def compute() -> list[dict[str, str]]:
             known = {one.citation: one.labelled for one in task.sentences}
-            found = Answering(task.query.text, task.passages, options, self.runtime)
+            found = HQFSSummarizer(self.runtime).stream(task.query.text, list(task.passages), options).sentences
             return [{"text": s.text, "cited": " ".join(known.get(c, "") for c in s.citations)} for s in found]
 
         return remembered(self._folder, (self._identity, task, options), compute)
@@ -72,14 +72,15 @@ class System:
 
         def compute() -> str:
             lead = Ranking(task.sentences, [], task.sentences)
-            found = write(task.query, lead, task.sentences, self.runtime.generator(), task.query.length, "drop")
+            judge = partial(checked_against, self.runtime.checker())
+            found = write(task.query, lead, task.sentences, self.runtime.generator(), judge, task.query.length, False)
             return " ".join(one.text for one in tidied(found, task.sentences))
 
         return remembered(self._folder, (self._identity, task, "lead"), compute)
 
     def scores(self, task: Task) -> list[float]:
         """The ranker's order, as a score for each sentence."""
-        ranks = {one: i for i, one in enumerate(self.runtime.ranker.rank(task.query, task.sentences).sentences)}
+        ranks = {one: i for i, one in enumerate(self.runtime.ranker().rank(task.query, task.sentences).sentences)}
         return [-ranks.get(one, len(ranks)) for one in task.sentences]
 
 

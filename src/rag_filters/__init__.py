@@ -2,8 +2,8 @@
 
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.results import FilterResult, ScoredPassage
-from rag_filters.passages import Passage
-from rag_filters.summarizing.results import Citation, Summary, SummarySentence
+from rag_filters.passages import Citation, Passage
+from rag_filters.summarizing.results import Summary, SummarySentence
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 __all__ = [

@@ -6,7 +6,7 @@ import os
 import random
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import MAXYEAR
 from email.utils import mktime_tz, parsedate_tz
@@ -18,8 +18,8 @@ import httpx
 
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.filtering.selection import Candidate, Cut, Selection, Verdict
-from rag_filters.passages import OpaquePassage, Passage
-from rag_filters.summarizing.results import Citation, Options, Stream, SummarySentence
+from rag_filters.passages import Citation, OpaquePassage, Passage
+from rag_filters.summarizing.results import Mode, Options, Stream, SummarySentence
 
 TOKEN_VARIABLE = "RAG_FILTERS_API_KEY"
 
@@ -179,25 +179,26 @@ class RemoteSummarizer:
 
     server: Server
 
-    def warm_up(self) -> None:
+    def warm_up(self, mode: Mode = "auto") -> None:
         """Check that the server is up."""
         self.server.ask("GET", "health", None, "method")
 
     def stream(self, query: str | None, passages: list[Passage], options: Options) -> Stream:
-        """Like `HQFSSummarizer.stream`. An option at its default is left out, since an older server may not know it."""
-        given = {name: value for name, value in asdict(options).items() if value != getattr(Options(), name)}
-        return self._ask("summarize", {"query": query, **given}, passages)
+        """Like `HQFSSummarizer.stream`."""
+        return self._ask("summarize", {"query": query, **asdict(options)}, passages)
 
-    def _checker(self, passages: list[Passage]) -> Callable[[str], Iterator[SummarySentence]]:
-        return lambda answer: self._ask("check", {"answer": answer}, passages).sentences
+    def verdicts(self, answer: str, passages: list[Passage], query: str | None, start: int = 0) -> Stream:
+        """Like `HQFSSummarizer.verdicts`."""
+        return self._ask("check", {"answer": answer, "query": query, "start": start}, passages)
 
     def _ask(self, route: str, body: dict[str, Any], passages: list[Passage]) -> Stream:
         documents = [None if isinstance(passage, OpaquePassage) else asdict(passage) for passage in passages]
         answer = self.server.ask("POST", route, body | {"documents": documents}, "sentences")
-        sentences = (
-            SummarySentence(
-                row["text"], row["supported"], tuple(Citation(**c) for c in row["citations"]), row.get("gap")
-            )
-            for row in answer["sentences"]
+        return Stream(
+            map(_sentence, answer["sentences"]), "unreadable" if answer["reason"] == "unreadable" else "no_answer"
         )
-        return Stream(sentences, "unreadable" if answer.get("reason") == "unreadable" else "no_answer")
+
+
+def _sentence(row: dict[str, Any]) -> SummarySentence:
+    citations, doubted = tuple(Citation(**one) for one in row["citations"]), tuple(map(tuple, row["doubted"]))
+    return SummarySentence(**row | {"citations": citations, "doubted": doubted})

@@ -173,6 +173,6 @@ def test_requests_that_wait_for_a_model_do_not_starve_the_filter(serve, gate):
 
 def test_a_thousand_default_chunks_fit_the_default_limits(small):
     chunk = filler(900)
-    tokens = len(small._vocabulary.encode(f"{Q} {chunk}"))
+    tokens = len(small.vocabulary.encode(f"{Q} {chunk}"))
     assert 1024 < tokens <= Limits().max_tokens / 1000
     assert len(json.dumps(BODY | {"documents": [chunk] * 1000})) < Limits().max_body

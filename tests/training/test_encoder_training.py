@@ -16,12 +16,12 @@ from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.hub import Hub
 from rag_filters_training.cli import main
+from rag_filters_training.common.lora import LowRankLinear
 from rag_filters_training.common.progress import silently
 from rag_filters_training.relevance import finetuning
 from rag_filters_training.relevance.encoding import ListEncoder
 from rag_filters_training.relevance.fitting import joined
 from rag_filters_training.relevance.lists import TrainingList
-from rag_filters_training.common.lora import LowRankLinear
 from rag_filters_training.relevance.objective import Lesson, lesson_loss
 from rag_filters_training.relevance.recipe import Distilling, Source
 from rag_filters_training.relevance.teaching import Taught, taught

@@ -13,7 +13,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, BartConfig
 from rag_filters import HQFSSummarizer
 from rag_filters.models.checkpoints import load_writer
 from rag_filters.models.hub import Hub
-from rag_filters.summarizing.answers.intent import INTENT_FILE
+from rag_filters.summarizing.intent import INTENT_FILE
 from rag_filters_training.cli import main
 from rag_filters_training.common.tasks import read_tasks
 from rag_filters_training.qfs.masking import mask_summary

@@ -11,7 +11,7 @@ from filelock import FileLock
 from safetensors.torch import load_file, save_file
 
 from rag_filters import CrossAttentionFilter
-from rag_filters.filtering.stored import _read
+from rag_filters.filtering.stored import read_filter
 from rag_filters.models.hub import SHIPPED, Hub
 from rag_filters.summarizing.stored import StoredSummarizer
 
@@ -64,7 +64,7 @@ def names(folder):
 @pytest.mark.parametrize("source", sorted([*SHIPPED.iterdir(), *STORED.glob("*format-*")]), ids=lambda path: path.name)
 def test_a_checkout_with_windows_line_ends_opens_and_saves_under_the_same_names(source, tmp_path):
     folder = with_crlf(source, tmp_path / "model")
-    stored = StoredSummarizer.open(folder, Hub()) if (folder / "hqfs.json").exists() else _read(folder)
+    stored = StoredSummarizer.open(folder, Hub()) if (folder / "hqfs.json").exists() else read_filter(folder)
     stored.save(folder)
     assert names(folder) == names(source)
 
@@ -79,7 +79,7 @@ def test_a_fingerprint_that_format_2_took_on_windows_passes_with_either_line_end
     table["calibrations"]["summary"]["fingerprint"] = digest
     (folder / "rag_filters.json").write_text(json.dumps(table))
     config.write_bytes(config.read_bytes().replace(b"\r\n", line_end))
-    assert _read(folder).calibrations["summary"].scores == table["calibrations"]["summary"]["scores"]
+    assert read_filter(folder).calibrations["summary"].scores == table["calibrations"]["summary"]["scores"]
 
 
 @pytest.mark.parametrize("over_a_filter", [False, True])
@@ -100,7 +100,7 @@ def test_the_next_save_clears_what_a_save_left_wherever_it_was_killed(tiny, tmp_
     tiny.save_pretrained(tmp_path / "expected")
     assert len(kills) > 6
     for left in kills:
-        assert not over_a_filter or _read(left).step in (old.step, killed.step)
+        assert not over_a_filter or read_filter(left).step in (old.step, killed.step)
         tiny.save_pretrained(left)
         assert names(left) == names(tmp_path / "expected")
 

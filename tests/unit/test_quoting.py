@@ -1,12 +1,12 @@
 """Reading a query, and turning attention into quotations."""
 
 import pytest
+from rag_filters.summarizing.evidence import Evidence
 
 from rag_filters import Summary
 from rag_filters.filtering.attention import Attention
-from rag_filters.summarizing.answers.evidence import Evidence
-from rag_filters.summarizing.answers.intent import read_query
-from rag_filters.summarizing.answers.quoting import Terms, quote
+from rag_filters.summarizing.intent import read_query
+from rag_filters.summarizing.quoting import Terms, quote
 from rag_filters.text.quotations import quotations
 from rag_filters.text.units import Outline
 from samples import HIT, MISS, filler

@@ -21,9 +21,9 @@ def test_only_what_is_new_is_encoded(tiny, tiny_folder, windows):
     other = CrossAttentionFilter.from_pretrained(tiny_folder, device="cpu", dtype="float32")._runtime.scorer("query")
     raw = tiny.filter(Q, [HIT, MISS]).raw_scores
     documents = [Document("", MISS), Document("Another heading", HIT), Document("", HIT)]
-    found = other.recall(Request(Q, documents))
+    found = other.read_cached(Request(Q, documents))
     assert ([found[2].raw, found[0].raw], len(windows)) == (raw, 3)
-    other.recall(Request("Another query?", documents))
+    other.read_cached(Request("Another query?", documents))
     assert len(windows) == 6
 
 

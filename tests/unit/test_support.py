@@ -1,9 +1,9 @@
 """The part of the check that needs no model: proposing citations, and matching figures and code."""
 
 import pytest
+from rag_filters.summarizing.checking import Checker
 
 from rag_filters import Passage
-from rag_filters.summarizing.answers.checking import Checker
 from rag_filters.summarizing.hqfs.sources import read_sentences
 
 TEXT = """The committee approved a budget of 900 pounds for the wheel. The roof will cost 4,000 pounds.

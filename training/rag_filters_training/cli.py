@@ -20,6 +20,7 @@ from rag_filters_training.commands import (
     lists,
     noise,
     queries,
+    quoting,
     ranker,
     refit,
     step,
@@ -54,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         generator,
         judge,
         intent,
+        quoting,
         queries,
     )
     try:

@@ -17,6 +17,9 @@ from rag_filters.text.units import Outline
 SOURCE_TOKENS, ANSWER_TOKENS, _QUERY_TOKENS, _CONTEXT_TOKENS = 1400, 400, 128, 96
 # A token is the question's, or the sources' or the answer's. There it is new, or it or its bigram is on the other side.
 TOKEN_TYPES = 7
+# T5 has no token for these, so it would read them all alike.
+_SIGNS = {"<=": "at most", "≤": "at most", "≥": "at least", "<": "less than", "±": "plus or minus", "≠": "is not"}
+_SIGN = re.compile(r"<=|[≤≥±≠]|<(?=[\d.$£€]|$)")
 
 
 @dataclass(frozen=True)
@@ -126,6 +129,10 @@ def _repeated(context: Sequence[list[int]]) -> list[int]:
     return [token for ids in context for token in ids[:room]][: 2 * _CONTEXT_TOKENS]
 
 
+def _spelt_out(word: str) -> str:
+    return _SIGN.sub(lambda found: f" {_SIGNS[found[0]]} ", word)
+
+
 def _context(outline: Outline, at: int) -> list[int]:
     return sorted({*outline.context(at), at - 1} - {-1})
 
@@ -145,6 +152,9 @@ def _words(outline: Outline, at: int) -> Iterator[tuple[str, Span]]:
         for word in re.finditer(r"\S+", cell):
             # A table's rule and a heading's underline say nothing.
             if segment.kind not in ("header", "heading") or word[0].strip("-=:|~"):
-                yield without_addresses(word[0]), (span[0] + word.start(), min(span[0] + word.end(), segment.end))
+                yield (
+                    _spelt_out(without_addresses(word[0])),
+                    (span[0] + word.start(), min(span[0] + word.end(), segment.end)),
+                )
         if cells or cell.rstrip("*_\"')")[-1:] not in ".!?:;":
             yield ":" if segment.kind == "heading" else ";", (span[1], span[1])

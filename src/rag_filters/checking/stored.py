@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from rag_filters.checks import check_choice, check_count, check_number
+from rag_filters.checks import check_count, check_number
 from rag_filters.models.folders import read_settings, settings_json, write_folder
 from rag_filters.models.hub import ADAPTER_FOLDERS, CARD_FILE, CHECKER_FILE, HEAD_FILES
 from rag_filters.models.weights import Weights
@@ -20,20 +20,20 @@ class CheckerSettings:
         frozen_layers: How many of the encoder's layers lie below the adapter.
         threshold: A sentence is supported if its score is at least this.
         own_threshold: The stricter one for the sentences of our own generator.
-        exact_figures: Whether a figure must also have its value in the sources or the question.
+        figure_penalty: What a sentence loses in log odds for a figure whose value the sources and the question lack.
     """
 
     frozen_layers: int
     threshold: float = 0.5
     own_threshold: float = 0.5
-    exact_figures: bool = False
+    figure_penalty: float = 0.0
 
     def __post_init__(self) -> None:
         """Refuse bad values."""
         check_count("frozen_layers", self.frozen_layers, 1)
         check_number("threshold", self.threshold, 0, 1)
         check_number("own_threshold", self.own_threshold, 0, 1)
-        check_choice("exact_figures", self.exact_figures, True, False)
+        check_number("figure_penalty", self.figure_penalty, 0)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("answer", metavar="ANSWER", help="the text to check, or - to read it from standard input")
     flags.add_document_paths(parser)
+    parser.add_argument("--query", help="the question that it answers")
     add_output_options(parser)
     flags.add_source_options(parser)
     flags.add_hardware_options(parser)
@@ -25,4 +26,4 @@ def run(arguments: argparse.Namespace) -> None:
     answer, passages = sys.stdin.read() if arguments.answer == "-" else arguments.answer, sources(arguments)
     check_answer(answer, passages)
     summarizer = HQFSSummarizer.from_pretrained(arguments.model, **flags.placement(arguments))
-    show(summarizer.check(answer, passages), passages, "Check", arguments)
+    show(summarizer.check(answer, passages, query=arguments.query), passages, "Check", arguments)

@@ -3,16 +3,21 @@
 import argparse
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from rag_filters.console import flags
 from rag_filters.console.flags import add_document_paths, given_documents
-from rag_filters.console.printing import check_output, print_json, print_line, printable, write_page
+from rag_filters.console.printing import check_output, print_json, print_line, printable, progress_bar, write_page
+from rag_filters.filtering.scorer import Progress
 from rag_filters.passages import Passage
 from rag_filters.summarizing.hqfs.settings import LAYOUTS
-from rag_filters.summarizing.results import MODES, Options, Summary
+from rag_filters.summarizing.results import MODES, UNSUPPORTED, Options, Stream, Summary, check_no_answer_text
 from rag_filters.summarizing.summarizer import HQFSSummarizer
+
+_MANY_WINDOWS = 20
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,8 +29,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--length", type=_length, default="auto", metavar="N", help="about N tokens (default: auto)")
     parser.add_argument(
-        "--unsupported", choices=("drop", "flag"), default="drop", help="for a sentence with no support"
+        "--unsupported", choices=UNSUPPORTED, default="mark", help="flag keeps a written sentence that has no support"
     )
+    parser.add_argument("--no-answer-text", metavar="TEXT", help="what to say when the documents do not answer")
     parser.add_argument("--layout", choices=LAYOUTS, help="the generator's input (default: the model's)")
     add_output_options(parser)
     flags.add_source_options(parser)
@@ -44,12 +50,15 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.paths and len(arguments.query) < 200 and arguments.query and Path(arguments.query).is_file():
         raise ValueError(f'The first argument is the query. For a general summary: summarize "" {arguments.query}')
     passages = sources(arguments)
-    summary = Summary(())
+    check_no_answer_text(arguments.no_answer_text)
+    summary = Stream(iter(())).summary((), arguments.no_answer_text)
     if passages:
         summarizer = HQFSSummarizer.from_pretrained(
             arguments.model, layout=arguments.layout, **flags.placement(arguments)
         )
-        summary = summarizer.summarize(passages, arguments.query, **asdict(wanted))
+        with _reading_progress() as on_progress:
+            extras = {"no_answer_text": arguments.no_answer_text, "on_progress": on_progress}
+            summary = summarizer.summarize(passages, arguments.query, **asdict(wanted), **extras)
     show(summary, passages, arguments.query or "Summary", arguments)
 
 
@@ -67,6 +76,22 @@ def show(summary: Summary, passages: list[Passage], title: str, arguments: argpa
     (_print_json if arguments.json else _print_text)(summary, passages)
 
 
+@contextmanager
+def _reading_progress() -> Iterator[Progress]:
+    """A bar that appears once the filter has many windows to read."""
+    with ExitStack() as stack:
+        bar = progress_bar()
+        task = bar.add_task("Reading")
+
+        def on_progress(done: int, total: int) -> None:
+            bar.update(task, completed=done, total=total)
+            if total >= _MANY_WINDOWS and not bar.live.is_started:
+                stack.enter_context(bar)
+                stack.callback(bar.update, task, completed=total)
+
+        yield on_progress
+
+
 def _length(value: str) -> int | str:
     return int(value) if value.isdecimal() else value
 
@@ -74,8 +99,9 @@ def _length(value: str) -> int | str:
 def _print_json(summary: Summary, passages: list[Passage]) -> None:
     sentences = [asdict(sentence) for sentence in summary.sentences]
     for citation in (one for sentence in sentences for one in sentence["citations"]):
-        citation["source"] = passages[citation["index"]].id
-    print_json({"text": summary.text, "answered": summary.answered, "reason": summary.reason, "sentences": sentences})
+        citation |= {"source": passages[citation["index"]].id, "title": passages[citation["index"]].name or None}
+    outcome = {name: getattr(summary, name) for name in ("text", "answered", "reason", "supported")}
+    print_json(outcome | {"dropped": list(map(asdict, summary.dropped)), "sentences": sentences})
 
 
 def _print_text(summary: Summary, passages: list[Passage]) -> None:
@@ -87,6 +113,6 @@ def _print_text(summary: Summary, passages: list[Passage]) -> None:
         # A mark behind a command would be copied with it.
         text = ("\n" if "\n" in sentence.text else " ").join([sentence.text.replace("\r\n", "\n"), " ".join(marks)])
         sys.stdout.write(re.sub(r"[^ \t\n]+", lambda word: printable(word[0]), text) + "\n")
-    print_line("" if summary.answered else summary.text)
+    print_line("" if summary.sentences else summary.text)
     for number, one in enumerate(cited, 1):
         print_line(f"[{number}] {passages[one.index].id}, characters {one.start}-{one.end}")

@@ -1,7 +1,7 @@
 """The settings that every component has, and where its model comes from."""
 
 import os
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 from urllib.parse import urlsplit
@@ -10,7 +10,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, m
 
 from rag_filters.checks import check_number
 from rag_filters.client import TOKEN_VARIABLE, Server
+from rag_filters.data.metadata import SECTION_KEYS, SOURCE_KEYS, TITLE_KEYS, with_metadata
 from rag_filters.models.process import loading
+from rag_filters.passages import Passage
 
 T = TypeVar("T")
 
@@ -47,8 +49,12 @@ class Component(BaseModel):
     timeout: float = 60.0
     """How many seconds to wait for the server."""
 
-    metadata_keys: list[str] = ["title"]
-    """The metadata that the model reads in front of the text."""
+    metadata_keys: list[str] = list(TITLE_KEYS)
+    """The metadata that makes a document's title, which the model reads in front of the text."""
+    section_keys: list[str] = list(SECTION_KEYS)
+    """The metadata that names the sections above a text, outermost first."""
+    source_keys: list[str] = list(SOURCE_KEYS)
+    """The metadata that holds a document's path or address. With no title, the file's name stands in for one."""
 
     @model_validator(mode="after")
     def _check_server(self) -> Self:
@@ -90,5 +96,6 @@ class Component(BaseModel):
         found: T = _loaded[key][1]
         return found
 
-    def _heading(self, metadata: Mapping[str, Any]) -> str:
-        return ", ".join(str(metadata[key]) for key in self.metadata_keys if metadata.get(key) not in (None, ""))
+    def _passage(self, passage: Passage, metadata: Mapping[str, Any], hidden_keys: Collection[str] = ()) -> Passage:
+        """A text with what its metadata says of it."""
+        return with_metadata(passage, metadata, self.metadata_keys, self.section_keys, self.source_keys, hidden_keys)

@@ -66,7 +66,7 @@ def _from_file(file: TextFile, suffix: str) -> Iterator[Found]:
         return _from_json(file.rest(), file.name)
     if suffix in (".csv", ".tsv"):
         return _from_table(file.rest(), file.name)
-    return iter([(file.name, Passage(file.rest()))])
+    return iter([(file.name, Passage(file.rest(), source=file.name))])
 
 
 def _from_stdin(file: TextFile) -> Iterator[Found]:

@@ -1,10 +1,11 @@
 """Labelled examples: a query with the documents retrieved for it, each marked relevant or not."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rag_filters.data.metadata import with_metadata
 from rag_filters.data.textfiles import TextFile, csv_rows, json_items, json_lines, plain_suffix
 from rag_filters.passages import Passage
 
@@ -39,16 +40,18 @@ class Example:
     def as_row(self) -> dict[str, Any]:
         """The JSON object that `parse` reads."""
         pairs = zip(self.passages, self.relevant, strict=True)
-        docs = [{"text": p.text, **({"title": p.title} if p.title else {}), "relevant": label} for p, label in pairs]
+        docs = [
+            {"text": p.text, **({"title": p.heading} if p.heading else {}), "relevant": label} for p, label in pairs
+        ]
         return {"query": self.query, "docs": docs}
 
 
 def parse_passage(row: object, where: str) -> Passage:
-    """Check a `{"text", "title", "id"}` object, of which only the text is required."""
+    """Check a `{"text", "title", "id", "section", "source"}` object, of which only the text is required."""
     if not isinstance(row, Mapping) or not isinstance(row.get("text"), str):
         raise ValueError(f'{where}: expected an object whose "text" is a string.')
     title, identifier = (None if row.get(key) is None else str(row[key]) for key in ("title", "id"))
-    return Passage(row["text"], title, identifier)
+    return replace(with_metadata(Passage(row["text"]), row), title=title, id=identifier)
 
 
 def _label(doc: Mapping[str, Any], where: str) -> bool:

@@ -36,7 +36,9 @@ def with_metadata(
 
     sources = values(source_keys)
     source = next(filter(file_title, sources), sources[0] if sources else None)
-    read = replace(passage, title=", ".join(values(title_keys)) or None, section=(*values(section_keys),), source=source)
+    read = replace(
+        passage, title=", ".join(values(title_keys)) or None, section=(*values(section_keys),), source=source
+    )
     if not any(key in metadata and key in hidden_keys for key in (*title_keys, *section_keys, *source_keys)):
         return read
     allowed = {key: value for key, value in metadata.items() if key not in hidden_keys}

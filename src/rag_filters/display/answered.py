@@ -1,8 +1,8 @@
 """A summary as HTML, with each citation linked to its highlighted source."""
 
-import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from rag_filters.display.pages import as_text, view
@@ -10,7 +10,6 @@ from rag_filters.passages import Passage
 
 # Of a long source, only so many characters are shown on either side of a citation.
 _CONTEXT = 400
-_TABLE_OR_CODE = re.compile(r"\||```|~~~")
 
 
 # A source's index, and a start and an end in its text.
@@ -18,12 +17,13 @@ Place = tuple[int, int, int]
 
 
 class Line(NamedTuple):
-    """A sentence of an answer, with the white space in front of it. Its line breaks count if it is laid out."""
+    """A sentence of an answer, with the white space in front of it, and the spans of the words that are doubted."""
 
+    gap: str
     text: str
-    supported: bool
-    citations: Sequence[Place]
-    laid_out: bool = False
+    supported: bool = True
+    citations: Sequence[Place] = ()
+    doubted: Sequence[tuple[int, int]] = ()
 
 
 def summary_html(sentences: Sequence[Line], passages: Sequence[Passage]) -> str:
@@ -32,10 +32,8 @@ def summary_html(sentences: Sequence[Line], passages: Sequence[Passage]) -> str:
     numbers = {one: number for number, one in enumerate(cited, 1)}
     # One notebook may show many summaries.
     prefix = uuid.uuid4().hex[:8]
-    answer = [as_text(one.text if one.laid_out else _unwrapped(one.text)) for one in sentences]
+    answer = [as_text(one.gap) + _with_doubts(one) for one in sentences]
     for at, sentence in enumerate(sentences):
-        if not sentence.supported:
-            answer[at] = f'<span class="unsupported">{answer[at]}</span> <b>(unsupported)</b>'
         own = (numbers[one] for one in sentence.citations if one in numbers)
         answer[at] += "".join(f' <a href="#source-{prefix}-{number}">[{number}]</a>' for number in own)
     cards = []
@@ -47,9 +45,13 @@ def summary_html(sentences: Sequence[Line], passages: Sequence[Passage]) -> str:
     return view(f'<p class="body answer">{"".join(answer)}</p>{"".join(cards)}')
 
 
-def _unwrapped(chunk: str) -> str:
-    """A quoted sentence without its source's line breaks."""
-    return chunk if _TABLE_OR_CODE.search(chunk) else re.sub(r"(?<=\S)\s+", " ", chunk)
+def _with_doubts(line: Line) -> str:
+    if line.supported:
+        return as_text(line.text)
+    edges = [0, *(edge for span in line.doubted for edge in span), len(line.text)]
+    pieces = (as_text(line.text[start:end]) for start, end in pairwise(edges))
+    words = "".join(f'<span class="doubted">{piece}</span>' if at % 2 else piece for at, piece in enumerate(pieces))
+    return f'<span class="unsupported">{words}</span> <b>(unsupported)</b>'
 
 
 def _highlighted(text: str, numbers: Mapping[Place, int], prefix: str) -> Iterator[str]:

@@ -34,6 +34,7 @@ _STYLE = """
 .rag-filters a { color: inherit; font-size: 13px }
 .rag-filters :target { outline: 2px solid #2a9d68 }
 .rag-filters .unsupported { text-decoration: underline wavy #e5484d }
+.rag-filters .doubted { background: #e5484d55; border-radius: 3px }
 """
 
 

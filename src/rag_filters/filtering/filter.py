@@ -7,15 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from inspect import signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rag_filters.checks import check_choice
 from rag_filters.data.examples import Example
 from rag_filters.filtering.calibration import OWN_CUT_OFF, Bar, Calibration, CalibrationReport, ScoredList, check_enough
 from rag_filters.filtering.job import Job
 from rag_filters.filtering.query_free.settings import QueryFreeSettings
-from rag_filters.filtering.results import FilterResult
-from rag_filters.filtering.scorer import Reading
+from rag_filters.filtering.results import Evidence, FilterResult, Findings
+from rag_filters.filtering.scorer import Progress, Reading
 from rag_filters.filtering.scores import answerability
 from rag_filters.filtering.selection import Selection
 from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
@@ -27,6 +27,7 @@ from rag_filters.text.readability import language_identifier
 if TYPE_CHECKING:
     import torch
 
+    from rag_filters.filtering.focused.scorer import FocusedScorer
     from rag_filters.filtering.runtime import Runtime
     from rag_filters.models.vocabulary import Vocabulary
 
@@ -210,9 +211,16 @@ class CrossAttentionFilter:
         """Write a folder that `from_pretrained` opens. A base model from the hub is named there, not copied."""
         self._stored.save(Path(folder).expanduser())
 
+    def find_evidence(self, query: str, passages: list[Passage], on_progress: Progress | None = None) -> Findings:
+        """The summarizer's one entry, which is not part of the public API. What was just read is not read again."""
+        job = self._prepare(query, passages, Selection(on_unscored="drop"))
+        result = job.finish(cast("FocusedScorer", job.scorer).read_cached(job.request, on_progress))
+        read = list(map(Evidence, range(len(passages)), result.raw_scores, result._attention))
+        return Findings(read, [read[one.index] for one in result.kept], result.answerability, job.notes)
+
     @property
-    def _vocabulary(self) -> "Vocabulary":
-        """The model's tokenizer."""
+    def vocabulary(self) -> "Vocabulary":
+        """The model's tokenizer. Not part of the public API."""
         return self._runtime.scorer(self.method).vocabulary
 
     def _prepare(

@@ -42,7 +42,7 @@ class Job:
         self._passages, self._selection, self._bar = passages, selection, bar
         self._pinned = _checked_indices(pinned, len(passages))
         self._count = token_counter(tokenizer, scorer.vocabulary)
-        self._legible = legible = scorer.vocabulary.legible(query, passages)
+        self._legible = legible = scorer.vocabulary.legible(query, passages).without_footers()
         self._documents = {
             index: Document(clean(passages[index].heading), legible.cleaned[index])
             for index, wanted in enumerate(legible.has_words)

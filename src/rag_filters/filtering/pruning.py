@@ -7,7 +7,9 @@ from itertools import pairwise
 
 from rag_filters.filtering.attention import Attention
 from rag_filters.filtering.selection import Cut
+from rag_filters.passages import Passage
 from rag_filters.text.lines import Span
+from rag_filters.text.pages import read_page
 from rag_filters.text.units import Excerpt, Outline
 
 # In a document that scores `_LIKELY` or more, a segment stays if its attention is this dense, beside the densest's.
@@ -27,23 +29,38 @@ def cuts(text: str, attention: Attention, score: float, graded: bool = False) ->
     """What pruning leaves of a document. With `graded`, shorter cuts stand in front, from its best unit alone up."""
     if not any(attention.weights):
         return [Cut((), score)]
-    outline = Outline(text)
+    page = read_page(Passage(text))
+    outline = Outline(page.passage.text)
+    places = [page.origin(one.start, one.end) for one in outline.segments]
+    sums = (
+        [attention.between(*place) for place in places] if page.has_markup else attention.sums([a for a, _ in places])
+    )
+    # Where most of the attention is on scripts, comments or tags, those are what the query is about.
+    if 2 * sum(sums) <= attention.between(page.front_matter_end, len(text)):
+        return [Cut((), score)]
+
+    def cut(worth: float) -> Cut:
+        """Front matter names the document, so it stays."""
+        spans = [page.origin(*span) for span in excerpt.spans]
+        if front := len(text[: page.front_matter_end].rstrip()):
+            spans[:1] = [(0, front), spans[0]] if text[front : spans[0][0]].strip() else [(0, spans[0][1])]
+        return Cut(tuple(spans), worth)
+
     score = max(score, sys.float_info.epsilon)
-    worth = worths(outline, attention, score)
+    worth = worths(outline, sums, score)
     ranked = sorted(range(len(worth)), key=lambda at: -worth[at])
     chosen = ranked[: max(1, sum(one * min(score / _LIKELY, 1) ** 3 > score * _LEAST_DENSITY for one in worth))]
     excerpt, found, size = Excerpt(outline), [], 0
     for at in chosen:
         excerpt.add([at])
         if graded and excerpt.characters > _GROWTH * size:
-            found.append(Cut(excerpt.spans, worth[at]))
+            found.append(cut(worth[at]))
             size = excerpt.characters
-    return found if size == excerpt.characters else [*found, Cut(excerpt.spans, worth[chosen[-1]])]
+    return found if size == excerpt.characters else [*found, cut(worth[chosen[-1]])]
 
 
-def worths(outline: Outline, attention: Attention, score: float) -> list[float]:
-    """How much each segment matters, up to the document's score."""
-    sums = attention.sums([one.start for one in outline.segments])
+def worths(outline: Outline, sums: Sequence[float], score: float) -> list[float]:
+    """How much each segment matters, going by its sum of attention, up to the document's score."""
     dense = [0, *(own / (one.end - one.start + _PADDING) for own, one in zip(sums, outline.segments, strict=True)), 0]
     scale = score / max(dense)
     return [

@@ -1,7 +1,7 @@
 """What a filter returns: every score, and the selection made from them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from rag_filters.checks import check_number
 from rag_filters.display.filtered import Card, result_html
@@ -13,6 +13,30 @@ from rag_filters.text.lines import Span
 
 # The raw score of an empty or unscored document: below any real one, and finite so that it survives JSON.
 NO_EVIDENCE = -100.0
+
+
+class Evidence(NamedTuple):
+    """What the filter made of the source with this number."""
+
+    source: int
+    raw_score: float
+    attention: Attention
+
+
+class Findings(NamedTuple):
+    """What the filter tells the summarizer.
+
+    Attributes:
+        read: Every source, in input order.
+        kept: The relevant ones, best first.
+        answerability: The chance that they answer the query, if the model can say.
+        notes: What the caller should be warned of.
+    """
+
+    read: list[Evidence]
+    kept: list[Evidence]
+    answerability: float | None
+    notes: list[str]
 
 
 @dataclass(frozen=True)

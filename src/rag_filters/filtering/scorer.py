@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from rag_filters.models.vocabulary import Vocabulary
 
+# Called with how many windows have been read, and how many there are.
+Progress = Callable[[int, int], None]
+
 
 class Document(NamedTuple):
     """A passage as a scorer reads it."""

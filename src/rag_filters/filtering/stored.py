@@ -89,9 +89,7 @@ class StoredFilter:
         """Find a saved filter, a PEFT folder or a stock model, and fetch what it needs. No weights are loaded."""
         folder = hub.locate(model)
         if (folder / SETTINGS_FILE).exists():
-            stored = _read(folder)
-            if not stored.bundled:
-                stored = replace(stored, base_folder=hub.fetch(str(stored.base_model), stored.base_revision))
+            stored = read_filter(folder).fetched(hub)
         elif (folder / ADAPTER_CONFIG).exists() and not (folder / "config.json").exists():
             adapter = Adapter.read(folder)
             if not (base := adapter.settings.get("base_model_name_or_path")):
@@ -104,6 +102,10 @@ class StoredFilter:
                 stored = replace(stored, method="query", cross_encoder=CrossEncoderSettings())
         check_base(stored.base_folder, str(model))
         return stored
+
+    def fetched(self, hub: Hub) -> "StoredFilter":
+        """The same filter with its base model on this machine."""
+        return self if self.bundled else replace(self, base_folder=hub.fetch(str(self.base_model), self.base_revision))
 
     def floor(self, calibration: str) -> Floor:
         """The floor on answerability that goes with a calibration."""
@@ -169,7 +171,8 @@ def _old_base(folder: Path) -> set[str]:
         return set(BASE_FILES)
 
 
-def _read(folder: Path) -> StoredFilter:
+def read_filter(folder: Path) -> StoredFilter:
+    """Read a saved filter. Its base model is not fetched."""
     path = folder / SETTINGS_FILE
     table = read_settings(path, FORMAT_VERSION)
     try:

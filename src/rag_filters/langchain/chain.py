@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Any, Self
 
-from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializable
 from langchain_core.runnables.utils import AddableDict
 from pydantic import ConfigDict, model_validator
@@ -17,10 +16,10 @@ _State = dict[str, Any]
 
 
 class HQFSChain(SummarizerComponent, RunnableSerializable[_State, _State]):
-    """Turns `{"input": query, "context": documents}` into `{"answer", "answered", "citations"}`.
+    """Turns `{"input": query, "context": documents}` into an answer with its citations.
 
-    A stream yields each sentence with its citations, and its chunks add up to what `invoke` returns. Async calls do
-    the work in a thread.
+    The output has "answer", "answered", "reason", "citations", "supported", "dropped" and "truncated". A stream yields
+    each sentence with its citations, and its chunks add up to what `invoke` returns. Async calls work in a thread.
     """
 
     model_config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
@@ -46,8 +45,7 @@ class HQFSChain(SummarizerComponent, RunnableSerializable[_State, _State]):
 
         def chunks(states: Iterator[_State], run_manager: object, config: RunnableConfig) -> Iterator[_State]:
             writer = partial(self._writer.stream, config=config) if self._writer else None
-            for number, piece in enumerate(self._pieces(*self._request(next(states)), writer)):
-                yield _chunk(piece, first=not number)
+            yield from map(AddableDict, self._pieces(*self._request(next(states)), writer, streaming=True))
 
         yield from self._transform_stream_with_config(iter([input]), chunks, config, **kwargs)
 
@@ -62,49 +60,35 @@ class HQFSChain(SummarizerComponent, RunnableSerializable[_State, _State]):
         async def chunks(
             states: AsyncIterator[_State], run_manager: object, config: RunnableConfig
         ) -> AsyncIterator[_State]:
-            writer, first = partial(self._writer.astream, config=config) if self._writer else None, True
-            async for piece in self._apieces(*self._request(await anext(states)), writer):
-                yield _chunk(piece, first)
-                first = False
+            writer = partial(self._writer.astream, config=config) if self._writer else None
+            async for piece in self._apieces(*self._request(await anext(states)), writer, streaming=True):
+                yield AddableDict(piece)
 
         async for chunk in self._atransform_stream_with_config(given(), chunks, config, **kwargs):
             yield chunk
 
     @property
-    def _writer(self) -> Runnable[str, str] | None:
-        return None if self.llm is None else self.llm | StrOutputParser()
+    def _writer(self) -> Runnable[str, Any] | None:
+        """The tag keeps unchecked tokens out of LangGraph's message stream."""
+        return None if self.llm is None else self.llm.with_config(tags=["nostream"])
 
     def _answer(self, state: _State, run_manager: object, config: RunnableConfig) -> _State:
         writer = partial(self._writer.invoke, config=config) if self._writer else None
-        return _whole(list(self._pieces(*self._request(state), writer)))
+        return _whole(list(self._pieces(*self._request(state), writer, streaming=False)))
 
     async def _aanswer(self, state: _State, run_manager: object, config: RunnableConfig) -> _State:
         writer = partial(_at_once, self._writer, config) if self._writer else None
-        return _whole([piece async for piece in self._apieces(*self._request(state), writer)])
+        return _whole([piece async for piece in self._apieces(*self._request(state), writer, streaming=False)])
 
     def _request(self, state: _State) -> tuple[str | None, list[Passage]]:
         documents, query = unpack(state)
-        passages = []
-        for document in checked(documents):
-            title, section = self.describe(document.metadata)
-            passages.append(Passage(document.page_content, title, document.id, section))
-        return query, passages
+        return query, [self._passage(Passage(d.page_content, id=d.id), d.metadata) for d in checked(documents)]
 
 
-async def _at_once(llm: Runnable[str, str], config: RunnableConfig, prompt: str) -> AsyncIterator[str]:
+async def _at_once(llm: Runnable[str, Any], config: RunnableConfig, prompt: str) -> AsyncIterator[Any]:
     yield await llm.ainvoke(prompt, config)
 
 
-def _chunk(piece: Piece, first: bool) -> _State:
-    """Only the first says whether there is an answer, since chunks are added up."""
-    verdict = {"answered": piece.reason == "answered"} if first else {}
-    return AddableDict(answer=piece.text, **verdict, citations=piece.citations)
-
-
 def _whole(pieces: list[Piece]) -> _State:
-    citations = [row for piece in pieces for row in piece.citations]
-    return {
-        "answer": "".join(one.text for one in pieces),
-        "answered": pieces[0].reason == "answered",
-        "citations": citations,
-    }
+    citations = [row for piece in pieces for row in piece["citations"]]
+    return pieces[0] | pieces[-1] | {"answer": "".join(piece["answer"] for piece in pieces), "citations": citations}

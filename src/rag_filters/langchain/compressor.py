@@ -77,7 +77,7 @@ class CrossAttentionDocumentCompressor(
         return await self._acall_with_config(run, input, config)
 
     def _filter(self, documents: Sequence[Document], query: str | None) -> FilterResult:
-        passages = [Passage(d.page_content, self._heading(d.metadata), d.id) for d in checked(documents)]
+        passages = [self._passage(Passage(d.page_content, id=d.id), d.metadata) for d in checked(documents)]
         return self._judge(query, passages, [self._is_pinned(d.metadata) for d in documents])
 
     def _copies(self, documents: Sequence[Document], result: FilterResult) -> list[Document]:

@@ -6,7 +6,8 @@ except ModuleNotFoundError as error:
     raise ImportError("rag_filters.llama_index needs the 'llama-index' extra: rag-filters[llama-index].") from error
 
 from rag_filters.llama_index.engine import build_query_engine
+from rag_filters.llama_index.evaluator import SupportEvaluator
 from rag_filters.llama_index.postprocessor import CrossAttentionPostprocessor
 from rag_filters.llama_index.synthesizer import HQFSSynthesizer
 
-__all__ = ["CrossAttentionPostprocessor", "HQFSSynthesizer", "build_query_engine"]
+__all__ = ["CrossAttentionPostprocessor", "HQFSSynthesizer", "SupportEvaluator", "build_query_engine"]

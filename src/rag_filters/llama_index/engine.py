@@ -13,7 +13,7 @@ from llama_index.core.schema import NodeWithScore, QueryBundle
 from rag_filters.components.base import Component
 from rag_filters.llama_index.postprocessor import CrossAttentionPostprocessor
 from rag_filters.llama_index.synthesizer import HQFSSynthesizer
-from rag_filters.summarizing.answers.intent import read_query
+from rag_filters.summarizing.intent import read_query
 from rag_filters.text.cleaning import clean
 
 _TOP_K = 10
@@ -46,7 +46,8 @@ def build_query_engine(
         node_postprocessors: Yours, which run before the filter.
         filter: False for no filter, or a postprocessor to use in place of the default one.
         callback_manager: By default, LlamaIndex's global one.
-        options: Those of `HQFSSynthesizer`. The default filter shares its device, cache and server, but not its model.
+        options: Those of `HQFSSynthesizer`, and those of the default filter, such as `recall`. The two share their
+            device, cache, server and metadata keys. `model` is the synthesizer's.
     """
     if isinstance(source, BaseIndex):
         retriever = source.as_retriever(similarity_top_k=_TOP_K if similarity_top_k is None else similarity_top_k)
@@ -58,10 +59,16 @@ def build_query_engine(
         retriever = source
     if not isinstance(filter, bool | BaseNodePostprocessor):
         raise TypeError(f"filter must be True, False or a CrossAttentionPostprocessor, got {filter!r}.")
-    synthesizer = HQFSSynthesizer(callback_manager=callback_manager, **options)
+    shared = Component.model_fields.keys() - {"model"}
+    filter_only = options.keys() & CrossAttentionPostprocessor.model_fields.keys() - Component.model_fields.keys()
+    synthesizer = HQFSSynthesizer(
+        callback_manager=callback_manager, **{k: options[k] for k in options.keys() - filter_only}
+    )
     steps = list(node_postprocessors or ())
-    if not isinstance(filter, bool):
+    if filter is True and not any(isinstance(step, CrossAttentionPostprocessor) for step in steps):
+        steps.append(_TopicFilter(**{k: v for k, v in options.items() if k in shared | filter_only}))
+    elif filter_only:
+        raise ValueError(f"{min(filter_only)} is for the default filter, which is not in use. Give it to your own.")
+    elif not isinstance(filter, bool):
         steps.append(filter)
-    elif filter and not any(isinstance(step, CrossAttentionPostprocessor) for step in steps):
-        steps.append(_TopicFilter(**{k: v for k, v in options.items() if k in Component.model_fields and k != "model"}))
     return RetrieverQueryEngine(retriever, synthesizer, steps, callback_manager)

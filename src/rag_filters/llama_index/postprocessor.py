@@ -69,7 +69,7 @@ class CrossAttentionPostprocessor(FilterComponent, BaseNodePostprocessor):
             EventPayload.TOP_K: top_n,
         }
         with self.callback_manager.event(CBEventType.RERANKING, payload=payload) as event:
-            passages = [as_passage(item.node, self._heading(item.node.metadata)) for item in nodes]
+            passages = [as_passage(item.node, self) for item in nodes]
             result = self._judge(query, passages, [self._is_pinned(item.node.metadata) for item in nodes])
             kept = [self._copy(nodes[p.index], p, verdict) for p, verdict in self._returned(result)]
             event.on_end({EventPayload.NODES: kept, **event_data(result)})

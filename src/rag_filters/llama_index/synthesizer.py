@@ -8,7 +8,7 @@ from llama_index.core.base.response.schema import RESPONSE_TYPE, AsyncStreamingR
 from llama_index.core.callbacks import CallbackManager, CBEventType, EventPayload
 from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.events.synthesis import SynthesizeEndEvent, SynthesizeStartEvent
-from llama_index.core.llms import LLM, MockLLM
+from llama_index.core.llms import LLM, ChatResponse, CompletionResponse, MockLLM
 from llama_index.core.prompts import PromptTemplate
 from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryType, TextNode
@@ -17,16 +17,18 @@ from llama_index.core.types import RESPONSE_TEXT_TYPE
 from rag_filters.components.summarizing import Piece, SummarizerComponent
 from rag_filters.llama_index.nodes import as_passage
 from rag_filters.passages import Passage
+from rag_filters.summarizing.replies import Chunk, ran_out_of_tokens
 
 _dispatcher = get_dispatcher(__name__)
 _AS_GIVEN = PromptTemplate("{text}")
 
 
 class HQFSSynthesizer(BaseSynthesizer):
-    """Answers from the nodes with local models or your `llm`. The metadata has "answered", "reason" and "citations".
+    """Answers from the nodes with local models or your `llm`.
 
-    A stream yields sentences that have passed the support check. It starts once the first is written, so "answered"
-    is known at once, and "citations" grows as the stream is read.
+    The metadata has "answered", "reason", "citations", "supported", "dropped" and "truncated". A stream yields
+    sentences that have been checked. It starts once the first is written, so "answered" is known at once, "citations"
+    grows as the stream is read, and the last three are there at its end.
     """
 
     def __init__(
@@ -117,38 +119,52 @@ class HQFSSynthesizer(BaseSynthesizer):
             yield metadata, respond
 
     def _chunks(self, query: str, nodes: list[NodeWithScore], metadata: dict[str, Any]) -> Generator[str, None, None]:
-        for piece in self._component._pieces(query, self._passages(nodes), self._write if self._writes else None):
-            yield _recorded(piece, metadata)
+        writer = self._write if self._writes else None
+        for piece in self._component._pieces(query, self._passages(nodes), writer, self._streaming):
+            if text := _recorded(piece, metadata):
+                yield text
 
     async def _achunks(
         self, query: str, nodes: list[NodeWithScore], metadata: dict[str, Any]
     ) -> AsyncGenerator[str, None]:
-        async for piece in self._component._apieces(
-            query, self._passages(nodes), self._awrite if self._writes else None
-        ):
-            yield _recorded(piece, metadata)
+        writer = self._awrite if self._writes else None
+        async for piece in self._component._apieces(query, self._passages(nodes), writer, self._streaming):
+            if text := _recorded(piece, metadata):
+                yield text
 
     def _passages(self, nodes: list[NodeWithScore]) -> list[Passage]:
-        return [as_passage(item.node, *self._component.describe(item.node.metadata)) for item in nodes]
+        return [as_passage(item.node, self._component) for item in nodes]
 
-    def _write(self, prompt: str) -> str | Iterator[str]:
-        return (
-            self._llm.stream(_AS_GIVEN, text=prompt) if self._streaming else self._llm.predict(_AS_GIVEN, text=prompt)
-        )
+    def _write(self, prompt: str) -> Iterator[Chunk]:
+        replies = self._call("stream_", prompt) if self._streaming else [self._call("", prompt)]
+        return map(self._chunk, replies)
 
-    async def _awrite(self, prompt: str) -> AsyncIterator[str]:
+    async def _awrite(self, prompt: str) -> AsyncIterator[Chunk]:
         if self._streaming:
-            async for chunk in await self._llm.astream(_AS_GIVEN, text=prompt):
-                yield chunk
+            async for reply in await self._call("astream_", prompt):
+                yield self._chunk(reply)
         else:
-            yield await self._llm.apredict(_AS_GIVEN, text=prompt)
+            yield self._chunk(await self._call("a", prompt))
+
+    def _call(self, prefix: str, prompt: str) -> Any:
+        """What `predict` does, system prompt included. That returns the text alone, and not why it ended."""
+        llm = self._llm
+        if llm.metadata.is_chat_model:
+            return getattr(llm, f"{prefix}chat")(llm._get_messages(_AS_GIVEN, text=prompt))
+        return getattr(llm, f"{prefix}complete")(llm._get_prompt(_AS_GIVEN, text=prompt), formatted=True)
+
+    def _chunk(self, reply: ChatResponse | CompletionResponse) -> Chunk:
+        message = reply.message if isinstance(reply, ChatResponse) else None
+        text = reply.delta if self._streaming else message.content if message else str(reply)
+        said = (reply.raw, reply.additional_kwargs, message and message.additional_kwargs)
+        return Chunk(text or "", any(map(ran_out_of_tokens, said)))
 
 
 def _recorded(piece: Piece, metadata: dict[str, Any]) -> str:
     """A sentence is entered in the metadata before it is yielded."""
-    metadata.update(answered=piece.reason == "answered", reason=piece.reason)
-    metadata.setdefault("citations", []).extend(piece.citations)
-    return piece.text
+    metadata.setdefault("citations", []).extend(piece["citations"])
+    metadata.update({key: value for key, value in piece.items() if key not in ("answer", "citations")})
+    return str(piece["answer"])
 
 
 def _as_nodes(texts: Sequence[str]) -> list[NodeWithScore]:

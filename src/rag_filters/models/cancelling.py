@@ -3,7 +3,8 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from contextvars import ContextVar
+from concurrent.futures import Executor
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -11,7 +12,7 @@ T = TypeVar("T")
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
-async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
+async def in_thread(work: Callable[..., T], *arguments: Any, executor: Executor | None = None) -> T:
     """Like `asyncio.to_thread`, but once the call is cancelled the work starts no further forward pass."""
     abandoned = threading.Event()
 
@@ -20,7 +21,7 @@ async def in_thread(work: Callable[..., T], *arguments: Any) -> T:
         return work(*arguments)
 
     try:
-        return await asyncio.to_thread(run)
+        return await asyncio.get_running_loop().run_in_executor(executor, copy_context().run, run)
     except asyncio.CancelledError:
         abandoned.set()
         raise

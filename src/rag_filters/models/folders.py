@@ -10,7 +10,14 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from rag_filters.models.files import read_json
-from rag_filters.models.hub import ADAPTER_FOLDERS, CHECKER_FILE, SETTINGS_FILE, STEP_FILES, SUMMARIZER_FILE, SUMMARIZER_PARTS
+from rag_filters.models.hub import (
+    ADAPTER_FOLDERS,
+    CHECKER_FILE,
+    SETTINGS_FILE,
+    STEP_FILES,
+    SUMMARIZER_FILE,
+    SUMMARIZER_PARTS,
+)
 
 _STAGING = ".saving-"
 # Files with a digest in their path, which a later model does not overwrite.

@@ -26,6 +26,8 @@ CARD_FILE = "MODEL_CARD.md"
 SUMMARIZER_FILE = "hqfs.json"
 CHECKER_FILE = "checker.json"
 HEAD_FILES = "head-*.safetensors"
+# What a summarizer's folder holds beside its own weights.
+_SUMMARIZER_MODELS = ("intent.json", "filter/*", "checker/*", "multilingual/*")
 SUMMARIZER_PARTS = ("ranker-*/*", "generator-*/*")
 
 SHIPPED = Path(__file__).parent.parent / "weights"
@@ -68,7 +70,7 @@ class Hub:
         if not any_type and (folder / "config.json").exists() and not is_cross_encoder(folder):
             read_model_type(folder, name)  # Before gigabytes of the wrong model are fetched.
         files = (*BASE_FILES, SETTINGS_FILE, STEP_FILES, f"*{ADAPTER_CONFIG}", f"*{ADAPTER_WEIGHTS}", CARD_FILE)
-        folder = self._snapshot(name, revision, (*files, SUMMARIZER_FILE, *SUMMARIZER_PARTS))
+        folder = self._snapshot(name, revision, (*files, SUMMARIZER_FILE, *SUMMARIZER_PARTS, *_SUMMARIZER_MODELS))
         fetched: tuple[str, ...] = ()
         # One of these files may name others.
         while not any_type and (further := further_files(folder)) not in (fetched, ()):

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import cast
 
+from rag_filters.checks import check_choice, check_count
 from rag_filters.data.examples import parse_passage
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.filtering.selection import Selection
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import OpaquePassage, Passage
 from rag_filters.serving.bodies import Body, check_keys, read_passages
-from rag_filters.summarizing.results import Options, Summary, check_answer
+from rag_filters.summarizing.results import Options, Summary, check_answer, check_no_answer_text
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,22 @@ def filter_route(body: Body, vocabulary: Vocabulary) -> Call:
 
 
 def summarize_request(body: Body) -> tuple[str | None, list[Passage], Options]:
-    """The query, the documents and every option of `summarize`."""
+    """The query, the documents and every option of `summarize` that needs no LLM."""
     options = [option.name for option in fields(Options)]
-    check_keys(body, *options)
+    check_keys(body, *options, "no_answer_text")
+    check_no_answer_text(body.get("no_answer_text"))
     given = Options(**{name: body[name] for name in options if body.get(name) is not None})
     return body["query"], read_passages(body, _own_passage), given
 
 
-def check_request(body: Body) -> tuple[str, list[Passage]]:
-    """The text to check, and the documents."""
-    check_keys(body, required=("answer", "documents"))
-    passages = read_passages(body, _own_passage)
-    check_answer(body["answer"], passages)
-    return body["answer"], passages
+def check_request(body: Body) -> tuple[str, list[Passage], str | None, int]:
+    """The text to check, the documents, the question, and where in the text the verdicts start."""
+    check_keys(body, "query", "start", "unsupported", required=("answer", "documents"))
+    passages, start = read_passages(body, _own_passage), body.get("start") or 0
+    check_answer(body["answer"], passages, body.get("query"))
+    check_count("start", start, 0)
+    check_choice("unsupported", body.get("unsupported") or "flag", "flag", "mark")
+    return body["answer"], passages, body.get("query"), start
 
 
 def summarize_answer(summary: Summary, notes: list[str]) -> Body:
@@ -64,6 +68,8 @@ def summarize_answer(summary: Summary, notes: list[str]) -> Body:
         "text": summary.text,
         "answered": summary.answered,
         "reason": summary.reason,
+        "supported": summary.supported,
+        "dropped": list(map(asdict, summary.dropped)),
         "sentences": list(map(asdict, summary.sentences)),
         "warnings": notes,
     }
@@ -74,5 +80,10 @@ def _own_passage(document: object, where: str) -> Passage:
         return OpaquePassage("")
     if isinstance(document, str):
         return Passage(document)
-    passage = parse_passage(document, where)
-    return replace(passage, section=cast(Body, document).get("section") or ())
+    passage, given = parse_passage(document, where), cast(Body, document)
+    shown = given.get("shown")
+    if not (shown is None or (isinstance(shown, list) and all(isinstance(name, str) for name in shown))):
+        raise ValueError(f'{where}: "shown" must be a list of strings.')
+    return replace(
+        passage, section=given.get("section") or passage.section, shown=None if shown is None else tuple(shown)
+    )

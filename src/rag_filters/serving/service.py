@@ -1,11 +1,14 @@
 """The steps from a request's bytes to its answer's. The event loop only passes them from thread to thread."""
 
+import math
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 from starlette.exceptions import HTTPException
 
+from rag_filters.checking.inputs import ANSWER_TOKENS, SOURCE_TOKENS
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.job import Job
 from rag_filters.models.vocabulary import Vocabulary
@@ -15,8 +18,7 @@ from rag_filters.serving.bodies import Body, decode, encode
 from rag_filters.serving.limits import Limits
 from rag_filters.serving.routes import Call, check_request, summarize_answer, summarize_request
 from rag_filters.serving.threads import Lanes, Lazy
-from rag_filters.summarizing.answering import Answering
-from rag_filters.summarizing.results import Options, Summary, SummarySentence
+from rag_filters.summarizing.results import Stream, SummarySentence
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 from rag_filters.text.cleaning import clean
 
@@ -48,7 +50,7 @@ class Service:
     async def score(self, route: Route, body: Body, size: int) -> object:
         """Everything is checked before the list can join a batch, where a failure would reach other clients."""
         with _blamed_on_client():
-            call = await self._text.run(size, route, body, self._filter._vocabulary)
+            call = await self._text.run(size, route, body, self._filter.vocabulary)
             if call.query is None and call.passages:
                 await self._query_free.get()
             job, costs = await self._text.run(size, self._prepare, call)
@@ -64,26 +66,29 @@ class Service:
             query, passages, options = await self._text.run(size, summarize_request, body)
             await self._text.run(size, self._check_sources, query, passages)
         summarizer = await self._summarizer.get()
+        notes: list[str] = []
         with _blamed_on_client():
-            answering = await self._text.run(size, summarizer.prepare, query, passages, options)
-        return await self._written(iter(answering), answering, size)
+            stream = await self._text.run(size, summarizer.stream, query, passages, options, notes.append)
+        return await self._written(stream, body, notes, size)
 
     async def check(self, body: Body, size: int) -> object:
         """Like `summarize`, for a text that the client brings."""
         with _blamed_on_client():
-            answer, passages = await self._text.run(size, check_request, body)
-            await self._text.run(size, self._check_sources, answer, passages)
+            answer, passages, query, start = await self._text.run(size, check_request, body)
+            await self._text.run(size, self._check_passes, answer[start:], passages)
         summarizer = await self._summarizer.get()
-        answering = await self._text.run(size, summarizer.prepare, None, passages, Options())
-        checker = await self._writing.run(size, answering.checker)
-        return await self._written(checker(answer), answering, size)
+        notes: list[str] = []
+        stream = await self._text.run(size, summarizer.verdicts, answer, passages, query, start, notes.append)
+        if body.get("unsupported") == "mark":
+            stream.sentences = map(SummarySentence.with_mark, stream.sentences)
+        return await self._written(stream, body, notes, size)
 
-    async def _written(self, pending: Iterator[SummarySentence], answering: Answering, size: int) -> object:
+    async def _written(self, stream: Stream, body: Body, notes: list[str], size: int) -> object:
         sentences = []
-        while sentence := await self._writing.run(size, next, pending, None):
+        while sentence := await self._writing.run(size, next, stream.sentences, None):
             sentences.append(sentence)
-        summary = Summary(tuple(sentences), (), answering.declined)
-        return await self._text.run(size, summarize_answer, summary, answering.notes)
+        summary = replace(stream, sentences=iter(sentences)).summary((), body.get("no_answer_text"))
+        return await self._text.run(size, summarize_answer, summary, notes)
 
     def _prepare(self, call: Call) -> tuple[Job, list[int]]:
         job = self._filter._prepare(call.query, call.passages, call.selection, call.pinned)
@@ -92,7 +97,16 @@ class Service:
     def _check_sources(self, query: str | None, passages: Sequence[Passage]) -> None:
         check_size([(query, list(passages))])
         texts = (clean(f"{one.heading} {one.text}") for one in passages)
-        self._costs(clean(query or ""), texts, self._filter._vocabulary)
+        self._costs(clean(query or ""), texts, self._filter.vocabulary)
+
+    def _check_passes(self, answer: str, passages: Sequence[Passage]) -> None:
+        """The checker reads each window of the answer beside each window of the sources."""
+        most = self._limits.max_tokens
+        count = partial(_count_tokens, self._filter.vocabulary, most=most)
+        own, sources = count(clean(answer)), count(clean(" ".join(f"{one.heading} {one.text}" for one in passages)))
+        if sources * math.ceil(own / ANSWER_TOKENS) + own * max(math.ceil(sources / SOURCE_TOKENS), 1) > most:
+            limit = f"{most:,} tokens, counting the sources once for every {ANSWER_TOKENS} tokens of the answer"
+            raise HTTPException(413, f"The request is over {limit}. Split the answer or the list.")
 
     def _costs(self, query: str, documents: Iterable[str], vocabulary: Vocabulary) -> list[int]:
         """Each document's tokens, with the query's, which is read again beside it."""

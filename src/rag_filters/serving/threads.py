@@ -10,6 +10,8 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Generic, TypeVar
 
+from rag_filters.models.cancelling import in_thread
+
 T = TypeVar("T")
 
 _LARGE_BODY = 256 * 2**10
@@ -33,8 +35,8 @@ class Lanes:
         self._threads = [ThreadPoolExecutor(1, f"rag-filters-{name}-{size}") for size in ("small", "large")]
 
     async def run(self, size: int, work: Callable[..., T], *arguments: Any) -> T:
-        """Do one step for a request of so many bytes. If it is cancelled before its turn, it never runs."""
-        return await asyncio.wrap_future(self._threads[size > _LARGE_BODY].submit(work, *arguments))
+        """Do one step for a request of so many bytes. Once it is cancelled, it starts no forward pass."""
+        return await in_thread(work, *arguments, executor=self._threads[size > _LARGE_BODY])
 
 
 class Lazy(Generic[T]):

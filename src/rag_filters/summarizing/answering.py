@@ -1,163 +1,178 @@
-"""One request on its way from passages to an answer, with every decision to decline."""
+"""From a request to an answer of our own: one function chooses the route, and each route has a function."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, cast
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
-from rag_filters.filtering.attention import Attention
-from rag_filters.filtering.filter import CrossAttentionFilter
-from rag_filters.filtering.results import FilterResult
-from rag_filters.filtering.selection import Selection
-from rag_filters.passages import Passage, check_size
-from rag_filters.summarizing.answers.checking import Checker, believed
-from rag_filters.summarizing.answers.evidence import Evidence, gains
-from rag_filters.summarizing.answers.extracts import extract
-from rag_filters.summarizing.answers.intent import read_query
-from rag_filters.summarizing.answers.quoting import Terms, quote
-from rag_filters.summarizing.answers.tidying import is_transcribed, tidied
-from rag_filters.summarizing.answers.writing import write, write_plainly
-from rag_filters.summarizing.hqfs.queries import PARAGRAPH_TOKENS, Query
+from rag_filters.checking.checker import Check
+from rag_filters.filtering.results import Evidence, Findings
+from rag_filters.filtering.scorer import Progress
+from rag_filters.passages import Citation, Passage
+from rag_filters.summarizing import format_1
+from rag_filters.summarizing.extracts import extract
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sources import Sentence, read_sentences
-from rag_filters.summarizing.results import EVIDENCE_TOKENS, Options, Reason, SummarySentence
-from rag_filters.text.cleaning import clean
-from rag_filters.text.readability import Legible
+from rag_filters.summarizing.quoting import QuoteSettings, quote
+from rag_filters.summarizing.request import Request
+from rag_filters.summarizing.results import EVIDENCE_TOKENS, SummarySentence
+from rag_filters.summarizing.tidying import tidied
+from rag_filters.summarizing.writing import Judge, checked_against, write, write_plainly
 
 if TYPE_CHECKING:
-    from rag_filters.filtering.focused.scorer import FocusedScorer
     from rag_filters.summarizing.runtime import Runtime
 
-# Of more characters than this, the filter reads only so many windows, which reach so far around a sentence.
+# For a summary of long sources, the filter reads only so many windows, which reach so far around a ranked sentence.
 _LONGEST_READ, _WINDOWS, _REACH = 48_000, 8, 600
-# An answerability, and log odds of "unanswerable", chosen on the validation manuals.
-_UNSURE, _MOST_DOUBT = 0.5, 1.7
-_FACT, _EXPLANATION = Terms(70, 0.006, 0.3, 0.05), Terms(250, 0.002, 0.01, 0.01, temperature=1.5)
-# The multilingual filter's attention is less sharp, so each word must bring as much as for a fact.
-_ANY_LANGUAGE = _FACT._replace(words=_EXPLANATION.words)
+# The share of the filter's attention that any ranked sentence is granted, chosen on the validation sets.
+_LEAST_SHARE = 0.01
 
 
-class Answering:
-    """A request that has been checked. Iterating over it does the work, a sentence at a time.
+@dataclass(frozen=True)
+class _Call:
+    """A request with its models. `length` is in tokens."""
 
-    Attributes:
-        notes: What the caller should be warned of. The work may add to them.
-        declined: The reason, should there be no sentences.
+    request: Request
+    runtime: "Runtime"
+    length: int
+    on_progress: Progress | None
+
+
+def answer(request: Request, runtime: "Runtime", on_progress: Progress | None = None) -> Iterator[SummarySentence]:
+    """The answer's sentences, each worked out when it is asked for. There are none if the sources do not answer."""
+    options = request.options
+    usual = EVIDENCE_TOKENS if options.mode == "evidence" else request.query.length
+    call = _Call(request, runtime, usual if options.length == "auto" else int(options.length), on_progress)
+    for sentence in _choose_route(call)(call) if any(one.text for one in request.sources) else ():
+        yield replace(sentence, citations=request.cite(sentence.citations))
+
+
+def check(request: Request, runtime: "Runtime", text: str, start: int = 0) -> Iterator[SummarySentence]:
+    """Each sentence of anyone's text from `start` on, with its verdict."""
+    names = [name for one in request.passages for name in (one.source, one.id) if isinstance(name, str)]
+    known = [*names, *(page.original for page in request.pages if page.has_markup)]
+    for verdict in Check(runtime.checker(), request.sources, request.query.text, known).verdicts(text, start):
+        first = max(verdict.start, start)
+        doubted = tuple((max(a - first, 0), b - first) for a, b in verdict.doubted if b > first)
+        cited, gap = request.cite(verdict.citations), text[start:first]
+        yield SummarySentence(
+            text[first : verdict.end], verdict.supported, cited, gap, verdict.score, doubted, verdict.refusal
+        )
+        start = verdict.end
+
+
+def _choose_route(call: _Call) -> Callable[[_Call], Iterable[SummarySentence]]:
+    query, mode = call.request.query, call.request.options.mode
+    if mode == "paper":
+        return _write_as_the_paper
+    brief = query.question and (mode != "abstractive" or query.wants_fact(call.length))
+    if call.request.multilingual or (brief and mode != "extractive" and call.runtime.stored.filter):
+        return _quote
+    return _extract if brief or mode in ("extractive", "evidence") else _write
+
+
+def _quote(call: _Call) -> Iterable[SummarySentence]:
+    request, options = call.request, call.request.options
+    if not (kept := _find(call, request.passages).kept):
+        return ()
+    settings = QuoteSettings() if request.multilingual else call.runtime.stored.quoting
+    words = None if options.length == "auto" and options.mode != "evidence" else 3 * call.length // 4
+    return quote(request.query, request.sources, kept, settings, words, generous=options.mode == "evidence")
+
+
+def _extract(call: _Call) -> Iterable[SummarySentence]:
+    sentences = read_sentences(call.request.sources)
+    if not (ranking := _rank(call, sentences)):
+        return ()
+    return extract(call.request.query, ranking, sentences, call.length, call.runtime.ranker().vocabulary)
+
+
+def _write(call: _Call) -> Iterable[SummarySentence]:
+    request, sentences = call.request, read_sentences(call.request.sources)
+    if not (ranking := _rank(call, sentences)):
+        return ()
+    generator, flag = call.runtime.generator(), request.options.unsupported == "flag"
+    return tidied(write(request.query, ranking, sentences, generator, _judge(call), call.length, flag), sentences)
+
+
+def _write_as_the_paper(call: _Call) -> Iterable[SummarySentence]:
+    query = call.request.query
+    if not (sentences := read_sentences(call.request.sources)):
+        return ()
+    ranking = call.runtime.ranker().rank(query, sentences)
+    return write_plainly(query, ranking, sentences, call.runtime.generator(), _judge(call), call.length)
+
+
+def _find(call: _Call, passages: list[Passage]) -> Findings:
+    """What the filter makes of some passages. It keeps none for a question whose answerability is too low."""
+    request = call.request
+    found = call.runtime.filter(request.multilingual).find_evidence(request.query.text, passages, call.on_progress)
+    request.notes.extend(found.notes)
+    floor = call.runtime.stored.quoting.floor if request.query.question and not request.multilingual else 0.0
+    return found._replace(kept=[]) if found.answerability is not None and found.answerability < floor else found
+
+
+def _rank(call: _Call, sentences: list[Sentence]) -> Ranking | None:
+    """The sentences in order, or None if the sources have nothing on the query."""
+    request, query = call.request, call.request.query
+    if not sentences:
+        return None
+    ranking = call.runtime.ranker().rank(query, sentences)
+    if query.general:
+        return ranking
+    if request.options.mode == "extractive" or not call.runtime.stored.filter:
+        return ranking if ranking.confidence >= 0 else None
+    sizes = [len(one.text) for one in request.passages]
+    long = not query.question and (sum(sizes) > _LONGEST_READ or max(sizes) > 2 * _REACH * _WINDOWS)
+    whole = [Citation(index, 0, size) for index, size in enumerate(sizes)]
+    places, passages = zip(*_windows(request, ranking, sentences), strict=True) if long else (whole, request.passages)
+    if not (found := _find(call, list(passages))).kept:
+        return None
+    return call.runtime.ranker().reweighed(query, ranking, _gains(found.read, places, ranking.sentences))
+
+
+def _windows(request: Request, ranking: Ranking, sentences: Sequence[Sentence]) -> Iterator[tuple[Citation, Passage]]:
+    """The text around the ranker's best sentences."""
+    taken: list[Citation] = []
+    for best in ranking.sentences:
+        at = best.citation
+        if len(taken) < _WINDOWS and not any(
+            one.index == at.index and one.start <= at.start < one.end for one in taken
+        ):
+            own = (one.citation for one in sentences if one.citation.index == at.index)
+            near = [one for one in own if at.start - _REACH <= one.start and one.end <= at.end + _REACH]
+            taken.append(place := Citation(at.index, near[0].start, near[-1].end))
+            yield (
+                place,
+                Passage(request.passages[at.index].text[place.start : place.end], best.title, section=best.headings),
+            )
+
+
+def _gains(read: Sequence[Evidence], places: Sequence[Citation], sentences: Sequence[Sentence]) -> list[float]:
+    """Each sentence's log odds: the raw score of the text at its place, and its share of the attention there.
+
+    One that was not read counts as an unheeded part of the worst text.
     """
-
-    def __init__(self, query: str | None, passages: Sequence[Passage], options: Options, runtime: "Runtime") -> None:
-        """Set aside what the models cannot read."""
-        check_size([(query, list(passages))])
-        legible = Legible.of(query or "", passages, runtime.ranker.vocabulary.knows)
-        self._query, self._options, self._runtime = read_query(legible.query or ""), options, runtime
-        self._multilingual = None
-        foreign = legible.texts != [one.text for one in passages]
-        asks = legible.query is None or self._query.question
-        if runtime.multilingual and options.mode == "auto" and foreign and asks:
-            self._multilingual, english = runtime.multilingual, legible.query is not None
-            legible = self._multilingual._vocabulary.legible(query or "", passages)
-            # The model of intents is English too, so any other query is taken for a question that may need much.
-            self._query = self._query if english else Query(legible.query or "", (), PARAGRAPH_TOKENS, True)
-        self._passages = [replace(one, text=text or "") for one, text in zip(passages, legible.texts, strict=True)]
-        self._empty = not any(legible.has_words)
-        problem = legible.problem("summarizer")
-        self.notes = [problem + " Unreadable documents are left out." * (legible.query is not None)] if problem else []
-        self.declined: Reason = "unreadable" if problem and self._empty else "no_answer"
-
-    def __iter__(self) -> Iterator[SummarySentence]:
-        """The answer's sentences, of which there are none if the sources do not answer."""
-        if self._empty:
-            return
-        query, mode, runtime, given = self._query, self._options.mode, self._runtime, self._options.length
-        length = int(given) if given != "auto" else EVIDENCE_TOKENS if mode == "evidence" else query.length
-        if self._multilingual:
-            if kept := self._evidence(self._multilingual)[0]:
-                yield from self._quoted(kept, length)
-            return
-        quoting = query.question and (mode != "abstractive" or query.wants_fact(length))
-        if mode in ("auto", "abstractive"):
-            runtime.require_generator()
-        read: list[Evidence] = []
-        if mode != "paper" and not query.general:
-            if mode == "extractive" or (document_filter := runtime.filter()) is None:
-                if not self._sentences or self._ranking.confidence < 0:
-                    return
-            else:
-                kept, read = self._evidence(document_filter)
-                if not kept:
-                    return
-                # Talk scatters an answer, and reads badly as it is.
-                if quoting := quoting and not is_transcribed(read_sentences([self._passages[kept[0].source]])):
-                    yield from self._quoted(kept, length)
-                    return
-        if not (sentences := self._sentences):
-            return
-        ranking = self._ranking
-        if read:
-            places = [one.citation for one in ranking.sentences]
-            ranking = runtime.ranker.reweighed(query, ranking, gains(read, places))
-        if mode == "paper":
-            yield from write_plainly(query, ranking, sentences, runtime.generator(), length)
-        elif quoting or mode in ("extractive", "evidence"):
-            yield from extract(query, ranking, sentences, length, runtime.ranker.vocabulary)
-        else:
-            written = write(query, ranking, sentences, runtime.generator(), length, self._options.unsupported)
-            yield from tidied(written, sentences)
-
-    def checker(self) -> Checker:
-        """For anyone's text against these sources."""
-        return Checker(self._sentences, partial(believed, self._runtime.judge().belief))
-
-    @cached_property
-    def _sentences(self) -> list[Sentence]:
-        return read_sentences(self._passages)
-
-    @cached_property
-    def _ranking(self) -> Ranking:
-        return self._runtime.ranker.rank(self._query, self._sentences)
-
-    def _quoted(self, evidence: Sequence[Evidence], length: int) -> list[SummarySentence]:
-        terms = _FACT if self._query.wants_fact(length) else _ANY_LANGUAGE if self._multilingual else _EXPLANATION
-        if self._options.mode == "evidence":
-            terms = Terms(3 * length // 4, 0.00005, 0.002, 0.002)
-        elif self._options.length != "auto":
-            terms = terms._replace(words=3 * length // 4)
-        return quote(self._query.topic, [one.text for one in self._passages], evidence, terms)
-
-    def _evidence(self, document_filter: CrossAttentionFilter) -> tuple[list[Evidence], list[Evidence]]:
-        """What the filter keeps, and all that it read. It keeps nothing where the sources do not answer."""
-        sizes = [len(one.text) for one in self._passages]
-        # A summary is ranked anyway, so the filter need not read all of a long text to say that its subject is there.
-        long = sum(sizes) > _LONGEST_READ or (not self._query.question and max(sizes) > 2 * _REACH * _WINDOWS)
-        whole = bool(self._multilingual) or not long
-        windows = [(index, 0, one) for index, one in enumerate(self._passages)] if whole else self._windows()
-        job = document_filter._prepare(self._query.text, [one for *_, one in windows], Selection(on_unscored="drop"))
-        self.notes += job.notes
-        result = job.finish(cast("FocusedScorer", job.scorer).recall(job.request))
-        if result.kept and not self._multilingual and self._doubted(result):
-            return [], []
-        read = [
-            Evidence(source, raw_score, Attention(tuple(at + start for at in own.starts), own.weights))
-            for (source, start, _), raw_score, own in zip(windows, result.raw_scores, result._attention, strict=True)
-        ]
-        return [read[one.index] for one in result.kept], read
-
-    def _doubted(self, result: FilterResult) -> bool:
-        """Where the filter finds an answer less likely than not, the generator gives a second opinion."""
-        if not self._query.question or result.answerability is None or result.answerability >= _UNSURE:
-            return False
-        return self._runtime.generator().doubt(self._query.text, clean(result.kept[0].text)) > _MOST_DOUBT
-
-    def _windows(self) -> list[tuple[int, int, Passage]]:
-        """The text around the English ranker's best sentences, with its source and where it starts there."""
-        found: list[tuple[int, int, Passage]] = []
-        for best in self._ranking.sentences if self._sentences else ():
-            at = best.citation
-            if len(found) < _WINDOWS and not any(
-                i == at.index and 0 <= at.start - s < len(w.text) for i, s, w in found
+    worst = min((one.raw_score for one in read if one.attention.weights), default=0.0)
+    gains = [worst + math.log(_LEAST_SHARE)] * len(sentences)
+    for (_, raw_score, attention), place in zip(read, places, strict=True):
+        total = sum(attention.weights)
+        for at, own in enumerate(one.citation for one in sentences):
+            if own.index == place.index and (
+                weight := attention.between(own.start - place.start, own.end - place.start)
             ):
-                own = (one.citation for one in self._sentences if one.citation.index == at.index)
-                near = [one for one in own if at.start - _REACH <= one.start and one.end <= at.end + _REACH]
-                text = self._passages[at.index].text[near[0].start : near[-1].end]
-                found.append((at.index, near[0].start, Passage(text, best.title, section=best.headings)))
-        return found
+                gains[at] = max(gains[at], raw_score + math.log(weight / total + _LEAST_SHARE))
+    return gains
+
+
+def _judge(call: _Call) -> Judge:
+    """How our generator's sentences are checked against the source sentences that it read."""
+    try:
+        checker = call.runtime.checker()
+    except OSError as error:
+        if call.runtime.stored.filter:
+            raise
+        call.request.notes.append(f"Written sentences are checked by their words alone. {error}")
+        return lambda sources: partial(format_1.check_by_words, sources)
+    return partial(checked_against, checker)

@@ -2,26 +2,26 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, field
-from typing import Literal, NamedTuple, get_args
+from dataclasses import astuple, dataclass, field, replace
+from typing import Literal, get_args
 
 from rag_filters.checks import check_choice, check_count
 from rag_filters.display.answered import Line, summary_html
 from rag_filters.passages import Citation, Passage, check_size
+from rag_filters.text.lines import Span
 
 Mode = Literal["auto", "abstractive", "extractive", "paper", "evidence"]
 Length = Literal["auto"] | int
-Unsupported = Literal["drop", "flag"]
+Unsupported = Literal["mark", "flag", "drop"]
 Reason = Literal["answered", "no_answer", "unreadable"]
 
-MODES = get_args(Mode)
+MODES, UNSUPPORTED = get_args(Mode), get_args(Unsupported)
 EVIDENCE_TOKENS = 1200
 NOT_ANSWERED = "The sources do not answer this question."
-DECLINED = {
-    "no_answer": NOT_ANSWERED,
-    "unreadable": "The question or the sources cannot be read. Only English text can.",
-}
+MARK = "[unsupported]"
+CUT_OFF = "\n\n[The reply was cut off at its token limit.]"
 
+_UNREADABLE = "The question or the sources cannot be read. Only English text can."
 _OWN_LINE = re.compile(r"^(?:[-*+•|#]|```|~~~|\d+[.)] )|[^.!?…\"'”\u2019)\]]$")
 
 
@@ -31,12 +31,12 @@ class Options:
 
     mode: Mode = "auto"
     length: Length = "auto"
-    unsupported: Unsupported = "drop"
+    unsupported: Unsupported = "mark"
 
     def __post_init__(self) -> None:
         """Refuse bad values before any work is done."""
         check_choice("mode", self.mode, *MODES)
-        check_choice("unsupported", self.unsupported, "drop", "flag")
+        check_choice("unsupported", self.unsupported, *UNSUPPORTED)
         if self.length != "auto":
             check_count("length, unless it is 'auto',", self.length, 1)
 
@@ -46,13 +46,24 @@ class Options:
         check_count("evidence_tokens", evidence_tokens, 1)
 
 
-def check_answer(answer: object, passages: list[Passage]) -> None:
+def check_answer(answer: object, passages: list[Passage], query: str | None = None) -> None:
     """Refuse a text that there is no way to check."""
     if not isinstance(answer, str):
         raise TypeError(f"answer must be a string, got {type(answer).__name__}.")
     if not any(map(str.isalnum, answer)):
         raise ValueError("The answer is blank, so there is nothing to check.")
-    check_size([(answer, passages)])
+    check_size([(answer, passages), (query, [])])
+
+
+def check_no_answer_text(text: object) -> None:
+    """Refuse a statement that would show nothing."""
+    if text is not None and not (isinstance(text, str) and text.strip()):
+        raise ValueError(f"no_answer_text must be a string that is not blank, or None, got {text!r}.")
+
+
+def declined_text(reason: Reason, own: str | None) -> str:
+    """What stands in place of an answer."""
+    return own or (_UNREADABLE if reason == "unreadable" else NOT_ANSWERED)
 
 
 @dataclass(frozen=True)
@@ -60,63 +71,125 @@ class SummarySentence:
     """One sentence of an answer, or one quotation.
 
     Attributes:
-        text: Written by a model, or a source's own.
-        supported: Whether the cited text bears it out.
+        text: Written by a model, or a source's own. It never holds a mark.
+        supported: Whether the sources bear it out, or it claims nothing.
         citations: Where it comes from. If it is not supported, the closest text there is, which may be none.
         gap: What stands between it and the sentence before. With None, their shapes decide.
+        score: The chance that it is supported. A quotation has 1.
+        doubted: If it is not supported, the (start, end) of the words in `text` that count against it.
+        refusal: Whether it says that the sources do not answer.
+        marked: Whether the answer's text shows a mark behind it.
     """
 
     text: str
     supported: bool
     citations: tuple[Citation, ...]
     gap: str | None = field(default=None, repr=False, compare=False)
+    score: float = field(default=1.0, compare=False)
+    doubted: tuple[Span, ...] = field(default=(), repr=False, compare=False)
+    refusal: bool = field(default=False, repr=False, compare=False)
+    marked: bool = field(default=False, repr=False, compare=False)
+
+    def with_mark(self) -> "SummarySentence":
+        """The same sentence, marked if it is not supported."""
+        return replace(self, marked=not self.supported)
+
+    def gap_after(self, previous: "SummarySentence | None") -> str:
+        """The white space in front of it. List items, table rows and code keep lines of their own."""
+        if previous is None:
+            return ""
+        if self.gap is not None:
+            return self.gap
+        return "\n" if _OWN_LINE.search(previous.text) or _OWN_LINE.search(self.text) else " "
 
     def after(self, previous: "SummarySentence | None") -> str:
-        """Its text as it follows another's. List items, table rows and code keep lines of their own."""
-        if previous is None:
-            return self.text
-        own_line = _OWN_LINE.search(previous.text) or _OWN_LINE.search(self.text)
-        return (self.gap or ("\n" if own_line else " ")) + self.text
+        """Its text as it follows another's, with its mark."""
+        return self.gap_after(previous) + (_marked(self.text) if self.marked else self.text)
 
 
-class Stream(NamedTuple):
-    """An answer whose work is done as it is read, and the reason should it have no sentences."""
+def _marked(text: str) -> str:
+    r"""Markdown shows nothing behind a row's last bar, and a mark behind a fence or an underline would break it.
+
+    >>> _marked("It is."), _marked("| a | b |\n|---|---|"), _marked("```\nls\n```")
+    ('It is. [unsupported]', '| a | b [unsupported] |\n|---|---|', '```\nls\n```\n[unsupported]')
+    """
+    if row := re.match(r"\|.*?\S(?=[ \t]*\|[ \t]*\r?(?:\n|$))", text):
+        return f"{row[0]} {MARK}{text[row.end() :]}"
+    return f"{text}\n{MARK}" if re.search(r"(?:```|~~~|---|===)$", text) else f"{text} {MARK}"
+
+
+@dataclass
+class Stream:
+    """An answer whose work is done as `sentences` is read. The other fields are final once it has been.
+
+    Attributes:
+        sentences: None at all if there is no answer.
+        declined: The reason in that case.
+        dropped: What `unsupported="drop"` took out.
+        truncated: Whether an LLM's reply was cut off at its token limit.
+    """
 
     sentences: Iterator[SummarySentence]
     declined: Reason = "no_answer"
+    dropped: list[SummarySentence] = field(default_factory=list)
+    truncated: bool = False
+
+    def summary(self, passages: Sequence[Passage], no_answer_text: str | None = None) -> "Summary":
+        """Do the work."""
+        sentences = tuple(self.sentences)
+        return Summary(sentences, passages, self.declined, tuple(self.dropped), self.truncated, no_answer_text)
 
 
 @dataclass(frozen=True)
 class Summary:
-    """An answer. It has no sentences if the sources do not answer."""
+    """An answer.
+
+    Attributes:
+        sentences: None at all if the sources do not answer.
+        dropped: The sentences that `unsupported="drop"` took out.
+        truncated: Whether an LLM's reply was cut off at its token limit.
+    """
 
     sentences: tuple[SummarySentence, ...]
     # The sources, for display.
     _passages: Sequence[Passage] = field(default=(), repr=False, compare=False)
     _declined: Reason = field(default="no_answer", repr=False, compare=False)
+    dropped: tuple[SummarySentence, ...] = ()
+    truncated: bool = False
+    _no_answer_text: str | None = field(default=None, repr=False, compare=False)
 
     @property
     def reason(self) -> Reason:
         """Either "answered", or why there is no answer: "no_answer" or "unreadable"."""
-        return "answered" if self.sentences else self._declined
+        return "answered" if self.answered else self._declined
 
     @property
     def answered(self) -> bool:
-        """False when the sources do not answer."""
-        return bool(self.sentences)
+        """False when the sources do not answer, or the text only says that they do not."""
+        return bool(self.sentences) and not is_refusal(self.sentences)
+
+    @property
+    def supported(self) -> bool:
+        """Whether every sentence is."""
+        return all(one.supported for one in self.sentences)
 
     @property
     def text(self) -> str:
-        """The sentences joined, or a plain statement that there is no answer."""
-        return "".join(self._chunks()) or DECLINED[self._declined]
-
-    def _chunks(self) -> list[str]:
-        return list(map(SummarySentence.after, self.sentences, (None, *self.sentences)))
+        """The sentences joined, with their marks, or a plain statement that there is no answer."""
+        text = "".join(map(SummarySentence.after, self.sentences, (None, *self.sentences)))
+        return (text or declined_text(self._declined, self._no_answer_text)) + CUT_OFF * self.truncated
 
     def _repr_html_(self) -> str:
         """A notebook shows this."""
         lines = [
-            Line(text, one.supported, [astuple(citation) for citation in one.citations], one.gap is not None)
-            for text, one in zip(self._chunks(), self.sentences, strict=True)
+            Line(one.gap_after(last), one.text, one.supported, list(map(astuple, one.citations)), one.doubted)
+            for one, last in zip(self.sentences, (None, *self.sentences), strict=False)
         ]
-        return summary_html(lines or [Line(self.text, True, [])], self._passages)
+        if not lines or self.truncated:
+            lines.append(Line("", CUT_OFF if lines else self.text))
+        return summary_html(lines, self._passages)
+
+
+def is_refusal(sentences: Sequence[SummarySentence]) -> bool:
+    """Whether a text declines, and claims nothing besides."""
+    return any(one.refusal for one in sentences) and all(one.supported and not one.citations for one in sentences)

@@ -1,83 +1,84 @@
 """A stored summarizer's models, on a device, with their weights from the process-wide cache."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import torch
 
-from rag_filters.filtering import runtime
-from rag_filters.filtering import stored as filters
+from rag_filters.checking.checker import Checker
 from rag_filters.filtering.filter import CrossAttentionFilter
+from rag_filters.filtering.runtime import Runtime as Scorers
+from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.checkpoints import Loader, load_classifier, load_writer, shared_weights
 from rag_filters.models.devices import choose_device, choose_dtype
-from rag_filters.models.hub import SHIPPED, Hub, read_json
+from rag_filters.models.hub import Hub, read_json
 from rag_filters.models.process import loading
 from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.weights import Weights
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.ranker import Ranker, model_logits
-from rag_filters.summarizing.stored import Part, StoredSummarizer
-from rag_filters.text.readability import language_identifier
+from rag_filters.summarizing.stored import StoredSummarizer
+
+T = TypeVar("T")
 
 
 class Runtime:
-    """Loads the ranker at once and the others when they are first needed, so that extracting never fetches them."""
+    """Loads each model when it is first needed, so that a question loads the filter alone."""
 
     def __init__(
         self, stored: StoredSummarizer, hub: Hub, device: str | torch.device | None, dtype: str | torch.dtype | None
     ) -> None:
-        """Settle the device, and load the ranker."""
-        self._stored, self._hub, self._dtype = stored, hub, dtype
+        """Settle the device, and refuse a number format that no model could have there."""
+        self.stored, self._hub, self._dtype = stored, hub, dtype
         self._device = choose_device(device)
-        self._generator: Generator | None = None
-        self._judge: Generator | None = None
-        self._filter: CrossAttentionFilter | None = None
-        self.multilingual = self._loaded(stored.multilingual) if stored.multilingual else None
-        language_identifier()
-        model, vocabulary = self._load(stored.ranker, load_classifier)
-        self.ranker = Ranker(partial(model_logits, model), vocabulary, stored.ranker_settings, stored.blend)
+        choose_dtype(dtype, self._device, "bert")
+        self._loaded: dict[str, object] = {}
 
-    def require_generator(self) -> Part:
-        """The generator's weights, which are not loaded yet."""
-        if self._stored.generator is None:
+    def filter(self, multilingual: bool = False) -> CrossAttentionFilter:
+        """One of the filters, which the summarizer must have."""
+
+        def load() -> CrossAttentionFilter:
+            own = cast(StoredFilter, self.stored.multilingual if multilingual else self.stored.filter)
+            scorers = Scorers(located := self.stored.located(own, self._hub), self._device, self._dtype)
+            scorers.scorer("query")
+            return CrossAttentionFilter(located, scorers)
+
+        return self._once("multilingual" if multilingual else "filter", load)
+
+    def ranker(self) -> Ranker:
+        """The ranker."""
+
+        def load() -> Ranker:
+            model, vocabulary = self._load(self.stored.ranker, load_classifier)
+            return Ranker(partial(model_logits, model), vocabulary, self.stored.ranker_settings, self.stored.blend)
+
+        return self._once("ranker", load)
+
+    def generator(self) -> Generator:
+        """The generator."""
+        if (weights := self.stored.generator) is None:
             raise ValueError(
                 "This summarizer has no generator. Use mode='extractive', or `rag-filters-train generator`."
             )
-        return self._stored.generator
+        return self._once(
+            "generator", lambda: Generator(*self._load(weights, load_writer), self.stored.generator_settings)
+        )
 
-    def generator(self) -> Generator:
-        """The generator, loaded and ready."""
-        if self._generator is None:
+    def checker(self) -> Checker:
+        """The checker."""
+        return self._once(
+            "checker", lambda: Checker.load(self.stored.located_checker, self._hub, self._device, self._dtype)
+        )
+
+    def _once(self, name: str, load: Callable[[], T]) -> T:
+        if name not in self._loaded:
             with loading():
-                model, vocabulary = self._load(self.require_generator(), load_writer)
-                self._generator = Generator(model, vocabulary, self._stored.generator_settings)
-        return self._generator
+                if name not in self._loaded:
+                    self._loaded[name] = load()
+        return cast(T, self._loaded[name])
 
-    def judge(self) -> Generator:
-        """The entailment model: the generator if it was tuned on instructions, and otherwise the shipped one."""
-        if self._stored.generator and self._stored.generator_settings.least_belief:
-            return self.generator()
-        if self._judge is None:
-            shipped = StoredSummarizer.open("base", self._hub)
-            self._judge = Runtime(shipped, self._hub, self._device, self._dtype).generator()
-        return self._judge
-
-    def filter(self) -> CrossAttentionFilter | None:
-        """The shipped `base`, if it rests on the generator's model. A saved folder then needs no other download."""
-        if self._filter is None and (own := self._stored.generator) and own.adapter:
-            base = filters._read(SHIPPED / "base")
-            if (own.model, own.revision) == (base.base_model, base.base_revision):
-                with loading():
-                    if self._filter is None:
-                        self._filter = self._loaded(replace(base, base_folder=own.locate(self._hub)))
-        return self._filter
-
-    def _loaded(self, stored: filters.StoredFilter) -> CrossAttentionFilter:
-        scorers = runtime.Runtime(stored, self._device, self._dtype)
-        scorers.scorer("query")
-        return CrossAttentionFilter(stored, scorers)
-
-    def _load(self, part: Part, load: Loader[Any]) -> tuple[Any, Vocabulary]:
-        folder = part.locate(self._hub)
+    def _load(self, weights: Weights, load: Loader[Any]) -> tuple[Any, Vocabulary]:
+        folder = weights.locate(self._hub)
         dtype = choose_dtype(self._dtype, self._device, read_json(folder / "config.json")["model_type"])
-        return shared_weights(load, folder, self._device, dtype, part.adapter), Vocabulary.load(folder)
+        return shared_weights(load, folder, self._device, dtype, weights.adapter), Vocabulary.load(folder)

@@ -1,103 +1,69 @@
-"""The saved form of a summarizer: `hqfs.json`, adapters and, if bundled, whole models."""
+"""The saved form of a summarizer: `hqfs.json`, its filter and its checker, adapters and, if bundled, whole models."""
 
-import hashlib
 import os
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rag_filters.checking.stored import StoredChecker
 from rag_filters.checks import check_choice
-from rag_filters.filtering.stored import StoredFilter
-from rag_filters.models.adapters import Adapter
+from rag_filters.filtering.stored import StoredFilter, read_filter
 from rag_filters.models.folders import matching, read_settings, settings_json, write_folder
 from rag_filters.models.hub import (
     ADAPTER_FOLDERS,
-    BASE_FILES,
     CARD_FILE,
     SETTINGS_FILE,
     SHIPPED,
     SUMMARIZER_FILE,
     SUMMARIZER_PARTS,
     Hub,
-    check_whole,
+    read_json,
 )
+from rag_filters.models.weights import Weights
+from rag_filters.summarizing import format_1
 from rag_filters.summarizing.hqfs.blend import Blend
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
+from rag_filters.summarizing.intent import INTENT_FILE, Intents
+from rag_filters.summarizing.quoting import QuoteSettings
 
-FORMAT_VERSION = 1
-_MULTILINGUAL = "multilingual"
-
-
-@dataclass(frozen=True)
-class Part:
-    """The weights of the ranker or of the generator.
-
-    Attributes:
-        model: The hub id that they started from, if they did.
-        revision: Its commit.
-        folder: A whole Hugging Face model that is saved with the summarizer, and used in place of the hub's.
-        adapter: What is merged into the model.
-    """
-
-    model: str | None = None
-    revision: str | None = None
-    folder: Path | None = None
-    adapter: Adapter | None = None
-
-    @classmethod
-    def stock(cls, model: str, hub: Hub) -> "Part":
-        """A local folder, or a hub model at today's commit."""
-        if Path(model).expanduser().is_dir():
-            return cls(folder=Path(model).expanduser().resolve())
-        return cls(model, hub.fetch(model, any_type=True).name)
-
-    def locate(self, hub: Hub) -> Path:
-        """The model's folder, downloaded if need be."""
-        folder = self.folder or hub.fetch(str(self.model), self.revision, any_type=True)
-        check_whole(folder, self.model or str(folder))
-        return folder
-
-    @property
-    def identity(self) -> str:
-        """A name that changes whenever the weights do."""
-        return self._model_digest() + (f"-{self.adapter.folder_name}" if self.adapter else "")
-
-    def saved(self, role: str) -> tuple[dict[str, Any], dict[str, bytes | Path]]:
-        """Its entry in the settings, and its files."""
-        name = self.folder and f"{role}-{self._model_digest()}"
-        files: dict[str, bytes | Path] = dict(self.adapter.files) if self.adapter else {}
-        files |= {f"{name}/{path.name}": path for path in (matching(self.folder, *BASE_FILES) if self.folder else ())}
-        adapter = self.adapter and self.adapter.folder_name
-        return {"model": self.model, "revision": self.revision, "folder": name, "adapter": adapter}, files
-
-    def _model_digest(self) -> str:
-        digest = hashlib.sha256(repr((self.model, self.revision)).encode())
-        for path in matching(self.folder, *BASE_FILES) if self.folder else ():
-            with path.open("rb") as file:
-                digest.update(hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()[:12]
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class StoredSummarizer:
-    """Everything that decides a summarizer's answers. With no generator, it can only extract.
+    """Everything that decides a summarizer's answers.
 
-    `multilingual` is a filter that finds quotations wherever the query or a source is not English.
+    Attributes:
+        ranker: Picks the sentences for a summary.
+        ranker_settings: How it reads them.
+        checker: Judges written sentences.
+        intents: Tells what a query asks for.
+        filter: Finds quotations, and declines. Only a summarizer from format 1 may have none.
+        quoting: The cut-offs that were fitted to that filter.
+        blend: Joins the ranker's scores with word cues.
+        generator: Writes summaries. With none, they can only be extracted.
+        generator_settings: How it writes.
+        card: The model card, which carries the weights' licence.
+        multilingual: Finds quotations wherever the query or a source is not English.
     """
 
-    ranker: Part
+    ranker: Weights
     ranker_settings: RankerSettings
+    checker: StoredChecker
+    intents: Intents = field(repr=False)
+    filter: StoredFilter | None
+    quoting: QuoteSettings
     blend: Blend | None = field(default=None, repr=False)
-    generator: Part | None = None
+    generator: Weights | None = None
     generator_settings: GeneratorSettings = field(default_factory=GeneratorSettings)
     card: bytes = field(default=b"", repr=False)
     multilingual: StoredFilter | None = None
 
     @classmethod
     def open(cls, model: str | os.PathLike[str], hub: Hub) -> "StoredSummarizer":
-        """Read the shipped summarizer, a folder or a hub repository. No English base model is fetched."""
-        if model == _MULTILINGUAL:
-            return replace(cls.open("base", hub), multilingual=StoredFilter.open(model, hub))
+        """Read the shipped summarizer, a folder or a hub repository. No base model is fetched."""
+        if model == "multilingual":
+            return replace(cls.open("base", hub), multilingual=read_filter(SHIPPED / "multilingual"))
         folder = SHIPPED / "hqfs" if model == "base" else hub.locate(model)
         path = folder / SUMMARIZER_FILE
         if not path.exists():
@@ -106,51 +72,81 @@ class StoredSummarizer:
                 "Use 'base', 'multilingual', or a folder from `rag-filters-train ranker` and `generator`."
             )
         table = read_settings(path, FORMAT_VERSION)
-        multilingual = StoredFilter.open(folder / _MULTILINGUAL, hub) if table.get(_MULTILINGUAL) else None
-
-        def part(entry: dict[str, Any]) -> Part:
-            own, adapter = (entry[key] and folder / entry[key] for key in ("folder", "adapter"))
-            return Part(entry["model"], entry["revision"], own, adapter and Adapter.read(adapter))
-
         try:
-            check_choice("format_version", table.get("format_version"), FORMAT_VERSION)
+            check_choice("format_version", table.get("format_version"), 1, FORMAT_VERSION)
+            table = format_1.upgraded(table) if table["format_version"] == 1 else table
             return cls(
-                part(table["ranker"]),
+                Weights.read(table["ranker"], folder),
                 RankerSettings(**table["ranker_settings"]),
+                StoredChecker.read(folder / table["checker"]),
+                Intents(**read_json(folder / table["intents"])),
+                table["filter"] and read_filter(folder / table["filter"]),
+                QuoteSettings(**table["quoting"]),
                 table["blend"] and Blend.parse(table["blend"]),
-                table["generator"] and part(table["generator"]),
+                table["generator"] and Weights.read(table["generator"], folder),
                 GeneratorSettings(**table["generator_settings"]),
                 (folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).exists() else b"",
-                multilingual,
+                table["multilingual"] and read_filter(folder / table["multilingual"]),
             )
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is not a valid settings file ({type(error).__name__}: {error}).") from error
 
+    def located(self, stored: StoredFilter, hub: Hub) -> StoredFilter:
+        """One of its filters, with the base model on this machine."""
+        copy = None if stored.bundled else self._copy_of(stored.base_model, stored.base_revision)
+        return replace(stored, base_folder=copy) if copy else stored.fetched(hub)
+
+    @property
+    def located_checker(self) -> StoredChecker:
+        """Its checker, on the generator's copy of their base model if there is one."""
+        own = self.checker.encoder
+        return replace(self.checker, encoder=replace(own, folder=own.folder or self._copy_of(own.model, own.revision)))
+
     def bundled(self, hub: Hub) -> "StoredSummarizer":
-        """The same summarizer with its models fetched, which saving then copies."""
-        generator = self.generator and replace(self.generator, folder=self.generator.locate(hub))
-        ranker = replace(self.ranker, folder=self.ranker.locate(hub))
-        multilingual = self.multilingual and replace(self.multilingual, bundled=True)
-        return replace(self, ranker=ranker, generator=generator, multilingual=multilingual)
+        """The same summarizer with its base models fetched, which saving then copies, each of them once."""
+
+        def fetched(weights: Weights) -> Weights:
+            return replace(weights, folder=weights.locate(hub))
+
+        def whole(stored: StoredFilter | None) -> StoredFilter | None:
+            shares = not stored or found._copy_of(stored.base_model, stored.base_revision)
+            return stored if shares or not stored else replace(stored.fetched(hub), bundled=True)
+
+        found = replace(self, ranker=fetched(self.ranker), generator=self.generator and fetched(self.generator))
+        if not found.located_checker.encoder.folder:
+            found = replace(found, checker=replace(self.checker, encoder=fetched(self.checker.encoder)))
+        return replace(found, filter=whole(self.filter), multilingual=whole(self.multilingual))
 
     def save(self, folder: Path) -> None:
-        """Write a folder. A kill leaves the old summarizer or the new one."""
+        """Write a folder. A kill leaves each of its models either old or new."""
         check_target(folder)
         ranker, files = self.ranker.saved("ranker")
         generator, more = self.generator.saved("generator") if self.generator else (None, {})
         table: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
+            "intents": INTENT_FILE.name,
+            "quoting": asdict(self.quoting),
             "ranker": ranker,
             "ranker_settings": asdict(self.ranker_settings),
             "generator": generator,
             "generator_settings": asdict(self.generator_settings),
             "blend": self.blend and asdict(self.blend),
         }
-        if self.multilingual:
-            self.multilingual.save(folder / _MULTILINGUAL)
-            table[_MULTILINGUAL] = True
+        for name, model in {"filter": self.filter, "checker": self.checker, "multilingual": self.multilingual}.items():
+            table[name] = model and name
+            if model:
+                model.save(folder / name)
+        files |= more | {INTENT_FILE.name: self.intents.to_bytes(), CARD_FILE: self.card}
         own = (*SUMMARIZER_PARTS, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SUMMARIZER_FILE).exists() else ()
-        write_folder(folder, files | more | {CARD_FILE: self.card, SUMMARIZER_FILE: settings_json(table)}, own)
+        write_folder(folder, files | {SUMMARIZER_FILE: settings_json(table)}, own)
+
+    def _copy_of(self, model: str | None, revision: str | None) -> Path | None:
+        """The folder in which the generator or the checker holds a hub model."""
+        holders = filter(None, (self.generator, self.checker.encoder))
+        return next(
+            (one.folder for one in holders if one.folder and model and (one.model, one.revision) == (model, revision)),
+            None,
+        )
 
 
 def check_target(folder: Path) -> None:

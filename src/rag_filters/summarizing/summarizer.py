@@ -2,14 +2,18 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
+from rag_filters.checks import check_choice
+from rag_filters.filtering.scorer import Progress
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage, Texts, as_passages
-from rag_filters.summarizing.answers.delegating import Commission, Writer
+from rag_filters.summarizing.llm import LLMAnswer, Writer, Writing
+from rag_filters.summarizing.prompts import check_prompt
+from rag_filters.summarizing.request import Request, read_request
 from rag_filters.summarizing.results import (
     EVIDENCE_TOKENS,
     Length,
@@ -20,16 +24,22 @@ from rag_filters.summarizing.results import (
     SummarySentence,
     Unsupported,
     check_answer,
+    check_no_answer_text,
 )
 from rag_filters.summarizing.stored import StoredSummarizer
+from rag_filters.text.cleaning import clean
+from rag_filters.text.readability import is_readable, language_identifier
 
 if TYPE_CHECKING:
     import torch
 
-    from rag_filters.models.vocabulary import Vocabulary
-    from rag_filters.summarizing.answering import Answering
-    from rag_filters.summarizing.answers.checking import Checker
     from rag_filters.summarizing.runtime import Runtime
+
+Warn = Callable[[str], None]
+
+
+def _warn(note: str) -> None:
+    warnings.warn(note, stacklevel=5)
 
 
 class HQFSSummarizer:
@@ -38,9 +48,8 @@ class HQFSSummarizer:
     Make one with `from_pretrained`. It never changes, and threads may share it.
     """
 
-    def __init__(self, stored: StoredSummarizer, runtime: "Runtime") -> None:
-        """Join stored settings with their models. Not part of the public API."""
-        self._stored = stored
+    def __init__(self, runtime: "Runtime") -> None:
+        """Use `from_pretrained` instead."""
         self._runtime = runtime
 
     @classmethod
@@ -54,7 +63,7 @@ class HQFSSummarizer:
         cache_dir: str | os.PathLike[str] | None = None,
         local_files_only: bool = False,
     ) -> "HQFSSummarizer":
-        """Load a summarizer's ranker. Its filter and its generator load when they are first needed, or at `warm_up`.
+        """Open a summarizer. Each of its models loads when it is first needed, or at `warm_up`.
 
         Args:
             model: "base", "multilingual", which also quotes in other languages, a folder, or a saved summarizer's
@@ -73,12 +82,22 @@ class HQFSSummarizer:
 
         from rag_filters.summarizing.runtime import Runtime
 
-        return cls(stored, Runtime(stored, hub, device, dtype))
+        return cls(Runtime(stored, hub, device, dtype))
 
-    def warm_up(self) -> None:
-        """Load the filter and the generator too. No forward pass runs."""
-        self._runtime.generator()
-        self._runtime.filter()
+    def warm_up(self, mode: Mode = "auto") -> None:
+        """Load every model that a mode may need. No forward pass runs."""
+        runtime, stored = self._runtime, self._runtime.stored
+        language_identifier()
+        runtime.ranker()
+        if Options(mode).mode == "extractive":
+            return
+        if stored.generator:
+            runtime.generator()
+        if stored.multilingual:
+            runtime.filter(multilingual=True)
+        if stored.filter:
+            runtime.filter()
+            runtime.checker()
 
     def summarize(
         self,
@@ -87,9 +106,12 @@ class HQFSSummarizer:
         *,
         mode: Mode = "auto",
         length: Length = "auto",
-        unsupported: Unsupported = "drop",
+        unsupported: Unsupported = "mark",
         writer: Writer | None = None,
         evidence_tokens: int = EVIDENCE_TOKENS,
+        prompt: str | None = None,
+        no_answer_text: str | None = None,
+        on_progress: Progress | None = None,
     ) -> Summary:
         """Answer a query from the texts, or summarize them.
 
@@ -100,64 +122,83 @@ class HQFSSummarizer:
                 "extractive" returns the ranker's sentences verbatim, "paper" the generator's plain output, and
                 "evidence" what a writer would be given.
             length: About how many tokens to return, in whole sentences. "auto" chooses from the query.
-            unsupported: Whether to "drop" a written sentence that its sources do not support, or "flag" it.
+            unsupported: What becomes of a writer's sentence that fails the check: "mark" puts a mark behind it,
+                "flag" only gives its verdict, and "drop" takes it out. Our own generator's stay only with "flag".
             writer: Your LLM, as a function from a prompt to its reply. It writes, and each sentence is checked.
             evidence_tokens: About how many tokens of the texts the writer gets.
+            prompt: A template for the writer's prompt, with {sources} and {query}.
+            no_answer_text: What `text` says when there is no answer.
+            on_progress: Called with how many windows of the texts the filter has read, and how many there are.
         """
         passages, options = as_passages(texts), Options(mode, length, unsupported)
+        check_no_answer_text(no_answer_text)
+        check_prompt(prompt)
         if writer is None:
-            sentences, declined = self.stream(query, passages, options)
-        elif not callable(writer):
+            if prompt is not None:
+                raise ValueError("prompt is for your own LLM, so give a writer too.")
+            return self.stream(query, passages, options, on_progress=on_progress).summary(passages, no_answer_text)
+        if not callable(writer):
             raise TypeError(f"writer must be a function from a prompt to text, got {type(writer).__name__}.")
-        else:
-            options.check_writer("a writer", evidence_tokens)
-            commission = Commission(self, query, passages, options, evidence_tokens)
-            sentences, declined = commission.written(writer), commission.declined
-        return Summary(tuple(sentences), passages, declined)
+        options.check_writer("a writer", evidence_tokens)
+        reply = LLMAnswer(self, query, passages, Writing(options, evidence_tokens, prompt))
+        reply.outcome.sentences = reply.written(writer, streaming=False)
+        return reply.outcome.summary(passages, no_answer_text)
 
-    def check(self, answer: str, texts: Texts) -> Summary:
+    def check(
+        self, answer: str, texts: Texts, *, query: str | None = None, unsupported: Literal["flag", "mark"] = "flag"
+    ) -> Summary:
         """Give each sentence of anyone's answer its citations and its verdict. None is dropped.
 
         Args:
             answer: Any text, such as an LLM's reply.
             texts: The sources that it should rest on, as for `summarize`.
+            query: The question that it answers. A bare "No." and the asker's own figures need it.
+            unsupported: With "mark", `text` has a mark behind each sentence that fails.
         """
         passages = as_passages(texts)
-        check_answer(answer, passages)
-        return Summary(tuple(self._checker(passages)(answer)), passages)
+        check_choice("unsupported", unsupported, "flag", "mark")
+        sentences = self.verdicts(answer, passages, query).sentences
+        return Summary(tuple(one.with_mark() if unsupported == "mark" else one for one in sentences), passages)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `from_pretrained` opens. Base models from the hub are named there, not copied."""
-        self._stored.save(Path(folder).expanduser())
+        self._runtime.stored.save(Path(folder).expanduser())
 
-    @property
-    def vocabulary(self) -> "Vocabulary":
-        """The ranker's tokenizer. Not part of the public API."""
-        return self._runtime.ranker.vocabulary
+    def stream(
+        self,
+        query: str | None,
+        passages: list[Passage],
+        options: Options,
+        warn: Warn = _warn,
+        on_progress: Progress | None = None,
+    ) -> Stream:
+        """Check a request now, and work out each sentence when it is asked for. Not part of the public API."""
+        from rag_filters.summarizing.answering import answer
 
-    def prepare(self, query: str | None, passages: list[Passage], options: Options) -> "Answering":
-        """Check a request. Not part of the public API."""
-        from rag_filters.summarizing.answering import Answering
+        request = read_request(query, passages, options, self._runtime)
+        return _with_notes(answer(request, self._runtime, on_progress), request, warn)
 
-        return Answering(query, passages, options, self._runtime)
+    def verdicts(
+        self, answer: str, passages: list[Passage], query: str | None, start: int = 0, warn: Warn = _warn
+    ) -> Stream:
+        """Like `stream`, for the sentences of a text from `start` on. Not part of the public API."""
+        from rag_filters.summarizing.answering import check
 
-    def stream(self, query: str | None, passages: list[Passage], options: Options) -> Stream:
-        """Check a request now, and write each sentence when it is asked for. Not part of the public API."""
-        answering = self.prepare(query, passages, options)
-        _warn(answering.notes)
-
-        def sentences() -> Iterator[SummarySentence]:
-            yield from answering
-            _warn(answering.notes)
-
-        return Stream(sentences(), answering.declined)
-
-    def _checker(self, passages: list[Passage]) -> "Checker":
-        answering = self.prepare(None, passages, Options())
-        _warn(answering.notes)
-        return answering.checker()
+        check_answer(answer, passages, query)
+        # The sources are read whatever the question's language.
+        asked = query if is_readable(clean(query or ""), lambda _: True) else None
+        request = read_request(asked, passages, Options("extractive"), self._runtime)
+        return _with_notes(check(request, self._runtime, answer, start), request, warn)
 
 
-def _warn(notes: list[str]) -> None:
-    while notes:
-        warnings.warn(notes.pop(0), stacklevel=4)
+def _with_notes(sentences: Iterator[SummarySentence], request: Request, warn: Warn) -> Stream:
+    def tell() -> None:
+        while request.notes:
+            warn(request.notes.pop(0))
+
+    def then_tell() -> Iterator[SummarySentence]:
+        yield from sentences
+        tell()
+
+    tell()
+    return Stream(then_tell(), request.declined)

@@ -62,6 +62,11 @@ class Page:
     front_matter_end: int = 0
     _edits: Sequence[_Edit] = ()
 
+    @property
+    def has_markup(self) -> bool:
+        """Whether the visible text differs from the original."""
+        return bool(self._edits)
+
     def origin(self, start: int, end: int) -> Span:
         """The stretch of the original that a visible span comes from, with the markup in it."""
         return self._original_offset(start, closing=False), self._original_offset(end - 1, closing=True)
@@ -117,7 +122,9 @@ def _read_markdown(text: str) -> tuple[str | None, int, list[Span]]:
             title = _title(token.content)
             # With no title and more keys behind it, it is the first document of a YAML file.
             body = end if title or not _KEY.match(text, end) else 0
-        elif token.type == "fence" or (token.type == "code_block" and not text[start - 80 : start].rstrip()[-1:] == ">"):
+        elif token.type == "fence" or (
+            token.type == "code_block" and not text[max(start - 80, 0) : start].rstrip().endswith(">")
+        ):
             code.append((start, end))
     return title, body, code
 
@@ -161,8 +168,10 @@ class _HtmlEdits(HTMLParser):
                 yield self._prose(done, found.start())
                 done, at = found.end(), found.start()
                 unclosed = found[0] == "<!--" and at > last_comment_end and self._text[at - 1 : at] not in "\r\n"
-                yield found[0].replace("\n", " ") if found["tag"] and not unclosed and self._is_html(found[0]) else (
-                    "x" * len(found[0])
+                yield (
+                    found[0].replace("\n", " ")
+                    if found["tag"] and not unclosed and self._is_html(found[0])
+                    else ("x" * len(found[0]))
                 )
             yield self._prose(done, start) + "x" * (end - start)
             done = end

@@ -1,12 +1,14 @@
 """Setting out parts of a text for a reader: word for word, but unwrapped and without the marks of its format."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import add
 from typing import NamedTuple
 
+from rag_filters.text.blocks import ITEM
 from rag_filters.text.cleaning import drop_invisible
+from rag_filters.text.lines import Span
 from rag_filters.text.markdown import LISTING
 from rag_filters.text.markup import without_markup
 from rag_filters.text.scripts import unwrapped
@@ -15,11 +17,13 @@ from rag_filters.text.units import Outline
 _BULLET = re.compile(r"[-+*•] ")
 # A typesetter's hyphen goes with its line break. A typed one may belong to the word.
 _WRAP = re.compile(r"(?:(?<=\w)[\u2010\u00ad]|(?<=\w-))[ \t]*+\r?\n\s*+(?=\w)")
-# reStructuredText: a role or a link with its target, and the colons in front of a block.
-_REFERENCE = re.compile(
-    r"(?::[a-z:]{1,20}:(?=`[^`])|(?=`[^`]{1,200}`_))`([^`<]{1,200}?) ?(?:<[^`]{1,300}>)?`_{0,2}"
-    r"|(?<=[.:]) ::$|(?<=:):+$"
+# reStructuredText's role or link with its target, or else code. One pattern, so that backticks pair up from the left.
+_CODE_OR_REFERENCE = re.compile(
+    r"(?::[a-z:]{1,20}:(?=`[^`])|(?=`[^`]{1,200}`__?(?!\w)))`(?P<reference>[^`<]{1,200}?)\s?(?:<[^`]{1,300}>)?`_{0,2}"
+    r"|(?P<ticks>`++)(?:[^`]|(?!(?P=ticks)(?!`))`++){0,2000}+(?P=ticks)|`+"
 )
+_BLOCK_COLONS = re.compile(r"(?<=[.:]) ::$|(?<=:):+$")
+_ANCHOR = re.compile(r"\s\{:? ?#[\w-]+ ?\}$")
 # Marks around words that are kept. One word between stars may be a glob, and one between underscores a name.
 _AROUND = re.compile(
     r"\bhttps?://[^\s\[?\0]{1,300}+\[(?P<asciidoc_link>[^\W\d][^\]\0]{2,200}+)\]"
@@ -29,32 +33,74 @@ _AROUND = re.compile(
 )
 _DIRECTIVE = re.compile(r"\.\. (?:_.*|[\w-]+::(?: +\S+)?(?:\s++:[a-z-]{1,30}:(?: .*+)?)*+)")
 _OPTION = re.compile(r":[a-z-]{1,30}:(?:\s|$)")
-_MARK_ALONE = re.compile(r"\.\.|::|\[source\b[^\]]*\]|<!--(?:(?!-->).)*+-->", re.DOTALL)
+_MARK_ALONE = re.compile(r"\.\.|::|\[source\b[^\]]*\]|\{%[^%]*%\}|\{:[^{}]*\}|([-*_])\1{2,}")
 
 
 class Quotation(NamedTuple):
-    """A run of segments as it is shown, where it lies in the text, and the line breaks that go in front of it."""
+    """A run of segments as it is shown.
+
+    Attributes:
+        text: The run, below its headings if those differ from the last run's.
+        spans: Where the run lies in the text, and then those of its headings that do.
+        gap: The line breaks that go in front of it.
+    """
 
     text: str
-    start: int
-    end: int
+    spans: list[Span]
     gap: str
 
 
-def quotations(outline: Outline, parts: Collection[int], headings: bool) -> Iterator[Quotation]:
-    """Each run of neighbours. A heading is left out, unless it asks a question or `headings` tell sections apart."""
+def quotations(
+    outline: Outline, parts: Collection[int], name: str = "", section: Sequence[str] = ()
+) -> Iterator[Quotation]:
+    r"""Each run of neighbours under the same headings. The document's `name` and `section` stand in front of those.
+
+    >>> [one.text for one in quotations(Outline("## Not covered\n\n- Fire\n- Flood"), [0, 2], "Policy")]
+    ['Policy > Not covered\n- Flood']
+    """
     segments = outline.segments
-    shown = [at for at in sorted(parts) if not _is_mark(outline, at)]
-    for at in shown[:]:
-        leads = at + 1 in shown and segments[at + 1].kind != "heading"
-        if segments[at].kind == "heading" and "?" not in outline.part(at) and not (headings and leads):
-            shown.remove(at)
-    for number, (_, pairs) in enumerate(groupby(enumerate(shown or sorted(parts)), lambda pair: pair[1] - pair[0])):
+    worded = [at for at in sorted(parts) if not _is_mark(outline, at)]
+    shown = [at for at in worded if segments[at].kind != "heading"] or worded[-1:]
+    margin = min((outline.indents[at] for at in shown if _is_item(outline, at)), default=0)
+    previous, labelled = None, None
+    for _, pairs in groupby(enumerate(shown), lambda pair: pair[1] - pair[0]):
         first, *rest = (at for _, at in pairs)
-        text = _indent(outline, first) * ("\n" in outline.part(first)) + _shown(outline, first)
-        text += "".join(_gap(outline, at) + _shown(outline, at) for at in rest)
-        gap = "\n" if number and segments[first].kind == "row" else "\n\n"
-        yield Quotation(text, segments[first].start, segments[first + len(rest)].end, gap)
+        text = _opening(outline, first, margin) + _shown(outline, first)
+        text += "".join(_gap(outline, at, margin) + _shown(outline, at) for at in rest)
+        spans = [(segments[first].start, segments[first + len(rest)].end)]
+        listed = previous is not None and _is_item(outline, first) and _is_item(outline, previous, within=True)
+        gap = "\n" if listed or (previous is not None and segments[first].kind == "row") else "\n\n"
+        headings = [at for at in outline.context(first) if segments[at].kind == "heading"]
+        if headings != labelled:
+            line = label([name * (labelled is None), *section, *(segments[at].headings[-1] for at in headings)])
+            text, gap = f"{line}\n{text}" if line else text, "\n\n"
+            spans += [(segments[at].start, segments[at].end) for at in headings]
+        previous, labelled = first + len(rest), headings
+        yield Quotation(text, spans, gap)
+
+
+def label(names: Iterable[str]) -> str:
+    """A document's name and its headings on one line. One that the next only spells better is left out.
+
+    >>> label(["leave policy", "Leave Policy", "", "**Sick leave**"])
+    'Leave Policy > Sick leave'
+    """
+    shown = filter(None, (as_prose(_ANCHOR.sub("", name)) for name in names))
+    return " > ".join({"".join(filter(str.isalnum, name.casefold())): name for name in shown}.values())
+
+
+def _is_item(outline: Outline, at: int, within: bool = False) -> bool:
+    """Whether a segment opens an item of a list or, with `within`, is any part of one."""
+    if within:
+        return any(unit.kind in ("steps", "bullets") for unit in outline.around[at])
+    return at in outline.indents and outline.segments[at].kind == "sentence" and bool(ITEM.match(outline.part(at)))
+
+
+def _opening(outline: Outline, at: int, margin: int) -> str:
+    """What goes in front of a run: its indentation, or its speaker if it starts in the middle of a turn."""
+    if (speaker := outline.segments[at].speaker) and at not in outline.indents:
+        return f"{speaker}: "
+    return _indent(outline, at, margin) if _is_item(outline, at) or "\n" in outline.part(at) else ""
 
 
 def _is_mark(outline: Outline, at: int) -> bool:
@@ -69,24 +115,33 @@ def _shown(outline: Outline, at: int) -> str:
     """Rows and code stay as they are."""
     segment, text = outline.segments[at], outline.part(at)
     if segment.kind == "heading":
-        return without_markup(segment.headings[-1])
+        return label(segment.headings[-1:])
     if segment.kind != "sentence":
         return _without_delimiters(drop_invisible(text).replace("\r\n", "\n"))
     return as_prose(text)
 
 
 def as_prose(text: str) -> str:
-    """A sentence on one line and without its markup. Code within it stays as it is, backticks included."""
-    line = " ".join(drop_invisible(_WRAP.sub("", unwrapped(text))).split())
-    line = _REFERENCE.sub(lambda found: found[1] or "", line)
+    """A sentence on one line and without its markup. Code within it stays as it is, backticks included.
+
+    >>> as_prose("Call `__enter__` and **then** `a  b`.")
+    'Call `__enter__` and then `a  b`.'
+    """
+    code = []
+
+    def hide(found: re.Match[str]) -> str:
+        """A null, which no visible text has, stands in for code while the markup is taken off."""
+        if found["reference"] is not None:
+            return found["reference"]
+        code.append(re.sub(r"[ \t]*\r?\n\s*", " ", found[0]))
+        return "\0"
+
+    line = _CODE_OR_REFERENCE.sub(hide, drop_invisible(_WRAP.sub("", unwrapped(text))))
+    line = _BLOCK_COLONS.sub("", " ".join(line.split()))
     bullet = line[:2] if _BULLET.match(line) else ""
-    # A null, which no visible text has, stands in for each character of code while the markup is taken off.
-    hidden = re.sub(r"(`+)[^`]*\1|`", lambda found: "\0" * len(found[0]), line)
-    code = [own for own, mask in zip(line, hidden, strict=True) if mask == "\0"]
-    prose = without_markup(_AROUND.sub(lambda found: found[found.lastgroup or 0], hidden.removeprefix(bullet))).split(
-        "\0"
-    )
-    return bullet + "".join(map(add, prose, [*code, ""])) if len(prose) == len(code) + 1 else line
+    prose = bullet + without_markup(_AROUND.sub(lambda found: found[found.lastgroup or 0], line.removeprefix(bullet)))
+    pieces = (prose if prose.count("\0") == len(code) else line).split("\0")
+    return "".join(map(add, pieces, [*code, ""]))
 
 
 def _without_delimiters(code: str) -> str:
@@ -96,17 +151,19 @@ def _without_delimiters(code: str) -> str:
     return rest.removesuffix(delimiter).rstrip() or code if LISTING.fullmatch(delimiter) else code
 
 
-def _gap(outline: Outline, at: int) -> str:
+def _gap(outline: Outline, at: int, margin: int) -> str:
     """The white space in front of a segment, less the line break of a wrapped paragraph."""
     before, own = outline.segments[at - 1 : at + 1]
     breaks = min(outline.text.count("\n", before.end, own.start), 2)
-    if not breaks or (own.kind == "sentence" and not any(at == one.parts.start for one in outline._blocks)):
+    if not breaks or (own.kind == "sentence" and at not in outline.indents):
         return " " * (before.end < own.start)
-    return "\n" * breaks + _indent(outline, at)
+    return "\n" * breaks + _indent(outline, at, margin)
 
 
-def _indent(outline: Outline, at: int) -> str:
-    """That of code or of a row."""
+def _indent(outline: Outline, at: int, margin: int) -> str:
+    """That of code or of a row, or how far an item stands in from the outermost one."""
+    if _is_item(outline, at):
+        return " " * (outline.indents[at] - margin)
     segment = outline.segments[at]
     before = outline.text[max(segment.start - 80, 0) : segment.start].rpartition("\n")[2]
     return before if segment.kind in ("code", "header", "row") and before.isspace() else ""

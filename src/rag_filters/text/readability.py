@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -13,6 +13,7 @@ import regex
 
 from rag_filters.passages import OpaquePassage, Passage
 from rag_filters.text.cleaning import blocks, clean
+from rag_filters.text.scripts import word_count
 
 _MOST_UNKNOWN_LETTERS = 0.3
 _SAMPLE_CHARACTERS = 500
@@ -22,6 +23,8 @@ _OTHER_LANGUAGES = {
 }
 # The share of a text's letters that must be English prose, for the rest to be taken as its translation.
 _LEAST_ENGLISH = 0.2
+# A smaller share of foreign words in front is an epigraph. A line of fewer words is too short to tell its language.
+_LEAST_FOREIGN, _FEWEST_WORDS = 0.1, 5
 _NAME = regex.compile(r"\b\p{Lu}\p{Ll}+")
 _LINE_OR_SENTENCE = re.compile(r"(?:[^\r\n.?!。]|[.?!](?!\s))*+(?:.\s*+|\Z)", re.DOTALL)
 # A word of prose stands between spaces and sentence punctuation, which leaves out most of code and JSON.
@@ -36,11 +39,13 @@ class Legible:
         query: Cleaned, or None if it cannot be read. No document is read then.
         texts: Each document's body, or None if it cannot be read. Lines in another language may be blanked.
         cleaned: The same bodies as the model gets them, with "" for None.
+        footed: The documents in another language whose English only trails behind, as a footer does.
     """
 
     query: str | None
     texts: list[str | None]
     cleaned: list[str]
+    footed: frozenset[int] = frozenset()
 
     @classmethod
     def of(cls, query: str, passages: Sequence[Passage], knows: Callable[[str], bool]) -> "Legible":
@@ -49,8 +54,15 @@ class Legible:
         if not is_readable(query, knows):
             return cls(None, [None] * len(passages), [""] * len(passages))
         read = cache(lambda text: _read(text, knows))
-        found = [(None, "") if isinstance(one, OpaquePassage) else read(one.text) for one in passages]
-        return cls(query, [text for text, _ in found], [cleaned for _, cleaned in found])
+        found = [(None, "", False) if isinstance(one, OpaquePassage) else read(one.text) for one in passages]
+        footed = frozenset(index for index, (*_, has_footer) in enumerate(found) if has_footer)
+        return cls(query, [text for text, *_ in found], [cleaned for _, cleaned, _ in found], footed)
+
+    def without_footers(self) -> "Legible":
+        """A footer says nothing of its document, so a document with no other English cannot be judged."""
+        texts = [None if index in self.footed else text for index, text in enumerate(self.texts)]
+        cleaned = ["" if index in self.footed else text for index, text in enumerate(self.cleaned)]
+        return replace(self, texts=texts, cleaned=cleaned)
 
     @property
     def has_words(self) -> list[bool]:
@@ -67,13 +79,19 @@ class Legible:
         return f"The {reader} cannot read {what}: it reads English text only. {_OTHER_LANGUAGES[reader]}"
 
 
-def _read(text: str, knows: Callable[[str], bool]) -> tuple[str | None, str]:
-    """A text and its cleaned form. In one of two languages, the other's lines are blanked, so that offsets stay."""
+def _read(text: str, knows: Callable[[str], bool]) -> tuple[str | None, str, bool]:
+    """A text, its cleaned form, and whether its English is a footer. Foreign lines are blanked, so offsets stay."""
     cleaned = clean(text)
-    if is_readable(cleaned, knows):
-        return text, cleaned
-    parts = _LINE_OR_SENTENCE.findall(text)
-    english = "".join(one if is_readable(clean(one), knows) else re.sub(r"\S", " ", one) for one in parts)
+    readable = is_readable(cleaned, knows)
+    opening = next(filter(_is_sentence, _LINE_OR_SENTENCE.findall(text[: 4 * _SAMPLE_CHARACTERS])), "")
+    opens_in_english = is_readable(clean(opening), knows)
+    if readable and opens_in_english:
+        return text, cleaned, False
+    parts = [(one, is_readable(clean(one), knows)) for one in _LINE_OR_SENTENCE.findall(text)]
+    footed = not opens_in_english and _english_trails([part for part in parts if _is_sentence(part[0])])
+    if readable:
+        return text, cleaned, footed
+    english = "".join(one if known else re.sub(r"\S", " ", one) for one, known in parts)
     own = clean(english)
     prose = _PROSE_WORD.findall(own)
     # A foreign page has commands and short lines too, which pass one by one.
@@ -81,8 +99,23 @@ def _read(text: str, knows: Callable[[str], bool]) -> tuple[str | None, str]:
         sum(map(len, prose)) > _LEAST_ENGLISH * sum(map(str.isalpha, cleaned))
         and _foreign_lead(_common_words(prose[:300])) == 0
     ):
-        return english, own
-    return None, ""
+        return english, own, footed
+    return None, "", False
+
+
+def _is_sentence(text: str) -> bool:
+    return word_count(" ".join(_PROSE_WORD.findall(text)) if text.isascii() else text) >= _FEWEST_WORDS
+
+
+def _english_trails(sentences: Sequence[tuple[str, bool]]) -> bool:
+    """Whether a fair part of a text is foreign, and nearly all of its English sentences come after that part."""
+    sizes = [(word_count(text), english) for text, english in sentences]
+    last_foreign = max((at for at, (_, english) in enumerate(sizes) if not english), default=0)
+    before, after = (
+        sum(size for size, english in some if english) for some in (sizes[:last_foreign], sizes[last_foreign:])
+    )
+    foreign = sum(size for size, english in sizes if not english)
+    return foreign > _LEAST_FOREIGN * (foreign + before + after) and 3 * before < after
 
 
 def is_readable(text: str, knows: Callable[[str], bool]) -> bool:

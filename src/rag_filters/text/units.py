@@ -10,7 +10,7 @@ from rag_filters.text.lines import Span
 from rag_filters.text.segments import Placed, Segment, read
 from rag_filters.text.sentences import refers_back
 
-# Up to so many characters, a list of bullets and a term with its description stay whole.
+# Up to so many characters, pruning leaves a list of bullets whole, and a term keeps its whole description.
 _WHOLE_LIST, _WHOLE_ENTRY = 1200, 500
 _LONGEST_QUESTION, _LONGEST_ANSWER, _LONGEST_LABEL, _LONGEST_STEP = 250, 1500, 60, 2500
 _DEEPEST, _WIDEST_INDENT = 8, 80
@@ -19,7 +19,7 @@ _REMARK = re.compile(r"\.\. [\w-]+::|!!! |> |\[[A-Z]+\]|[*_]{0,2}[A-Z][A-Za-z]{2
 _CONNECTIVE = re.compile(r"[A-Z][a-z]{2,12},")
 _OPTION = re.compile(r"[`*]{0,2}--?[^\W\d]")
 
-Kind = Literal["section", "answer", "entry", "list", "table", "introduced", "remark", "reference"]
+Kind = Literal["section", "answer", "entry", "steps", "bullets", "turn", "table", "introduced", "remark", "reference"]
 
 
 class Unit(NamedTuple):
@@ -31,6 +31,7 @@ class Unit(NamedTuple):
         head: Those that every part needs. A unit that must stay whole has all of its parts here.
         cue: Those that say nothing alone, such as a heading or a question.
         body: Those that the cue announces.
+        pruned_head: Those that every part needs in pruned text, which errs towards keeping.
     """
 
     kind: Kind
@@ -38,6 +39,7 @@ class Unit(NamedTuple):
     head: range
     cue: range = range(0)
     body: range = range(0)
+    pruned_head: range = range(0)
 
 
 class Outline:
@@ -49,6 +51,10 @@ class Outline:
         self.segments, self._blocks = read(text)
         self._ends = self._nest()
         self.units = [*self._sections(), *self._entries(), *self._lists(), *self._links(), *self._references()]
+        turns = (one.parts for one in self._blocks if self.segments[one.parts.start].speaker)
+        self.units += [Unit("turn", parts, range(0), pruned_head=parts[:1]) for parts in turns]
+        # The indentation of each segment that opens a block.
+        self.indents = {one.parts.start: one.line.indent for one in self._blocks}
         self.around: list[list[Unit]] = [[] for _ in self.segments]
         for unit in self.units:
             for part in unit.parts:
@@ -160,8 +166,12 @@ class Outline:
             # A chunk that begins inside a procedure opens with the rest of an earlier step.
             begun = (_number(one) or 0) > 1 and first < _DEEPEST and not self.segments[one.parts.start].headings
             parts = self._parts(0 if begun else first, end)
-            if ordered or self._size(parts) <= _WHOLE_LIST:
-                yield Unit("list", parts, parts)
+            if ordered:
+                yield Unit("steps", parts, parts)
+            else:
+                yield Unit(
+                    "bullets", parts, range(0), pruned_head=parts if self._size(parts) <= _WHOLE_LIST else range(0)
+                )
             if not begun:
                 yield from self._introduction(first, parts)
 
@@ -219,9 +229,9 @@ class Excerpt:
     ((11, 37),)
     """
 
-    def __init__(self, outline: Outline) -> None:
-        """Start with nothing."""
-        self.outline = outline
+    def __init__(self, outline: Outline, pruning: bool = True) -> None:
+        """Start with nothing. A quotation is not `pruning`: it may take one bullet, and names a speaker itself."""
+        self.outline, self._pruning = outline, pruning
         self.parts: set[int] = set()
         self.characters = 0
         self._chosen: set[int] = set()
@@ -242,7 +252,8 @@ class Excerpt:
             for unit in self.outline.around[at]:
                 if (unit, False) not in self._done:
                     self._done.add((unit, False))
-                    pending += [(other, wanted and unit.head == unit.parts) for other in unit.head]
+                    head = unit.head or (unit.pruned_head if self._pruning else ())
+                    pending += [(other, wanted and head == unit.parts) for other in head]
                 if wanted and at in unit.cue and (unit, True) not in self._done:
                     self._done.add((unit, True))
                     pending += [(other, True) for other in unit.body]

@@ -19,7 +19,9 @@ from rag_filters_training.labelled.lists import Library
 _LOG_STEPS = 50
 
 
-def build_checker(recipe: CheckRecipe, data: Path, cache: Path, device: str | None, progress: Progress) -> StoredChecker:
+def build_checker(
+    recipe: CheckRecipe, data: Path, cache: Path, device: str | None, progress: Progress
+) -> StoredChecker:
     """Only a run on the same examples, with the same training settings, shares its checkpoint in `cache`."""
     hub, library = Hub(progress=True), Library(data, cache)
     stock = Weights(recipe.model, recipe.revision) if recipe.revision else Weights.stock(recipe.model, hub)

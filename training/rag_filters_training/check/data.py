@@ -157,7 +157,9 @@ def _misplaced(row: Row, rows: Sequence[Row], random: Random) -> Answer:
     """Only a sentence that has a false twin is known to state a fact, and so to lose its support."""
     facts = [(start, end) for start, end, _ in row["false"]]
     sentences = [(one.start, one.end) for one in split(row["answer"]) if overlaps(one.start, one.end, facts)]
-    return replace(written(row), passages=_neighbour(row["passages"], rows, random), unsupported=sentences, judged=facts)
+    return replace(
+        written(row), passages=_neighbour(row["passages"], rows, random), unsupported=sentences, judged=facts
+    )
 
 
 def _copy(passages: Sequence[Passage], random: Random) -> Iterator[Answer]:

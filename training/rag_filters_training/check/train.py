@@ -81,7 +81,9 @@ class Learner:
         owners = torch.tensor(window.owners, device=self.device)
         numbers = sorted(set(window.owners))
         # A long answer has more labels, and counts for more, but not in proportion.
-        loss = torch.stack([_loss(logits[owners == at], parts[at], answer) for at in numbers]).sum() / len(numbers) ** 0.5
+        loss = (
+            torch.stack([_loss(logits[owners == at], parts[at], answer) for at in numbers]).sum() / len(numbers) ** 0.5
+        )
         return loss.item(), sum(len(one.ids) for one in passes), torch.autograd.grad(loss, self.parameters)
 
     def _logits(self, given: inputs.ModelInput) -> Tensor:

@@ -1,8 +1,6 @@
 """Fit the model that tells a question from a request for a summary, and chooses an answer's length."""
 
 import argparse
-import json
-from dataclasses import asdict
 from pathlib import Path
 
 from rag_filters.console.printing import print_line
@@ -19,5 +17,5 @@ def run(arguments: argparse.Namespace) -> None:
     from rag_filters_training.qfs.intents import EXAMPLES, fit_intents, read_examples
 
     fitted = fit_intents(read_examples(arguments.data or EXAMPLES))
-    arguments.out.write_text(json.dumps(asdict(fitted), separators=(",", ":")) + "\n", encoding="utf-8")
+    arguments.out.write_bytes(fitted.to_bytes())
     print_line(f"Saved the weights of {len(fitted.weights):,} features to {arguments.out}.")

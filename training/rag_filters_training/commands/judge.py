@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     runtime = Runtime(stored, hub, arguments.device, None)
     generator = runtime.generator() if stored.generator else None
     with options.workplace(None) as (_, track):
-        ranked = [Ranked(task, runtime.ranker.rank(task.query, task.sentences)) for task in track(tasks, "Ranking")]
+        ranked = [Ranked(task, runtime.ranker().rank(task.query, task.sentences)) for task in track(tasks, "Ranking")]
         report = {
             "Ranker": correlations(ranked),
             "k": by_k(ranked, generator, arguments.k, track),

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from rag_filters.console import flags
 from rag_filters.console.printing import print_line
-from rag_filters.summarizing.stored import Part, StoredSummarizer, check_target
+from rag_filters.models.weights import Weights
+from rag_filters.summarizing.stored import StoredSummarizer, check_target
 from rag_filters_training.commands import options
 from rag_filters_training.qfs.recipe import QFSRecipe
 from rag_filters_training.qfs.splits import draw
@@ -35,8 +36,9 @@ def run(arguments: argparse.Namespace) -> None:
     place = Run(arguments.out, arguments.max_steps, arguments.cpu)
     with options.workplace(arguments.rankings) as (cache, track):
 
-        def keep(part: Part) -> None:
-            stored = StoredSummarizer(part, own.settings)
+        def keep(part: Weights) -> None:
+            stored = replace(StoredSummarizer.open("base", hub), ranker=part, ranker_settings=own.settings)
+            stored = replace(stored, blend=None, generator=None, card=b"")
             if own.blend:
                 ranker = cached_ranker(stored, hub, place.device, cache)
                 stored = replace(stored, blend=fit_blend(ranker, split.blend, own, track))
@@ -44,6 +46,6 @@ def run(arguments: argparse.Namespace) -> None:
             print_line(f"Saved the ranker to {arguments.out}. Next, run `generator`.")
 
         if own.loss == "none":
-            keep(Part.stock(own.model, hub))
+            keep(Weights.stock(own.model, hub))
         elif (tau := train_ranker(split, replace(recipe, ranker=own), place, hub, track, keep)) is not None:
             print_line(f"Kendall's tau on validation: {tau:.3f}")

@@ -9,10 +9,9 @@ from typing import Any
 
 from rag_filters.data.examples import Example
 from rag_filters.data.textfiles import csv_rows, json_lines, plain_suffix, read_text
-from rag_filters.passages import Passage
+from rag_filters.passages import Citation, Passage
 from rag_filters.summarizing.hqfs.queries import Query
 from rag_filters.summarizing.hqfs.sources import Sentence, read_sentences
-from rag_filters.summarizing.results import Citation
 from rag_filters.text.cleaning import clean
 from rag_filters_training.common.conversations import read_turns
 

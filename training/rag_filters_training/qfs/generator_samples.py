@@ -14,9 +14,6 @@ from rag_filters.text.words import stems
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.qfs.masking import guided
 from rag_filters_training.qfs.recipe import QFSRecipe
-from rag_filters_training.qfs.verdicts import Verdict
-
-_VERDICTS_TOGETHER = 5
 
 
 @dataclass(frozen=True)
@@ -41,17 +38,6 @@ def samples(task: Task, recipe: QFSRecipe, ranker: Ranker, generator: Generator,
             held = generator_input(shown, 1, sentences, ranked, vocabulary, settings).sentences
             if target := _target(grounded(summary, held, own.grounding), generator, own.summary_tokens):
                 yield Sample(generator_input(shown, len(target), sentences, ranked, vocabulary, settings).ids, target)
-
-
-def verdict_samples(verdicts: Sequence[Verdict], generator: Generator, longest: int) -> list[list[Sample]]:
-    """Groups of like length. Each counts as one summary does, since a reply of one token has a noisy gradient."""
-    found = []
-    for text, asked, reply, is_claim in verdicts:
-        ids = (generator.claim_input if is_claim else generator.question_input)(text, asked)
-        if len(ids) <= longest:
-            found.append(Sample(ids, generator.vocabulary.encode(reply)))
-    found.sort(key=lambda one: len(one.ids))
-    return [found[first : first + _VERDICTS_TOGETHER] for first in range(0, len(found), _VERDICTS_TOGETHER)]
 
 
 def grounded(summary: str, sources: Sequence[Sentence], least: float) -> list[str]:

@@ -16,18 +16,19 @@ from rag_filters.models.checkpoints import decoder_start, load_writer
 from rag_filters.models.devices import fastest_float
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.weights import Weights
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import length_token
 from rag_filters.summarizing.hqfs.ranker import Ranker
 from rag_filters.summarizing.hqfs.settings import LENGTH_BINS
-from rag_filters.summarizing.stored import Part, StoredSummarizer
+from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters_training.common.batches import IGNORED, padded
 from rag_filters_training.common.frozen import with_frozen_int8
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.rouge import rouge
 from rag_filters_training.common.runs import JudgedTrainer, Run, train_and_keep_best, trainable
 from rag_filters_training.common.tasks import Task
-from rag_filters_training.qfs.generator_samples import Sample, samples, verdict_samples
+from rag_filters_training.qfs.generator_samples import Sample, samples
 from rag_filters_training.qfs.parts import trained_part
 from rag_filters_training.qfs.recipe import GeneratorRecipe, QFSRecipe
 from rag_filters_training.qfs.splits import Split
@@ -40,7 +41,7 @@ def train_generator(
 ) -> float | None:
     """Train, and save the best epoch with the ranker. Returns its ROUGE-1, or None in all processes but the first."""
     own = recipe.generator
-    base = Part.stock(own.model, hub)
+    base = Weights.stock(own.model, hub)
     folder, random = base.locate(hub), Random(own.seed)
     set_seed(own.seed)
     int8 = own.int8 and own.lora_rank and run.device.type == "cpu"
@@ -54,13 +55,12 @@ def train_generator(
         def drawn(tasks: Sequence[Task], stage: str) -> list[Sample]:
             return [one for task in track(tasks, stage) for one in samples(task, recipe, ranker, generator, random)]
 
-        train = [[one] for one in drawn(split.generator, "Ranking")]
+        train = drawn(split.generator, "Ranking")
         long = [task for task in split.validation if task.summaries]
         validation = drawn(random.sample(long, min(len(long), own.validation_samples)), "Ranking for validation")
         if not train or not validation:
             raise ValueError("The training and the validation rows both need a summary that their documents bear out.")
         validation = random.sample(validation, min(len(validation), own.validation_samples))
-        train += verdict_samples(split.verdicts, generator, own.train_tokens)
         adapted = trainable(model, own, _TASK)
         trainer = JudgedTrainer(
             lambda _: _rouge_1(generator, validation),
@@ -90,8 +90,7 @@ def _with_length_tokens(model: Any, folder: Path, recipe: GeneratorRecipe, spare
     return spare
 
 
-def _collate(generator: Generator, groups: Sequence[Sequence[Sample]]) -> dict[str, Tensor]:
-    some = [one for group in groups for one in group]
+def _collate(generator: Generator, some: Sequence[Sample]) -> dict[str, Tensor]:
     start, pad = decoder_start(generator.model), generator.model.config.pad_token_id
     given, closing = [IGNORED] * (len(start) - 1), generator.vocabulary.closing
     return {

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-from rag_filters.summarizing.answers.intent import GENERAL, KINDS, QUESTIONS, Intents, features, terms
 from rag_filters.summarizing.hqfs.blend import Array
+from rag_filters.summarizing.intent import GENERAL, KINDS, QUESTIONS, Intents, features, terms
 from rag_filters.text.words import stems
 
 EXAMPLES = Path(__file__).with_name("intents.toml")

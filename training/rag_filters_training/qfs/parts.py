@@ -5,14 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from rag_filters.models.adapters import Adapter
-from rag_filters.summarizing.stored import Part
+from rag_filters.models.weights import Weights
 from rag_filters_training.common.schedule import Schedule
 
 
-def trained_part(base: Part, tokenizer: Path, checkpoint: Path, schedule: Schedule, task: str | None) -> Part:
+def trained_part(base: Weights, tokenizer: Path, checkpoint: Path, schedule: Schedule, task: str | None) -> Weights:
     """The base with the checkpoint's adapter, or the whole checkpoint with the tokenizer from another folder."""
     if schedule.lora_rank:
         return replace(base, adapter=Adapter.from_factors(Adapter.read(checkpoint).factors(), base.model, task))
     for path in tokenizer.glob("*token*.json"):
         shutil.copyfile(path, checkpoint / path.name)
-    return Part(folder=checkpoint)
+    return Weights(folder=checkpoint)

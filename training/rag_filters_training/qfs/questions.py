@@ -57,9 +57,9 @@ def local_model(name: str, hub: Hub, device: str | None) -> Ask:
     from rag_filters.models.checkpoints import load_writer
     from rag_filters.models.devices import choose_device
     from rag_filters.models.vocabulary import Vocabulary
-    from rag_filters.summarizing.stored import Part
+    from rag_filters.models.weights import Weights
 
-    folder = Part.stock(name, hub).locate(hub)
+    folder = Weights.stock(name, hub).locate(hub)
     model, vocabulary = load_writer(folder, choose_device(device), torch.float32), Vocabulary.load(folder)
 
     def ask(prompt: str) -> str:

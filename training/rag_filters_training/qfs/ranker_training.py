@@ -18,9 +18,9 @@ from transformers import AutoModelForSequenceClassification, set_seed
 from rag_filters.models.checkpoints import quiet_transformers
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.weights import Weights
 from rag_filters.summarizing.hqfs.inputs import Pair, ranker_input
 from rag_filters.summarizing.hqfs.ranker import as_batch, model_logits
-from rag_filters.summarizing.stored import Part
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.runs import JudgedTrainer, Run, train_and_keep_best, trainable
 from rag_filters_training.common.tasks import Task
@@ -40,11 +40,11 @@ class Group:
 
 
 def train_ranker(
-    split: Split, recipe: QFSRecipe, run: Run, hub: Hub, track: Track, keep: Callable[[Part], None]
+    split: Split, recipe: QFSRecipe, run: Run, hub: Hub, track: Track, keep: Callable[[Weights], None]
 ) -> float | None:
     """Train, and hand the best epoch to `keep`. Returns its tau, or None in all processes but the first."""
     own = recipe.ranker
-    base = Part.stock(own.model, hub)
+    base = Weights.stock(own.model, hub)
     folder, random = base.locate(hub), Random(own.seed)
     vocabulary = Vocabulary.load(folder)
 

@@ -19,7 +19,7 @@ def cached_ranker(
     stored: StoredSummarizer, hub: Hub, device: torch.device, cache: Path, dtype: str | None = None
 ) -> Ranker:
     """The summarizer's ranker. A run that is killed, or another process, reuses what this one has scored."""
-    ranker = Runtime(stored, hub, device, dtype).ranker
+    ranker = Runtime(stored, hub, device, dtype).ranker()
     cache.mkdir(parents=True, exist_ok=True)
     path = cache / f"{stored.ranker.identity}-{dtype}.sqlite"
 

@@ -8,7 +8,6 @@ from rag_filters.checks import check_choice, check_count, check_number
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
 from rag_filters_training.common.recipe_files import read_recipe
 from rag_filters_training.common.schedule import Schedule
-from rag_filters_training.qfs.verdicts import READERS
 
 
 @dataclass(frozen=True)
@@ -17,8 +16,7 @@ class Source:
 
     Attributes:
         name: Its path.
-        kind: "conversations" for help-desk turns, and "tasks" for any other format. With a reader's name from
-            verdicts.py, the generator gets so many verdicts, and no other stage reads the file.
+        kind: "conversations" for help-desk turns, and "tasks" for any other format.
         validation: The path of its held-out rows. Without it, a tenth of its documents are held out.
         ranker: Tasks for the ranker's model.
         blend: Tasks for the blend. They are other documents than the model's, as far as the file has enough.
@@ -40,7 +38,7 @@ class Source:
         """Refuse bad values."""
         for name in ("ranker", "blend", "generator", "held_out"):
             check_count(name, getattr(self, name), 0)
-        check_choice("kind", self.kind, "tasks", "conversations", *READERS)
+        check_choice("kind", self.kind, "tasks", "conversations")
         check_number("withheld", self.withheld, 0, 1)
 
 

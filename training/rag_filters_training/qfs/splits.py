@@ -6,10 +6,9 @@ from pathlib import Path
 from random import Random
 
 from rag_filters.passages import Passage
-from rag_filters.summarizing.answers.intent import read_query
+from rag_filters.summarizing.intent import read_query
 from rag_filters_training.common.tasks import Task, read_conversations, read_tasks
 from rag_filters_training.qfs.recipe import QFSRecipe, Source
-from rag_filters_training.qfs.verdicts import READERS, Verdict
 
 
 @dataclass
@@ -20,7 +19,6 @@ class Split:
     blend: list[Task] = field(default_factory=list)
     generator: list[Task] = field(default_factory=list)
     held_out: dict[str, list[Task]] = field(default_factory=dict)
-    verdicts: list[Verdict] = field(default_factory=list)
 
     @property
     def validation(self) -> list[Task]:
@@ -38,10 +36,6 @@ def draw(recipe: QFSRecipe, data: Path, validation: Path | None = None) -> Split
         return Split(train, train, train, {data.name: held_out})
     split = Split()
     for source in recipe.sources:
-        if source.kind in READERS:
-            verdicts = list(READERS[source.kind](data / source.name, Random(0)))
-            split.verdicts += Random(0).sample(verdicts, min(source.generator, len(verdicts)))
-            continue
         train, held_out = _read(
             data / source.name, data / source.validation if source.validation else None, source.kind
         )

@@ -15,6 +15,7 @@ from rag_filters.filtering.calibration import Floor
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.layouts import is_sentence_transformers
+from rag_filters_training.common.lora import as_adapter, attach
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.workers import each, workers
 from rag_filters_training.relevance.answerability import with_answer_weights
@@ -23,7 +24,6 @@ from rag_filters_training.relevance.evidence import evidence_targets, with_evide
 from rag_filters_training.relevance.fitting import rise_and_fall
 from rag_filters_training.relevance.held_out import HeldOut, calibrated, check_held_out, score
 from rag_filters_training.relevance.lists import TrainingList
-from rag_filters_training.common.lora import as_adapter, attach
 from rag_filters_training.relevance.objective import Lesson, lesson_loss
 from rag_filters_training.relevance.recipe import Distilling, Recipe
 from rag_filters_training.relevance.teaching import taught

@@ -15,11 +15,11 @@ from rag_filters.models.encoder.layers import Encoder
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.encoder.pairs import PairEncoder
 from rag_filters_training.common.identity import weights_identity
+from rag_filters_training.common.lora import untouched_layers
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.workers import each
 from rag_filters_training.relevance.encoding import EncodedList, ListEncoder
 from rag_filters_training.relevance.lists import TrainingList
-from rag_filters_training.common.lora import untouched_layers
 from rag_filters_training.relevance.recipe import Distilling
 from rag_filters_training.relevance.states import StateCache
 

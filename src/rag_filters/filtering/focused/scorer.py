@@ -18,7 +18,7 @@ from rag_filters.filtering.batches import BATCH_TOKENS, run_halving
 from rag_filters.filtering.focused.settings import FocusedSettings
 from rag_filters.filtering.focused.step import CrossAttentionStep, unit_scale
 from rag_filters.filtering.focused.windows import Window, WindowCutter
-from rag_filters.filtering.scorer import Document, Reading, Request
+from rag_filters.filtering.scorer import Document, Progress, Reading, Request
 from rag_filters.filtering.scores import best_window, focused_scores
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.encoder.pairs import AnyEncoder, encode, frame_of
@@ -64,16 +64,21 @@ class FocusedScorer:
             return []
         return [f"The query has {len(whole):,} tokens: only its first {used // 2} and its last {used // 2} were used."]
 
-    def read(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
+    def read(
+        self, requests: Sequence[Request], check: Callable[[], None] = lambda: None, on_progress: Progress | None = None
+    ) -> list[list[Reading]]:
         """Score every list. Only one batch of windows exists at a time, and the host waits for the device once."""
         seen: list[tuple[tuple[int, int], int, int]] = []
         outputs: list[Tensor] = []
         batch: list[Window] = []
+        total = sum(1 for _ in self._windows(requests)) if on_progress else 0
         for owner, window in self._windows(requests):
             if batch and _cost([*batch, window]) > self.batch_tokens:
                 check()
                 outputs += self._run(batch)
                 batch = []
+                if on_progress:
+                    on_progress(len(seen), total)
             seen.append((owner, window.text.stop - window.text.start, window.heading))
             batch.append(window)
         check()
@@ -87,10 +92,11 @@ class FocusedScorer:
             self._remember(own, some)
         return readings
 
-    def recall(self, request: Request) -> list[Reading]:
+    def read_cached(self, request: Request, on_progress: Progress | None = None) -> list[Reading]:
         """Like `read`, but what a scorer with the same weights has just read is not encoded again."""
         known = dict(zip(request.documents, map(self._recent.get, self._keys(request)), strict=True))
-        (new,) = self.read([Request(request.query, [one for one in request.documents if known[one] is None])])
+        unread = Request(request.query, [one for one in request.documents if known[one] is None])
+        (new,) = self.read([unread], on_progress=on_progress)
         fresh = iter(new)
         return [known[one] or next(fresh) for one in request.documents]
 

@@ -1,20 +1,16 @@
-"""Writing from a prompt, a sentence at a time, and judging what a text implies."""
+"""Writing from a prompt, a sentence at a time."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from rag_filters.models.checkpoints import decoder_start
 from rag_filters.models.process import forward_pass
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings
 from rag_filters.text.segments import split
-
-REFUSAL = "unanswerable"
-YES, UNKNOWN, NO = _VERDICTS = "Yes", "It's impossible to say", "No"
 
 
 @dataclass(frozen=True)
@@ -29,32 +25,9 @@ class Generator:
         """Whether it has tokens for these. T5 has none for "<" or "ñ", and would leave them out without a trace."""
         return all(map(self.vocabulary.knows, {character for text in texts for character in text}))
 
-    def claim_input(self, premise: str, claim: str) -> list[int]:
-        """Asks whether a text implies a claim, in the form that Flan's models were tuned on."""
-        words, options = self.vocabulary, " - ".join(_VERDICTS)
-        question = words.encode(f'Based on the paragraph above can we conclude that "{claim}"? OPTIONS: - {options}')
-        return words.opening + words.encode(premise)[: self.settings.input_tokens] + question + words.closing
-
-    def question_input(self, text: str, question: str) -> list[int]:
-        """Asks a question that a text may leave unanswered."""
-        words, asked = self.vocabulary, f'{question} (If the question is unanswerable, say "{REFUSAL}")'
-        return words.opening + words.encode(text) + words.encode(asked) + words.closing
-
-    def belief(self, premise: str, claim: str) -> float:
-        """The chance that a text implies a claim."""
-        _, logits = next(self._greedy(self.claim_input(premise, claim), 1, 1))
-        return logits[[self.vocabulary.encode(verdict)[0] for verdict in _VERDICTS]].softmax(0)[0].item()
-
-    def doubt(self, question: str, text: str) -> float:
-        """The log odds that a text leaves a question unanswered. One that is too long to read whole is not doubted."""
-        if len(ids := self.question_input(text, question)) > self.settings.input_tokens:
-            return -torch.inf
-        _, logits = next(self._greedy(ids, 1, 1))
-        return logits.softmax(0)[self.vocabulary.encode(REFUSAL)[0]].logit().item()
-
     def sentences(self, ids: list[int], fewest: int, most: int) -> Iterator[str]:
         """Write between so many tokens. A sentence that the limit cuts short is left out."""
-        greedy = (token for token, _ in self._greedy(ids, fewest, most))
+        greedy = self._greedy(ids, fewest, most)
         written: list[int] = []
         text, done = "", 0
         for token in greedy if self.settings.beams == 1 else self._searched(ids, fewest, most):
@@ -70,8 +43,7 @@ class Generator:
     def _forbidden(self) -> list[int]:
         return sorted(self.vocabulary.control_ids - {self.model.config.eos_token_id})
 
-    def _greedy(self, ids: list[int], fewest: int, most: int) -> Iterator[tuple[int, Tensor]]:
-        """Each token, with the logits that it was chosen from."""
+    def _greedy(self, ids: list[int], fewest: int, most: int) -> Iterator[int]:
         model, end, size = self.model, self.model.config.eos_token_id, self.settings.no_repeat - 1
         device, forbidden = model.device, self._forbidden
         with forward_pass(device.type):
@@ -89,7 +61,7 @@ class Generator:
                 token = int(logits.index_fill(0, torch.tensor(banned), -torch.inf).argmax())
             if token == end:
                 return
-            yield token, logits
+            yield token
             # Banning a later piece of a word would misspell it.
             if self.vocabulary.starts_word(token):
                 repeats.append(token)

@@ -63,24 +63,15 @@ class GeneratorSettings:
         input_tokens: The longest input.
         beams: With 1, sentences stream as they are written.
         no_repeat: No run of so many tokens is written twice.
-        least_belief: The chance of "Yes" that a sentence needs when the generator is asked whether its citations imply
-            it. With 0 it is not asked, which suits a model that was not tuned on instructions.
-        fact_prompt: Like `fact_tokens`, `doubt_weight` and `least_confidence`, it has no effect. Saved folders hold
-            the four, and saving one again keeps them.
     """
 
     prompt: str = "{length}{separator}{guidance}{separator}{source}"
-    fact_prompt: str = ""
     masked: bool = True
     layout: str = "R-ranked"
     top_k: int = 10
     input_tokens: int = 1024
-    fact_tokens: int = 256
     beams: int = 4
     no_repeat: int = 3
-    doubt_weight: float = 0.0
-    least_confidence: float = 0.0
-    least_belief: float = 0.0
 
     def __post_init__(self) -> None:
         """Refuse bad values."""
@@ -90,4 +81,3 @@ class GeneratorSettings:
         check_choice("layout", self.layout, *LAYOUTS)
         for name, least in {"top_k": 1, "input_tokens": 128, "beams": 1, "no_repeat": 2}.items():
             check_count(name, getattr(self, name), least)
-        check_number("least_belief", self.least_belief, 0, 1)

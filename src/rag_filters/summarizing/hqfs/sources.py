@@ -5,23 +5,22 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
-from rag_filters.passages import Passage
-from rag_filters.summarizing.results import Citation, SummarySentence
+from rag_filters.passages import Citation, Passage
+from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.cleaning import clean
 from rag_filters.text.markup import without_markup
-from rag_filters.text.segments import Segment, split
+from rag_filters.text.quotations import label
 from rag_filters.text.sentences import pieces
-from rag_filters.text.tables import row_cells
+from rag_filters.text.tables import named_cells
+from rag_filters.text.units import Outline
 from rag_filters.text.words import stems
 
 # A transcriber's marks and a speaker's fillers. "5 um" is a length.
 FILLER = re.compile(
     r"\{(?:disfmarker|vocalsound|nonvocalsound|gap|pause|comment)\}|(?<!\d )\b(?:[Uu][hm]|Mm-hmm)\b(?!-)(?: ?,)?"
 )
-# Each row is read with its columns' names, so a very long header would be repeated without end.
-_LONGEST_HEADER = 1000
 _LOOSE = re.compile(r" (?=[,.?!;](?: |$)|'(?:s|t|m|d|re|ve|ll)\b)")
 _WORD = re.compile(r"[^\W_]")
 
@@ -37,7 +36,9 @@ class Sentence:
         title: Its passage's title.
         headings: The names of the sections that it is in, outermost first.
         speaker: Who says it, in a transcript.
-        header: For a table's row, the table's header.
+        context: The headings, the lead-in, the outer items and the table's header that govern it in its text.
+        lead_in: Those of them that are sentences, as the models read them.
+        outer: The names that govern it and are not in its text: its document's, among several, and its sections'.
         section: Its section's number, from 1, among those with the same title.
         prose: Whether it is running text, whose line breaks mean nothing.
     """
@@ -48,7 +49,9 @@ class Sentence:
     title: str = ""
     headings: tuple[str, ...] = ()
     speaker: str = ""
-    header: SummarySentence | None = None
+    context: tuple[SummarySentence, ...] = ()
+    lead_in: str = ""
+    outer: str = ""
     section: int = 1
     prose: bool = False
 
@@ -64,8 +67,13 @@ class Sentence:
 
     @property
     def labelled(self) -> str:
-        """The text behind its label, as a judge of entailment reads it."""
+        """The text behind its label, for a model that reads one sentence at a time."""
         return f"{self.label}: {self.text}" if self.label else self.text
+
+    @property
+    def led(self) -> str:
+        """The text behind its lead-in, as the checker reads it."""
+        return f"{self.lead_in} {self.text}".lstrip()
 
     @cached_property
     def stems(self) -> list[str]:
@@ -80,16 +88,17 @@ class Sentence:
 
 def read_sentences(passages: Sequence[Passage]) -> list[Sentence]:
     """Every sentence in input order, less those that overlapping chunks repeat, whole or in part."""
-    segments = [split(passage.text) for passage in passages]
+    outlines = [Outline(passage.text) for passage in passages]
+    several = len({passage.name for passage in passages if passage.text}) > 1
     turns = Counter(
         segment.speaker
-        for passage, own in zip(passages, segments, strict=True)
-        for segment in own
+        for passage, own in zip(passages, outlines, strict=True)
+        for segment in own.segments
         if segment.speaker and passage.text.startswith(f"{segment.speaker}", segment.start)
     )
     # "Note: ..." opens one line, and a speaker several.
     speakers = {name for name, count in turns.items() if count > 1}
-    by_passage = [list(_sentences(i, passages[i], own, speakers)) for i, own in enumerate(segments)]
+    by_passage = [list(_sentences(i, passages[i], own, speakers, several)) for i, own in enumerate(outlines)]
     numbers: dict[str, dict[tuple[str, ...], int]] = defaultdict(dict)
     return [
         replace(one, section=numbers[one.title].setdefault(one.headings, len(numbers[one.title]) + 1))
@@ -97,33 +106,35 @@ def read_sentences(passages: Sequence[Passage]) -> list[Sentence]:
     ]
 
 
-def _sentences(index: int, passage: Passage, segments: list[Segment], speakers: set[str]) -> Iterator[Sentence]:
-    header, title = None, clean(passage.title or "")
+def _sentences(index: int, passage: Passage, outline: Outline, speakers: set[str], named: bool) -> Iterator[Sentence]:
+    segments, title, outer = outline.segments, clean(passage.name), label([passage.name * named, *passage.section])
     only_headings = all(segment.kind == "heading" for segment in segments)
-    for segment, following in zip(segments, [*segments[1:], None], strict=False):
-        whole = passage.text[segment.start : segment.end]
-        if segment.kind == "header" and following and following.kind == "row":
-            header = SummarySentence(whole, True, (Citation(index, segment.start, segment.end),))
+    quoted = cache(
+        lambda at: SummarySentence(outline.part(at), True, (Citation(index, segments[at].start, segments[at].end),))
+    )
+    plain = cache(lambda at: without_markup(clean(outline.part(at))))
+    for at, segment in enumerate(segments):
+        heads_rows = segment.kind == "header" and any(one.kind == "row" for one in segments[at + 1 : at + 2])
+        if heads_rows or (segment.kind == "heading" and not only_headings):
             continue
-        if segment.kind == "heading" and not only_headings:
-            continue
-        header = header if segment.kind == "row" else None
+        governing = outline.context(at)
+        header = next((outline.part(other) for other in governing if segments[other].kind == "header"), "")
+        context = tuple(map(quoted, governing))
+        lead_in = " ".join(plain(other) for other in governing[-3:] if segments[other].kind == "sentence")
         speaker = segment.speaker if segment.speaker in speakers else ""
         headings = tuple(map(clean, (*passage.section, *segment.headings)))
         for start, end in pieces(passage.text, segment.start, segment.end):
             verbatim = passage.text[start:end]
-            text = _row(header.text, verbatim) if header else verbatim
+            text = _row(header, verbatim) if header else verbatim
             text = without_fillers(without_markup(clean(without_speaker(text, speaker))))
             if _WORD.search(text):
                 cited, prose = Citation(index, start, end), segment.kind == "sentence"
-                yield Sentence(cited, verbatim, text, title, headings, speaker, header, prose=prose)
+                yield Sentence(cited, verbatim, text, title, headings, speaker, context, lead_in, outer, prose=prose)
 
 
 def _row(header: str, row: str) -> str:
-    names, cells = row_cells(header[:_LONGEST_HEADER]), row_cells(row)
-    if len(names) != len(cells) or len(cells) < 2:
-        return row
-    return "; ".join(f"{name}: {cell}" if name else cell for name, cell in zip(names, cells, strict=True) if cell) + "."
+    cells = [f"{name}: {cell}" if name else cell for name, cell in named_cells(header, row)]
+    return "; ".join(cells) + "." if cells else row
 
 
 def without_speaker(text: str, speaker: str) -> str:

@@ -32,15 +32,22 @@ def is_transcribed(sentences: Iterable[Sentence]) -> bool:
 
 def tidied(answer: Iterable[SummarySentence], sentences: Sequence[Sentence]) -> Iterator[SummarySentence]:
     """Tidy each sentence that is taken from a source, and name its speaker where that changes."""
-    taken = {one.quoted: one for one in sentences}
+    taken = {(one.citation,): one for one in sentences}
     transcribed = is_transcribed(sentences)
     last = None
     for one in answer:
-        source = taken.get(one)
-        if source and source.speaker:
-            text = without_speaker(one.text, source.speaker)
+        source = taken.get(one.citations)
+        if not (source and one.text.endswith(source.verbatim)):
+            heading = one.supported and one.text.rpartition("\n")[2].startswith("#")
+            yield replace(one, text=re.sub(r"(?m)^#+ +", "", one.text) + ":", gap="\n\n") if heading else one
+            last = None
+            continue
+        names, text = one.text.removesuffix(source.verbatim), source.verbatim
+        if source.speaker:
+            text = without_speaker(text, source.speaker)
             text = tidy(text) if transcribed else text
-            yield replace(one, text=text if source.speaker == last else f"{source.speaker}: {text}")
-        else:
-            yield replace(one, text=as_prose(one.text)) if source and source.prose else one
-        last = source and source.speaker
+            text = text if source.speaker == last else f"{source.speaker}: {text}"
+        elif source.prose:
+            text = as_prose(text)
+        yield replace(one, text=names + text)
+        last = source.speaker

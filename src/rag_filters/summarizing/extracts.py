@@ -1,6 +1,7 @@
 """Answering with the sources' own sentences."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.hqfs.queries import Query
@@ -54,10 +55,13 @@ def with_antecedent(one: Sentence, sentences: Sequence[Sentence]) -> list[Senten
 
 
 def quotes(sentences: Iterable[Sentence]) -> Iterator[SummarySentence]:
-    """Sentences verbatim, with a table's header in front of its rows."""
-    header = None
+    """Sentences verbatim, each behind its headings, lead-in or header, unless the last one had the same."""
+    shown: list[SummarySentence] = []
+    outer = None
     for one in sentences:
-        if one.header and one.header != header:
-            yield one.header
-        header = one.header
-        yield one.quoted
+        new = [*(part for part in one.context if part not in shown), one.quoted]
+        shown = [*one.context, one.quoted]
+        if one.outer and (one.citation.index, one.outer) != outer:
+            new[0] = replace(new[0], text=f"{one.outer}\n{new[0].text}", gap="\n\n")
+        outer = one.citation.index, one.outer
+        yield from new

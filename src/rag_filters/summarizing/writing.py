@@ -1,16 +1,20 @@
 """Answering in the generator's words, with every sentence checked against its sources."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate, groupby
 
-from rag_filters.summarizing.answers.checking import Checker, identifiers, shared
-from rag_filters.summarizing.answers.extracts import extract, quotes, repeats
+from rag_filters.checking.checker import Check, Checker
+from rag_filters.checking.figures import has_identifiers
+from rag_filters.passages import Citation, Passage
+from rag_filters.summarizing.extracts import extract, quotes, repeats
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import Prompt, generator_input
 from rag_filters.summarizing.hqfs.queries import Query
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sources import Sentence
-from rag_filters.summarizing.results import Citation, SummarySentence, Unsupported
+from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.words import stems
 
 _LONGEST_WRITTEN = 800
@@ -18,7 +22,9 @@ _LONGEST_WRITTEN = 800
 _ENOUGH, _MOST = 0.9, 1.25
 # After so many useless sentences in a row, the model seldom finds its way back.
 _MOST_MISSES = 3
-_LEAST_SHARED = 0.7
+
+# From the sentences that the generator read, to what judges each one that it writes.
+Judge = Callable[[Sequence[Sentence]], Callable[[str], SummarySentence]]
 
 
 def write(
@@ -26,8 +32,9 @@ def write(
     ranking: Ranking,
     sentences: Sequence[Sentence],
     generator: Generator,
+    judge: Judge,
     length: int,
-    unsupported: Unsupported,
+    flag: bool,
 ) -> Iterator[SummarySentence]:
     """About `length` tokens. Where too few written ones pass the check, the best source sentences follow them."""
     vocabulary = generator.vocabulary
@@ -35,7 +42,7 @@ def write(
     aim = min(length, 3 * sum(len(vocabulary.encode(one.text)) for one in ranking.sentences) // 4)
     cited: set[Citation] = set()
     used = 0
-    for one in _written(query, ranking, sentences, generator, min(length, _LONGEST_WRITTEN // 2), unsupported):
+    for one in _written(query, ranking, sentences, generator, judge, min(length, _LONGEST_WRITTEN // 2), flag):
         yield one
         if one.supported:
             cited.update(one.citations)
@@ -49,23 +56,32 @@ def write(
 
 
 def write_plainly(
-    query: Query, ranking: Ranking, sentences: Sequence[Sentence], generator: Generator, length: int
+    query: Query, ranking: Ranking, sentences: Sequence[Sentence], generator: Generator, judge: Judge, length: int
 ) -> Iterator[SummarySentence]:
     """As in the paper: from the UMR and the length token. Each sentence gets its verdict, and none is changed."""
     vocabulary, settings = generator.vocabulary, generator.settings
     prompt = generator_input(query.guidance(masked=True), length, sentences, ranking.sentences, vocabulary, settings)
     drafts = generator.sentences(prompt.ids, 1, min(2 * length + 20, _LONGEST_WRITTEN))
-    return map(_checker(prompt, generator).sentence, drafts)
+    return map(judge(_in_order(prompt)), drafts)
 
 
-def _checker(prompt: Prompt, generator: Generator) -> Checker:
-    def implies(premise: str, claim: str) -> bool:
-        # A generator that was not tuned on instructions cannot judge, and its folder must need no other model.
-        if not (least := generator.settings.least_belief):
-            return shared(premise, claim) >= _LEAST_SHARED
-        return generator.belief(premise, claim) >= least
+def checked_against(checker: Checker, sources: Sequence[Sentence]) -> Callable[[str], SummarySentence]:
+    """Judges our own sentences, which must cite what the generator read."""
+    groups = [list(own) for _, own in groupby(sources, lambda one: (one.citation.index, one.heading))]
+    lines = [[f"{one.speaker}: {one.led}" if one.speaker else one.led for one in own] for own in groups]
+    passages = [Passage("\n\n".join(texts), own[0].heading) for texts, own in zip(lines, groups, strict=True)]
+    ends = [list(accumulate(len(text) + 2 for text in texts)) for texts in lines]
+    own_check = Check(checker, passages, "", own=True)
 
-    return Checker(sorted(prompt.sentences, key=lambda one: one.citation), implies)
+    def judge(text: str) -> SummarySentence:
+        verdicts = list(own_check.verdicts(text))
+        cited = {groups[c.index][bisect_right(ends[c.index], c.start)].citation for v in verdicts for c in v.citations}
+        doubted = tuple(span for verdict in verdicts for span in verdict.doubted)
+        supported = bool(cited) and all(verdict.supported for verdict in verdicts)
+        score = min((verdict.score for verdict in verdicts), default=0.0)
+        return SummarySentence(text, supported, tuple(sorted(cited)), score=score, doubted=doubted)
+
+    return judge
 
 
 def _written(
@@ -73,22 +89,24 @@ def _written(
     ranking: Ranking,
     sentences: Sequence[Sentence],
     generator: Generator,
+    judge: Judge,
     length: int,
-    unsupported: Unsupported,
+    flag: bool,
 ) -> Iterator[SummarySentence]:
     vocabulary, settings = generator.vocabulary, generator.settings
     prompt = generator_input(query.guidance(settings.masked), length, sentences, ranking.worthy, vocabulary, settings)
     # A short source cannot fill a long answer.
     fewest = min(3 * length // 4, prompt.source_tokens // 4)
     headings = {name for one in prompt.sentences for name in (one.heading, one.title, *one.headings)}
+    check = judge(_in_order(prompt))
     said, used, misses = [stems(query.text)], 0, 0
     for draft in generator.sentences(prompt.ids, fewest, min(2 * length + 20, _LONGEST_WRITTEN)):
         # The prompt names each heading, and the model may copy that.
         label, _, body = draft.partition(": ")
         text = body if body and label in headings else draft
-        found = [] if text.endswith("?") else _checked(text, prompt, said, generator)
+        found = [] if text.endswith("?") else _checked(text, check, prompt, said, generator)
         misses = 0 if any(one.supported for one in found) else misses + 1
-        found = [one for one in found if one.supported or unsupported == "flag"]
+        found = [one for one in found if one.supported or flag]
         cost = sum(len(vocabulary.encode(one.text)) for one in found)
         if used and used + cost > _MOST * length:
             return
@@ -98,13 +116,19 @@ def _written(
             return
 
 
-def _checked(text: str, prompt: Prompt, said: Sequence[list[str]], generator: Generator) -> list[SummarySentence]:
+def _in_order(prompt: Prompt) -> list[Sentence]:
+    return sorted(prompt.sentences, key=lambda one: one.citation)
+
+
+def _checked(
+    text: str, check: Callable[[str], SummarySentence], prompt: Prompt, said: Sequence[list[str]], generator: Generator
+) -> list[SummarySentence]:
     """A sentence with its verdict, or its sources if the model may misspell them, or nothing if it is no news."""
     if any(repeats(stems(text), earlier) for earlier in said):
         return []
-    checked = _checker(prompt, generator).sentence(text)
-    cited = sorted((one for one in prompt.sentences if one.citation in checked.citations), key=lambda one: one.citation)
+    checked = check(text)
+    cited = [one for one in _in_order(prompt) if one.citation in checked.citations]
     texts = [one.text for one in cited]
-    if checked.supported and (not generator.spells(texts) or (text not in texts and any(map(identifiers, texts)))):
+    if checked.supported and (not generator.spells(texts) or (text not in texts and any(map(has_identifiers, texts)))):
         return list(quotes(one for one in cited if not any(repeats(one.stems, earlier) for earlier in said[1:])))
     return [checked]

@@ -1,7 +1,8 @@
 """What a query asks for, by a linear model on its words. `rag-filters-train intent` fits it."""
 
+import json
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cache
 from itertools import groupby, pairwise
 
@@ -49,6 +50,10 @@ class Intents:
     weights: Mapping[str, Sequence[float]]
     framing: Sequence[str]
 
+    def to_bytes(self) -> bytes:
+        """The JSON file that holds it."""
+        return json.dumps(asdict(self), separators=(",", ":")).encode() + b"\n"
+
     def read(self, text: str) -> Query:
         """Choose the likeliest group of kinds, and the likeliest kind in it."""
         if not text:
@@ -69,7 +74,7 @@ class Intents:
 
 
 def read_query(text: str) -> Query:
-    """A cleaned query with what it asks for.
+    """A cleaned query with what it asks for, by the shipped model.
 
     >>> [(one.question, one.length) for one in map(read_query, ("When is it fired?", "Summarize the glazes", ""))]
     [(True, 30), (False, 90), (False, 120)]

@@ -1,1 +1,0 @@
-"""Making an answer of what the models give: quoting, writing and checking."""
