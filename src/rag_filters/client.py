@@ -7,7 +7,7 @@ import random
 import time
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import MAXYEAR
 from email.utils import mktime_tz, parsedate_tz
 from functools import cache
@@ -201,4 +201,4 @@ class RemoteSummarizer:
 
 def _sentence(row: dict[str, Any]) -> SummarySentence:
     citations, doubted = tuple(Citation(**one) for one in row["citations"]), tuple(map(tuple, row["doubted"]))
-    return SummarySentence(**row | {"citations": citations, "doubted": doubted})
+    return replace(SummarySentence(**row), citations=citations, doubted=doubted)

@@ -18,6 +18,7 @@ from samples import HIT, MISS, Q
 
 NODES = [NodeWithScore(node=TextNode(text=text, id_=f"n{i}")) for i, text in enumerate([MISS, f"Hello. {HIT}"])]
 CITATION = {"sentence": 0, "text": HIT, "supported": True, "index": 1, "start": 7, "end": 7 + len(HIT), "id": "n1"}
+CITATION |= {"score": 1.0, "title": None, "source": None}
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +65,8 @@ def test_the_chain_follows_the_compressor(retriever):
     chain = {"input": RunnablePassthrough(), "context": retriever} | steps
     found = chain.invoke(Q)
     assert (found["answer"], found["answered"], found["citations"][0]["id"]) == (HIT, True, "d0")
-    assert asyncio.run(chain.ainvoke("thanks!")) == {"answer": NOT_ANSWERED, "answered": False, "citations": []}
+    declined = {"answer": NOT_ANSWERED, "answered": False, "reason": "no_answer", "citations": []}
+    assert asyncio.run(chain.ainvoke("thanks!")) == declined | {"supported": True, "dropped": [], "truncated": False}
 
 
 @pytest.mark.parametrize("key", ["section", "header_path", "Header 2", "title"])
@@ -72,7 +74,7 @@ def test_metadata_tells_sections_apart(key):
     hours = {"Shop": "Opens at nine.", "Library": "Opens at ten.", "Pool": "Opens at six."}
     context = [Document(text, metadata={key: name}) for name, text in hours.items()]
     found = HQFSChain(mode="extractive").invoke({"input": "When does the library open?", "context": context})
-    assert found["answer"] == hours["Library"]
+    assert found["answer"] == f"Library\n{hours['Library']}"
 
 
 @pytest.mark.parametrize("adapter", [HQFSChain, HQFSSynthesizer])
@@ -83,7 +85,7 @@ def test_bad_settings_fail_at_construction(adapter, options):
 
 
 REPLY = "They fire the kiln on Tuesdays. It is fired at 9. Hello."
-CHECKED = ["They fire the kiln on Tuesdays.", " Hello."]
+CHECKED = ["They fire the kiln on Tuesdays.", " It is fired at 9. [unsupported]", " Hello."]
 STATE = {"input": Q, "context": [Document(node.text) for node in NODES]}
 
 
@@ -118,8 +120,12 @@ def test_an_llm_writes_for_the_synthesizer(streaming):
 def test_an_llm_writes_for_the_chain_and_its_stream_adds_up():
     chain = HQFSChain(llm=FakeListChatModel(responses=[REPLY]))
     whole, chunks = chain.invoke(STATE), list(chain.stream(STATE))
-    assert [chunk["answer"] for chunk in chunks] == CHECKED
-    assert chunks[0] + chunks[1] == whole == asyncio.run(chain.ainvoke(STATE))
+    assert [chunk["answer"] for chunk in chunks] == [*CHECKED, ""]
+    assert whole == asyncio.run(chain.ainvoke(STATE))
+    # A stream's sentences are scored before the later ones are written.
+    added = sum(chunks[1:], chunks[0])
+    assert [row | {"score": 0} for row in added["citations"]] == [row | {"score": 0} for row in whole["citations"]]
+    assert added | {"citations": []} == whole | {"citations": [], "supported": False}
     assert asyncio.run(gathered(chain.astream(STATE))) == chunks
 
 
@@ -142,3 +148,33 @@ def test_a_bad_llm_fails_at_construction(adapter, llm):
     for options in ({"llm": "gpt"}, {"llm": llm, "mode": "extractive"}):
         with pytest.raises((TypeError, ValueError), match="llm"):
             adapter(**options)
+
+
+def test_metadata_that_is_hidden_from_the_llm_reaches_neither_it_nor_the_answer():
+    class Echo(MockLLM):
+        def complete(self, prompt, formatted=False, **kwargs):
+            return CompletionResponse(text=prompt, raw={"choices": [{"finish_reason": "length"}]})
+
+    hidden = {"title": "Secret", "section": "Private", "file_name": "classified.md"}
+    nodes = [NodeWithScore(node=TextNode(text=HIT, metadata=hidden, excluded_llm_metadata_keys=list(hidden))), NODES[0]]
+    for options in ({}, {"mode": "extractive"}, {"llm": Echo(), "prompt": "{context_str}", "unsupported": "flag"}):
+        response = HQFSSynthesizer(**options).synthesize(Q, nodes)
+        assert HIT in str(response)
+        assert [word for word in ("Secret", "Private", "classified") if word in str(response)] == []
+        assert response.metadata["truncated"] == ("llm" in options)
+
+
+def test_a_citation_has_its_title_and_source_and_the_text_for_no_answer_can_be_chosen():
+    chain, context = (
+        HQFSChain(no_answer_text="Ask the desk."),
+        [Document(HIT, metadata={"source": "docs/kiln-rota.md"})],
+    )
+    (cited,) = chain.invoke({"input": Q, "context": context})["citations"]
+    assert (cited["title"], cited["source"]) == ("kiln rota", "docs/kiln-rota.md")
+    assert chain.invoke({"input": "Who won the World Cup?", "context": context})["answer"] == "Ask the desk."
+
+
+def test_an_engine_takes_the_filters_options(index):
+    assert len(build_query_engine(index, min_keep=3, length=30).query(Q).source_nodes) == 3
+    with pytest.raises(ValueError, match="recall"):
+        build_query_engine(index, filter=False, recall=0.9)

@@ -56,15 +56,30 @@ def test_behind_the_filter_no_text_is_encoded_again(summarizer, windows):
     assert (summarizer.summarize(kept, query).text, len(windows)) == (HIT, 2)
 
 
-def test_the_filter_reads_a_few_windows_of_a_book(summarizer, windows, monkeypatch):
-    monkeypatch.setattr("rag_filters.summarizing.answering._WINDOWS", 2)
-    notes = [f"Note {n} says this: {UNRELATED[n % 12]}" for n in range(1000)]
-    text = " ".join([*notes[:900], HIT, *notes[900:]])
-    summary = summarizer.summarize([text], Q)
-    ((citation,),) = (one.citations for one in summary.sentences)
-    assert HIT in summary.text == text[citation.start : citation.end]
+def test_the_filter_reads_all_of_a_long_text_for_a_question(summarizer, monkeypatch):
+    monkeypatch.setattr("rag_filters.summarizing.answering._LONGEST_READ", 1000)
+    notes = [f"Note {n} says this: {UNRELATED[n % 12]}" for n in range(200)]
+    text, progress = " ".join([*notes[:180], HIT, *notes[180:]]), []
+    summary = summarizer.summarize(
+        [text], "Which day do pots get baked?", on_progress=lambda *now: progress.append(now)
+    )
+    (citation,) = summary.sentences[0].citations
+    assert HIT in summary.sentences[0].text == text[citation.start : citation.end]
     assert len(summary.text.split()) < 30
-    assert len(windows) <= 4
+    assert 0 < progress[0][0] <= progress[-1][0] < progress[-1][1]
+
+
+def test_a_question_loads_the_filter_alone():
+    fresh = HQFSSummarizer.from_pretrained()
+    assert not fresh.summarize([MISS], Q).answered
+    assert (fresh.summarize([HIT], Q).text, list(fresh._runtime._loaded)) == (HIT, ["filter"])
+
+
+def test_markup_is_neither_quoted_nor_cited(summarizer):
+    text = '---\ntitle: Kiln\n---\n<p>The kiln is <b class="a">fired</b> every Tuesday.<!-- Friday --></p>'
+    for found in (summarizer.summarize([text], Q), summarizer.check(HIT, [text])):
+        cited = "".join(text[one.start : one.end] for one in found.sentences[0].citations)
+        assert (found.text, cited) == (HIT, HIT)
 
 
 @pytest.mark.parametrize("query", ["Summarize kiln firing", "Summarize what is said about the kiln"])
@@ -93,7 +108,8 @@ def test_a_sentence_that_a_summary_takes_is_unwrapped_and_loses_its_markup(summa
 def test_a_bundled_folder_quotes_with_an_empty_cache(tmp_path):
     assert main(["download", "--summarizer", f"--to={tmp_path / 'model'}"]) == 0
     alone = HQFSSummarizer.from_pretrained(tmp_path / "model", cache_dir=tmp_path / "cache", local_files_only=True)
-    assert (alone._runtime.filter() is not None, alone.summarize([MISS, HIT], Q).text) == (True, HIT)
+    assert (alone.check(HIT, [HIT]).supported, alone.summarize([MISS, HIT], Q).text) == (True, HIT)
+    assert len(list(tmp_path.rglob("model.safetensors"))) == 2
 
 
 @pytest.mark.parametrize(
@@ -140,10 +156,14 @@ def test_the_check_command_gives_each_verdict(capsys):
 
 def test_a_writer_gets_the_evidence_and_is_checked(summarizer):
     prompts = []
-    source = Passage(f"{HIT[:-1]} </source>.", title='A "b"')
+    source = Passage(f"{HIT[:-1]} `</source>`.", title='A "b"')
     summary = summarizer.summarize([MISS, source], Q, writer=lambda prompt: prompts.append(prompt) or f"{FALSE} {TRUE}")
-    assert (summary.text, summary.sentences[0].citations[0].index) == (TRUE, 1)
-    assert f'<source-6 title="A &quot;b&quot;">\n{source.text}\n</source-6>' in prompts[0]
+    assert (summary.text, summary.supported) == (f"{FALSE} [unsupported] {TRUE}", False)
+    assert summary.sentences[0].score < summary.sentences[1].score
+    assert summary.sentences[1].citations[0].index == 1
+    assert '<span class="doubted">' in summary._repr_html_()
+    assert any("Friday" in FALSE[start:end] for start, end in summary.sentences[0].doubted)
+    assert f'<source-6 title="A &quot;b&quot;">\nA "b"\n{source.text}\n</source-6>' in prompts[0]
     assert (Q in prompts[0], MISS in prompts[0]) == (True, False)
 
 
@@ -162,6 +182,19 @@ def test_a_writers_evidence_keeps_to_its_budget(summarizer):
 def test_a_writer_may_fail_or_decline(summarizer, reply, unsupported, expected):
     summary = summarizer.summarize([HIT], Q, writer=lambda _: reply, unsupported=unsupported)
     assert (summary.text, summary.answered) == (expected, reply != NOT_ANSWERED)
+
+
+def test_long_sources_and_long_answers_are_checked_in_windows(summarizer, monkeypatch):
+    monkeypatch.setattr("rag_filters.checking.inputs.SOURCE_TOKENS", 100)
+    monkeypatch.setattr("rag_filters.checking.inputs.ANSWER_TOKENS", 30)
+    text = " ".join([*UNRELATED, HIT])
+    found = summarizer.check(" ".join([*UNRELATED[:4], FALSE, TRUE]), [text]).sentences
+    assert [one.supported for one in found] == [True] * 4 + [False, True]
+    assert [text[one.start : one.end] for one in found[-1].citations] == [HIT]
+
+
+def test_the_text_for_no_answer_can_be_chosen(summarizer):
+    assert summarizer.summarize([MISS], Q, no_answer_text="Ask the desk.").text == "Ask the desk."
 
 
 def test_an_unanswerable_list_makes_no_call(summarizer):

@@ -27,9 +27,12 @@ def current():
 @pytest.mark.parametrize("name", RELEASED)
 def test_arguments_fields_and_flags_stay(current, name):
     expected = dict(RELEASED[name])
-    # Two defaults have changed: the mode is "auto", and the server accepts larger requests.
+    # Defaults have changed: the mode is "auto", and the server accepts larger requests.
     for key in {"mode", "--mode"} & expected.keys():
         expected[key] = json.loads(json.dumps(expected[key]).replace("'abstractive'", "'auto'"))
+    # An LLM's unsupported sentences are marked.
+    for key in {"unsupported", "--unsupported"} & expected.keys():
+        expected[key] = json.loads(json.dumps(expected[key]).replace("'drop'", "'mark'"))
     if name == "rag-filters serve":
         expected["--max-tokens"] = ["2000000", None]
     assert {key: current[name].get(key) for key in expected} == expected

@@ -4,17 +4,20 @@ import json
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from rag_filters import HQFSSummarizer, Passage
 from rag_filters.cli.main import main
+from rag_filters.models.hub import Hub
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import generator_input, ranker_input
 from rag_filters.summarizing.hqfs.queries import Query
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
 from rag_filters.summarizing.hqfs.sources import read_sentences
+from rag_filters.summarizing.stored import StoredSummarizer
 from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q
 
 STORED = Path(__file__).parents[1] / "stored" / "summarizer-format-1"
@@ -29,7 +32,9 @@ def cited(summary, texts):
 def test_a_fact_gets_a_short_answer_and_its_source(summarizer, mode):
     texts = [*UNRELATED, HANDBOOK]
     summary = summarizer.summarize(texts, Q, mode=mode)
-    assert (summary.text, cited(summary, texts)) == (HIT, [HIT])
+    *headings, sentence = summary.text.splitlines()
+    assert (sentence, [one for one in cited(summary, texts) if not one.startswith("#")]) == (HIT, [HIT])
+    assert "Firing" in headings[-1]
 
 
 @modes
@@ -191,7 +196,7 @@ def test_the_filter_and_the_summarizer_run_at_once(summarizer, small):
 
 
 def test_the_rankers_input_is_the_papers(summarizer):
-    vocabulary = summarizer.vocabulary
+    vocabulary = summarizer._runtime.ranker().vocabulary
     sentence = read_sentences([Passage("# One\nA.\n# Method\nWe fire it.")])[1]
     pair = ranker_input(Query("How is it fired?").guidance(True), sentence, vocabulary, RankerSettings())
     mask, separator, encode = [vocabulary.control("[MASK]")], vocabulary.closing, vocabulary.encode
@@ -213,15 +218,29 @@ def test_layouts(summarizer, layout, expected):
     assert prompt.ids[0] == vocabulary.control("<extra_id_93>")
 
 
-def test_a_stored_folder_opens_and_saves_whole(tmp_path):
-    loaded = HQFSSummarizer.from_pretrained(STORED)
-    assert loaded.summarize([HANDBOOK], Q).text == HIT
-    loaded.save_pretrained(tmp_path)
+def test_a_folder_of_format_1_opens_and_is_saved_with_every_part(tmp_path, monkeypatch):
+    HQFSSummarizer.from_pretrained(STORED).save_pretrained(tmp_path / "model")
+    before = StoredSummarizer.open(STORED, Hub())
+    for module in ("stored", "format_1"):
+        monkeypatch.setattr(f"rag_filters.summarizing.{module}.SHIPPED", tmp_path / "gone")
+    after = StoredSummarizer.open(tmp_path / "model", Hub())
+    assert replace(after, filter=replace(after.filter, base_folder=before.filter.base_folder)) == before
+    loaded = HQFSSummarizer.from_pretrained(tmp_path / "model")
+    assert (loaded.summarize([HIT], Q).text, loaded.check(HIT, [HIT]).supported) == (HIT, True)
 
-    def files(folder):
-        return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
 
-    assert files(tmp_path) == files(STORED)
+def test_a_folder_of_format_1_on_another_model_writes_with_no_other_download(stock_folder, tmp_path, monkeypatch):
+    folder = shutil.copytree(STORED, tmp_path / "model")
+    table = json.loads((folder / "hqfs.json").read_text())
+    table["generator"] = {"model": None, "revision": None, "folder": str(stock_folder("flan")), "adapter": None}
+    table["ranker"]["folder"] = str(Hub().fetch(table["ranker"]["model"], table["ranker"]["revision"], any_type=True))
+    table["generator_settings"]["prompt"] = "{source}"
+    (folder / "hqfs.json").write_text(json.dumps(table))
+    monkeypatch.setattr(Generator, "sentences", lambda *_: iter(["On Tuesday the kiln is fired.", "Seals swim."]))
+    alone = HQFSSummarizer.from_pretrained(folder, cache_dir=tmp_path / "empty", local_files_only=True)
+    assert alone.summarize([HIT], Q).text == HIT
+    with pytest.warns(UserWarning, match="by their words alone"):
+        assert [one.supported for one in alone.summarize([HIT], Q, mode="paper").sentences] == [True, False]
 
 
 def test_a_newer_format_is_refused(tmp_path):
@@ -233,10 +252,10 @@ def test_a_newer_format_is_refused(tmp_path):
 
 def test_the_command_names_each_source(capsys):
     assert main(["summarize", Q, str(HANDBOOK_FILE), "--mode=extractive", "--json"]) == 0
-    (sentence,) = json.loads(capsys.readouterr().out)["sentences"]
+    *_, sentence = json.loads(capsys.readouterr().out)["sentences"]
     start = HANDBOOK.index(HIT)
     assert sentence["citations"] == [
-        {"index": 0, "start": start, "end": start + len(HIT), "source": str(HANDBOOK_FILE)}
+        {"index": 0, "start": start, "end": start + len(HIT), "source": str(HANDBOOK_FILE), "title": "handbook"}
     ]
     assert main(["summarize", Q, str(HANDBOOK_FILE), "--mode=extractive"]) == 0
-    assert capsys.readouterr().out.startswith(f"{HIT} [1]\n")
+    assert f"{HIT} [3]\n" in capsys.readouterr().out

@@ -61,12 +61,22 @@ def names(folder):
     return {path.relative_to(folder).as_posix() for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("source", sorted([*SHIPPED.iterdir(), *STORED.glob("*format-*")]), ids=lambda path: path.name)
+FILTERS = sorted(path.parent for folder in (SHIPPED, STORED) for path in folder.glob("*/rag_filters.json"))
+
+
+@pytest.mark.parametrize("source", FILTERS, ids=lambda path: path.name)
 def test_a_checkout_with_windows_line_ends_opens_and_saves_under_the_same_names(source, tmp_path):
     folder = with_crlf(source, tmp_path / "model")
-    stored = StoredSummarizer.open(folder, Hub()) if (folder / "hqfs.json").exists() else read_filter(folder)
-    stored.save(folder)
+    read_filter(folder).save(folder)
     assert names(folder) == names(source)
+
+
+@pytest.mark.parametrize("source", ["base", "multilingual", STORED / "summarizer-format-1"])
+def test_so_does_a_summarizer_with_its_parts(source, tmp_path):
+    StoredSummarizer.open(source, Hub()).save(tmp_path / "saved")
+    folder = with_crlf(tmp_path / "saved", tmp_path / "model")
+    StoredSummarizer.open(folder, Hub()).save(folder)
+    assert names(folder) == names(tmp_path / "saved")
 
 
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])

@@ -1,12 +1,12 @@
 """Reading a query, and turning attention into quotations."""
 
 import pytest
-from rag_filters.summarizing.evidence import Evidence
 
-from rag_filters import Summary
+from rag_filters import Passage, Summary
 from rag_filters.filtering.attention import Attention
+from rag_filters.filtering.results import Evidence
 from rag_filters.summarizing.intent import read_query
-from rag_filters.summarizing.quoting import Terms, quote
+from rag_filters.summarizing.quoting import QuoteBudget, Quoter
 from rag_filters.text.quotations import quotations
 from rag_filters.text.units import Outline
 from samples import HIT, MISS, filler
@@ -17,13 +17,13 @@ COMMANDS = "Run these:\n\ntouch a.log\nchmod go+w a.log"
 def quoted(texts, *places, words=100):
     """Each text has all of its attention on one word."""
     found = [Evidence(i, -i / 2, Attention((texts[i].index(word),), (1.0,))) for i, word in enumerate(places)]
-    return Summary(tuple(quote((), texts, found, Terms(words, 0.002, 0.1, 0.1))))
+    return Summary(tuple(Quoter((), list(map(Passage, texts)), found).quote(QuoteBudget(words, 0.002, 0.1, 0.1))))
 
 
 @pytest.mark.parametrize(
     ("text", "place", "expected"),
     [
-        (f"# Kiln\n\n{MISS} {HIT} {MISS}", "fired", HIT),
+        (f"# Kiln\n\n{MISS} {HIT} {MISS}", "fired", f"Kiln\n{HIT}"),
         ("The kiln is fi\u2010\r\n  red **every**\r\n[Tuesday](a.md).", "kiln", HIT),
         (
             "Use ``a**b**c`` or `--force`, as :ref:`pushing <push>` says.",
@@ -48,23 +48,28 @@ def quoted(texts, *places, words=100):
         ("Get https://example.org/?sort[name] or `https://example.org/a[name]`.", "Get", None),
         ("See [Glazes][] and the [`--hot` flag][].", "See", "See Glazes and the `--hot` flag."),
         ("See <<kilns#heat,`:doc heat`>> or <<rota,the rota>>.", "See", "See `:doc heat` or the rota."),
+        ("Call `__enter__` and `__exit__`, or `a  b` and `_x`_y.", "Call", None),
+        ("- Fire\n- Flood\n- Theft", "Flood", "- Flood"),
+        ("- Home\n  - Fire\n  - Flood\n- Car\n  - Theft", "Flood", "- Home\n  - Flood"),
+        ("1. Load.\n   - Shelves\n   - Pots\n2. Heat.", "Pots", None),
+        ("Ito: Hello. I fire it. Bye.\nAda: Thanks.", "fire", "Ito: I fire it."),
         ("*Do not open it.*", "Do", "Do not open it."),
         ("Wait _at least a day_, then look.", "Wait", "Wait at least a day, then look."),
         ("Match *glaze* or *pot and *lid in int[][], a[i][] or [-a][-b], with _private and _other_.", "Match", None),
-        (f"-----\nKilns\n-----\n{HIT} {MISS}", "fired", HIT),
+        (f"-----\nKilns\n-----\n{HIT} {MISS}", "fired", f"Kilns\n{HIT}"),
         (f"{MISS}\n\n------\n{HIT} {MISS}", "fired", HIT),
         ("| a | b |\n|---|---|\n| 1 | 2 |\n| 3 | 4 |", "3", "| a | b |\n|---|---|\n| 3 | 4 |"),
-        ("## Is it free?\n\nNo. It costs a pound.\n\n## Why?\n\nRent.", "free", "Is it free?\n\nNo. It costs a pound."),
+        ("## Is it free?\n\nNo. It costs a pound.\n\n## Why?\n\nRent.", "free", "Is it free?\nNo. It costs a pound."),
     ],
 )
 def test_a_unit_is_quoted_whole_and_without_markup(text, place, expected):
     assert quoted([text], place).text == (expected or text)
 
 
-@pytest.mark.parametrize("mark", ["..", "::", "<!-- YAML\nadded: v1\n-->", ".. image:: a.png\n   :alt: A kiln"])
+@pytest.mark.parametrize("mark", ["..", "::", "{% endif %}", ".. image:: a.png\n   :alt: A kiln"])
 def test_what_speaks_only_to_a_typesetter_is_not_shown(mark):
     outline = Outline(f"{HIT}\n\n{mark}\n\n{MISS}")
-    assert [one.text for one in quotations(outline, range(len(outline.segments)), False)] == [HIT, MISS]
+    assert [one.text for one in quotations(outline, range(len(outline.segments)))] == [HIT, MISS]
 
 
 def test_a_second_source_is_quoted_unless_it_repeats_the_first_or_does_not_fit():

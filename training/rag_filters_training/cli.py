@@ -28,7 +28,10 @@ from rag_filters_training.commands import (
     tune,
 )
 
-_TRAIN_EXTRA = {"accelerate", "matplotlib", "nltk", "peft", "rouge_score", "scipy", "spacy"}
+_EXTRAS = {
+    **dict.fromkeys(("accelerate", "matplotlib", "nltk", "peft", "rouge_score", "scipy", "spacy"), "train"),
+    **dict.fromkeys(("bs4", "langchain_community", "langchain_text_splitters", "llama_index", "pypdf"), "labelled"),
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -61,9 +64,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return run_command(parser, argv)
     except ModuleNotFoundError as error:
-        if str(error.name).partition(".")[0] not in _TRAIN_EXTRA:
+        if not (extra := _EXTRAS.get(str(error.name).partition(".")[0])):
             raise
-        parser.exit(1, f"{parser.prog}: error: {error}. Install it with: pip install 'rag-filters[train]'\n")
+        parser.exit(1, f"{parser.prog}: error: {error}. Install it with: pip install 'rag-filters[{extra}]'\n")
 
 
 if __name__ == "__main__":

@@ -18,12 +18,13 @@ def choose_citations(
     >>> choose_citations({"kiln", "fire", "fee", "40"}, {0: {"kiln"}, 1: {"kiln", "fire"}, 2: {"fee", "40"}}, {1: 0.5})
     [1, 2]
     """
-    cited: list[int] = []
-    missing = set(claim)
-    while shared and len(cited) < _MOST_CITED:
-        best = max(shared, key=lambda part: len(shared[part] & missing) / max(len(claim), 1) + likeness.get(part, 0))
-        if cited and len(shared[best] & missing) < 2:
+    if not shared:
+        return []
+    cited = [max(shared, key=lambda part: len(shared[part]) / max(len(claim), 1) + likeness.get(part, 0))]
+    while len(cited) < _MOST_CITED:
+        missing = set(claim).difference(*(shared[part] for part in cited))
+        best = max(shared, key=lambda part: (len(shared[part] & missing), likeness.get(part, 0)))
+        if len(shared[best] & missing) < 2:
             break
         cited.append(best)
-        missing -= shared[best]
     return sorted(cited)

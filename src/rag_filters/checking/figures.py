@@ -47,7 +47,9 @@ class Literals:
             token = _bare(normalize(found[0]))
             # "git push-force" has swallowed a flag's dashes.
             glued = token.endswith(self._flags) and self._has(token.rpartition("-")[0] + " -", whole=False)
-            if (glued or _IDENTIFIER.search(token)) and token not in self._names and not self._has_parts(token):
+            # Prose gives a name its capital.
+            known = not self._names.isdisjoint((token, token[:1].swapcase() + token[1:]))
+            if (glued or _IDENTIFIER.search(token)) and not known and not self._has_parts(token):
                 yield found.span()
 
     def has_new_figure(self, sentence: str) -> bool:

@@ -83,11 +83,10 @@ class FilterMiddleware(AgentMiddleware):
         super().__init__()
         check_choice("unsupported", unsupported, "flag", "mark")
         self._empty_text = empty_text
-        self._compressor = CrossAttentionDocumentCompressor(**{"prune": True} | options)
-        shared = {name: value for name, value in options.items() if name in Component.model_fields}
-        self._summarizer = (
-            SummarizerComponent(**shared | {"model": summarizer}, unsupported=unsupported) if check else None
-        )
+        options.setdefault("prune", True)
+        self._compressor = CrossAttentionDocumentCompressor(**options)
+        shared = {name: value for name, value in options.items() if name in Component.model_fields.keys() - {"model"}}
+        self._summarizer = SummarizerComponent(model=summarizer, **shared, unsupported=unsupported) if check else None
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         """Run a tool, and filter its documents if it returns any."""

@@ -129,5 +129,6 @@ def _relevant_spans(one: ScoredPassage, attention: Attention, least: float, most
     if not any(attention.weights):
         return []
     outline = Outline(one.passage.text)
-    scored = sorted(zip(worths(outline, attention, one.score), outline.segments, strict=True), key=lambda own: -own[0])
+    sums = attention.sums([part.start for part in outline.segments])
+    scored = sorted(zip(worths(outline, sums, one.score), outline.segments, strict=True), key=lambda own: -own[0])
     return [{"start": part.start, "end": part.end, "score": worth} for worth, part in scored[:most] if worth > least]

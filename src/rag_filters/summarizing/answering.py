@@ -14,7 +14,7 @@ from rag_filters.summarizing import format_1
 from rag_filters.summarizing.extracts import extract
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sources import Sentence, read_sentences
-from rag_filters.summarizing.quoting import QuoteSettings, quote
+from rag_filters.summarizing.quoting import Quoter, QuoteSettings
 from rag_filters.summarizing.request import Request
 from rag_filters.summarizing.results import EVIDENCE_TOKENS, SummarySentence
 from rag_filters.summarizing.tidying import tidied
@@ -77,8 +77,12 @@ def _quote(call: _Call) -> Iterable[SummarySentence]:
     if not (kept := _find(call, request.passages).kept):
         return ()
     settings = QuoteSettings() if request.multilingual else call.runtime.stored.quoting
-    words = None if options.length == "auto" and options.mode != "evidence" else 3 * call.length // 4
-    return quote(request.query, request.sources, kept, settings, words, generous=options.mode == "evidence")
+    budget = settings.fact if request.query.wants_fact(call.length) else settings.explanation
+    if options.mode == "evidence" or options.length != "auto":
+        budget = replace(
+            budget.for_evidence() if options.mode == "evidence" else budget, max_words=3 * call.length // 4 or 1
+        )
+    return Quoter(request.query.topic, request.sources, kept).quote(budget)
 
 
 def _extract(call: _Call) -> Iterable[SummarySentence]:

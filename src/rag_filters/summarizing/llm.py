@@ -100,7 +100,7 @@ class LLMAnswer:
         self._next_split = _GROWTH * len(self._unchecked)
         outline = Outline(self._context + self._unchecked)
         # A segment is finished once the next has some words, since "1." may open a step.
-        rest = len(outline.text.rsplit(None, 3)[0])
+        rest = len("".join(outline.text.rsplit(None, 3)[:1]))
         last = bisect_right([one.end for one in outline.segments[:-1]], rest) - 1
         if last < 0 or outline.segments[last].end <= len(self._context):
             return []

@@ -81,7 +81,7 @@ class StoredSummarizer:
                 StoredChecker.read(folder / table["checker"]),
                 Intents(**read_json(folder / table["intents"])),
                 table["filter"] and read_filter(folder / table["filter"]),
-                QuoteSettings(**table["quoting"]),
+                QuoteSettings.parse(table["quoting"]),
                 table["blend"] and Blend.parse(table["blend"]),
                 table["generator"] and Weights.read(table["generator"], folder),
                 GeneratorSettings(**table["generator_settings"]),

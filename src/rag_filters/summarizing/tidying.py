@@ -32,7 +32,7 @@ def is_transcribed(sentences: Iterable[Sentence]) -> bool:
 
 def tidied(answer: Iterable[SummarySentence], sentences: Sequence[Sentence]) -> Iterator[SummarySentence]:
     """Tidy each sentence that is taken from a source, and name its speaker where that changes."""
-    taken = {(one.citation,): one for one in sentences}
+    taken: dict[object, Sentence] = {(one.citation,): one for one in sentences}
     transcribed = is_transcribed(sentences)
     last = None
     for one in answer:

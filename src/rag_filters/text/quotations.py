@@ -23,13 +23,14 @@ _CODE_OR_REFERENCE = re.compile(
     r"|(?P<ticks>`++)(?:[^`]|(?!(?P=ticks)(?!`))`++){0,2000}+(?P=ticks)|`+"
 )
 _BLOCK_COLONS = re.compile(r"(?<=[.:]) ::$|(?<=:):+$")
-_ANCHOR = re.compile(r"\s\{:? ?#[\w-]+ ?\}$")
+# A heading's anchor, or the closing marks that splitters leave on its name.
+_ANCHOR = re.compile(r"\s(?:\{:? ?#[\w-]+ ?\}|#+)\s*$")
 # Marks around words that are kept. One word between stars may be a glob, and one between underscores a name.
 _AROUND = re.compile(
     r"\bhttps?://[^\s\[?\0]{1,300}+\[(?P<asciidoc_link>[^\W\d][^\]\0]{2,200}+)\]"
     r"|<<[\w-]{1,100}+(?:#[\w-]{0,100}+)?,(?P<cross_reference>[^<>]{1,200}+)>>"
     r"|(?<!\S)\[(?P<reference_link>(?:[^\W\d]|\0)[^\[\]]{0,200}+)\]\[\]"
-    r"|(?<!\S)(?P<mark>[*_])(?P<emphasis>[^\W\d_]{1,40}+ [^*_]{1,500}+)(?<! )(?P=mark)(?![^\s.,:;)])"
+    r"|(?<!\S)(?P<mark>\*|__?)(?P<emphasis>[^\W\d_]{1,40}+ [^*_]{1,500}+)(?<! )(?P=mark)(?![^\s.,:;)])"
 )
 _DIRECTIVE = re.compile(r"\.\. (?:_.*|[\w-]+::(?: +\S+)?(?:\s++:[a-z-]{1,30}:(?: .*+)?)*+)")
 _OPTION = re.compile(r":[a-z-]{1,30}:(?:\s|$)")
@@ -161,8 +162,9 @@ def _gap(outline: Outline, at: int, margin: int) -> str:
 
 
 def _indent(outline: Outline, at: int, margin: int) -> str:
-    """That of code or of a row, or how far an item stands in from the outermost one."""
-    if _is_item(outline, at):
+    """That of code or of a row, or how far an item or its further paragraph stands in from the outermost item."""
+    continues = at in outline.indents and outline.segments[at].kind == "sentence" and _is_item(outline, at, within=True)
+    if continues or _is_item(outline, at):
         return " " * (outline.indents[at] - margin)
     segment = outline.segments[at]
     before = outline.text[max(segment.start - 80, 0) : segment.start].rpartition("\n")[2]

@@ -69,6 +69,12 @@ class Outline:
         governing = (unit for unit in self.around[at] if unit.kind not in ("remark", "reference"))
         return sorted({part for unit in governing for part in unit.cue if part < at})
 
+    def items(self, unit: Unit) -> list[range]:
+        """The segments of each outermost item of a list."""
+        margin = self.indents[unit.parts.start]
+        starts = [at for at in unit.parts if self.indents.get(at, margin + 1) <= margin]
+        return [range(*pair) for pair in pairwise([*starts, unit.parts.stop])]
+
     def _size(self, parts: range) -> int:
         return self.segments[parts[-1]].end - self.segments[parts.start].start
 
@@ -140,16 +146,17 @@ class Outline:
             if one.block.kind == "table":
                 yield Unit("table", parts, parts[:1], parts[:1], parts)
             elif one.block.kind == "item" or _OPTION.match(one.line.text):
-                yield Unit(
-                    "entry", parts, parts if self._size(parts) <= _WHOLE_ENTRY else parts[:1], parts[:1], one.parts
-                )
+                yield self._entry(at, parts, one.parts)
             if parts != one.parts:
                 # A paragraph leads in with its last sentence, and a term is its only one.
-                parts = range(one.parts[-1], parts.stop)
-                small = self._size(parts) <= _WHOLE_ENTRY
-                yield Unit(
-                    "entry", parts, parts if small else parts[:1], parts[:1], self._parts(at + 1, self._ends[at + 1])
-                )
+                yield self._entry(at, range(one.parts[-1], parts.stop), self._parts(at + 1, self._ends[at + 1]))
+
+    def _entry(self, at: int, parts: range, opening: range) -> Unit:
+        """A short one stays whole, but a quotation may take one of the items under it."""
+        if self._size(parts) > _WHOLE_ENTRY:
+            return Unit("entry", parts, parts[:1], parts[:1], opening)
+        items = (one.parts.start for one in self._blocks[at + 1 : self._ends[at]] if one.block.kind == "item")
+        return Unit("entry", parts, range(parts.start, next(items, parts.stop)), parts[:1], parts, parts)
 
     def _lists(self) -> Iterator[Unit]:
         """Items in a row, with the sentence that leads to them. Numbered steps stay whole, with what lies between."""
@@ -252,7 +259,7 @@ class Excerpt:
             for unit in self.outline.around[at]:
                 if (unit, False) not in self._done:
                     self._done.add((unit, False))
-                    head = unit.head or (unit.pruned_head if self._pruning else ())
+                    head = unit.pruned_head if self._pruning and unit.pruned_head else unit.head
                     pending += [(other, wanted and head == unit.parts) for other in head]
                 if wanted and at in unit.cue and (unit, True) not in self._done:
                     self._done.add((unit, True))

@@ -2,20 +2,29 @@
 
 import hashlib
 from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from random import Random
 from statistics import fmean
+from typing import Any
 
 from rich.progress import Progress
 
+from rag_filters.checking.checker import Checker
 from rag_filters.checking.stored import CheckerSettings, StoredChecker
 from rag_filters.models.devices import choose_device
 from rag_filters.models.hub import Hub
 from rag_filters.models.weights import Weights
-from rag_filters_training.check.data import draw
+from rag_filters_training.check.data import draw, validation_sets
+from rag_filters_training.check.evaluate import fit_settings, rates, score
 from rag_filters_training.check.recipe import CheckRecipe
-from rag_filters_training.check.train import Learner, train
+from rag_filters_training.check.train import Learner, schedule, train
+from rag_filters_training.common.workers import each
 from rag_filters_training.labelled.lists import Library
 
+_CARD = Path(__file__).with_name("card.md")
 _LOG_STEPS = 50
 
 
@@ -25,23 +34,39 @@ def build_checker(
     """Only a run on the same examples, with the same training settings, shares its checkpoint in `cache`."""
     hub, library = Hub(progress=True), Library(data, cache)
     stock = Weights(recipe.model, recipe.revision) if recipe.revision else Weights.stock(recipe.model, hub)
-    answers = draw(data, library, recipe.mixture, recipe.epochs, recipe.seed)
-    shaping = (stock.identity, recipe.frozen_layers, recipe.rank, recipe.learning_rate, recipe.batch_size, recipe.seed)
+    random = Random(recipe.seed)
+    steps = schedule([draw(data, library, stage, random) for stage in recipe.stages], recipe)
+    answers, validation = [one for step in steps for one in step.answers], validation_sets(data, library)
+    shaping = (stock.identity, recipe.frozen_layers, recipe.rank, recipe.seed, [step.rate for step in steps])
     examples = [(one.text, one.query, one.unsupported, [passage.text for passage in one.passages]) for one in answers]
     checkpoint = cache / f"check-{hashlib.sha256(ascii((shaping, examples)).encode()).hexdigest()[:12]}.pt"
     cache.mkdir(parents=True, exist_ok=True)
-    task, losses = progress.add_task("Training"), deque[float](maxlen=_LOG_STEPS)
+    task, losses = progress.add_task("Training", total=len(steps)), deque[float](maxlen=_LOG_STEPS)
 
-    def on_step(done: int, steps: int, loss: float) -> None:
+    def on_step(done: int, loss: float) -> None:
         losses.append(loss)
-        progress.update(task, completed=done, total=steps)
+        progress.update(task, completed=done)
         if done % _LOG_STEPS == 0:
-            progress.console.log(f"Step {done} of {steps}: loss {fmean(losses):.3f}")
+            progress.console.log(f"Step {done} of {len(steps)}: loss {fmean(losses):.3f}")
 
-    learner = Learner(stock.locate(hub), recipe, choose_device(device))
-    tokens = train(learner, answers, recipe, checkpoint, on_step)
+    learner = Learner(stock.locate(hub), recipe, chosen := choose_device(device))
+    tokens = train(learner, steps, checkpoint, on_step)
     encoder = Weights(stock.model, stock.revision, stock.folder, learner.adapter())
     trained = StoredChecker(encoder, learner.head.to_bytes(), CheckerSettings(recipe.frozen_layers))
     del learner
-    progress.console.log(f"{tokens} tokens")
-    return trained
+    checker = Checker.load(trained, hub, chosen, None)
+    scored = {}
+    for name, some in validation.items():
+        found = each(
+            lambda one: list(score(checker, one)), some, chosen, partial(_track, progress), f"Validating on {name}"
+        )
+        scored[name] = [sentence for own in found for sentence in own]
+    settings = fit_settings(scored, recipe)
+    figures = ("| {} | {:.1%} | {:.1%} |".format(name, *rates(own, settings)) for name, own in scored.items())
+    facts = {"model": recipe.model, "examples": len(answers), "tokens": tokens, "threshold": settings.threshold}
+    card = _CARD.read_text(encoding="utf-8").format(**facts, figures="\n".join(figures))
+    return replace(trained, settings=settings, card=card.encode())
+
+
+def _track(progress: Progress, items: Sequence[Any], stage: str) -> Iterable[Any]:
+    return progress.track(items, description=stage)

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -13,6 +12,7 @@ from rag_filters.passages import Passage
 from rag_filters.text.lines import Span
 from rag_filters.text.pages import read_page
 from rag_filters.text.segments import split
+from rag_filters_training.check.recipe import Stage
 from rag_filters_training.labelled.lists import Library
 
 Row = Mapping[str, Any]
@@ -102,33 +102,38 @@ def written(row: Row, changes: Sequence[tuple[int, int, str]] = ()) -> Answer:
     return Answer(text, row["passages"], row["query"], unsupported, [(moved(a), moved(b)) for a, b in row["refusals"]])
 
 
-def draw(data: Path, library: Library, mixture: Mapping[str, float], epochs: int, seed: int) -> list[Answer]:
-    """Every epoch's training examples, in order."""
-    random, rows = Random(seed), cache(lambda: list(library.answers("train")))
-
-    def twinned() -> list[Row]:
-        return [row for row in rows() if row["false"]]
-
-    sets: dict[str, Callable[[], list[Answer]]] = {
+def draw(data: Path, library: Library, stage: Stage, random: Random) -> list[Answer]:
+    """A stage's training examples, in order. The two of a pair stay side by side."""
+    rows, paired = (list(library.answers("train", names)) for names in (stage.answers, stage.paired))
+    twinned = [row for row in rows if row["false"]]
+    sets: dict[str, Callable[[], Sequence[Answer | tuple[Answer, Answer]]]] = {
         "ragtruth": lambda: [_sometimes_unasked(one, random) for one in grounding(data, "ragtruth", "train")],
         "expertqa": lambda: grounding(data, "expertqa", "train"),
         "claims": lambda: claims(data, "train"),
         "helpdesk": lambda: helpdesk(data, "train"),
-        "faithful": lambda: [_among_others(written(row), rows(), random) for row in rows()],
-        "twins": lambda: [_among_others(_twin(row, random), rows(), random) for row in twinned()],
-        "misplaced": lambda: [_misplaced(row, rows(), random) for row in twinned()],
-        "copies": lambda: [one for row in rows() for one in _copy(row["passages"], random)],
+        "faithful": lambda: [_among_others(written(row), rows, random) for row in rows],
+        "twins": lambda: [_among_others(_twin(row, random), rows, random) for row in twinned],
+        "pairs": lambda: [_pair(row, random) for row in paired if row["false"]],
+        "misplaced": lambda: [_misplaced(row, rows, random) for row in twinned],
+        "copies": lambda: [one for row in rows for one in _copy(row["passages"], random)],
     }
-    drawn = []
-    for _ in range(epochs):
-        epoch = []
-        for name, multiple in mixture.items():
-            while multiple > 0:
-                examples = sets[name]()
-                epoch += random.sample(examples, round(min(multiple, 1) * len(examples)))
-                multiple -= 1
-        drawn += random.sample(epoch, len(epoch))
-    return drawn
+    drawn: list[Answer | tuple[Answer, Answer]] = []
+    for name, multiple in stage.mixture.items():
+        while multiple > 0:
+            examples = sets[name]()
+            drawn += random.sample(examples, round(min(multiple, 1) * len(examples)))
+            multiple -= 1
+    return [one for some in random.sample(drawn, len(drawn)) for one in (some if isinstance(some, tuple) else [some])]
+
+
+def validation_sets(data: Path, library: Library) -> dict[str, list[Answer]]:
+    """RAGTruth, and the model-labelled twins. Of those only the sentence that differs counts, true and false."""
+    twins = []
+    for row in (row for row in library.answers("validation") if row["false"]):
+        start, end, _ = change = row["false"][0]
+        false = written(row, [change])
+        twins += [replace(written(row), judged=[(start, end)]), replace(false, judged=false.unsupported)]
+    return {"RAGTruth": grounding(data, "ragtruth", "validation"), "Model-labelled twins": twins}
 
 
 def _sometimes_unasked(answer: Answer, random: Random) -> Answer:
@@ -137,6 +142,12 @@ def _sometimes_unasked(answer: Answer, random: Random) -> Answer:
 
 def _twin(row: Row, random: Random) -> Answer:
     return written(row, [one for one in row["false"] if random.random() < 0.65] or [random.choice(row["false"])])
+
+
+def _pair(row: Row, random: Random) -> tuple[Answer, Answer]:
+    """Each span is true in one and false in the other, so that their gradients differ only in what matters."""
+    first = [one for one in row["false"] if random.random() < 0.25]
+    return written(row, first), written(row, [one for one in row["false"] if one not in first])
 
 
 def _neighbour(passages: Sequence[Passage], rows: Sequence[Row], random: Random) -> Sequence[Passage]:

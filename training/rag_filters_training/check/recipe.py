@@ -1,10 +1,38 @@
 """A checker's recipe, which holds every figure that shapes its weights."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rag_filters.checks import check_choice, check_count, check_number
 
-SETS = ("ragtruth", "expertqa", "claims", "helpdesk", "faithful", "twins", "misplaced", "copies")
+SETS = ("ragtruth", "expertqa", "claims", "helpdesk", "faithful", "twins", "pairs", "misplaced", "copies")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One pass over a mixture.
+
+    Attributes:
+        learning_rates: AdamW's rate at its start and at its end.
+        mixture: How many examples it draws of each of `SETS`, as a multiple of the set's size.
+        answers: The files of model-labelled answers that "faithful", "twins", "misplaced" and "copies" are made from.
+        paired: Those that "pairs" are made from: an answer and its twin, in one batch.
+    """
+
+    learning_rates: Sequence[float]
+    mixture: dict[str, float]
+    answers: Sequence[str] = ()
+    paired: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        """Refuse bad values."""
+        check_choice("The number of learning_rates", len(self.learning_rates), 2)
+        for rate in self.learning_rates:
+            check_number("A learning rate", rate, 0, 1)
+        for name, multiple in self.mixture.items():
+            check_choice("A set of the mixture", name, *SETS)
+            check_number(f"mixture.{name}", multiple, 0)
 
 
 @dataclass(frozen=True)
@@ -13,36 +41,38 @@ class CheckRecipe:
 
     Attributes:
         model: The hub id or folder of a T5.
-        mixture: How many examples of each of `SETS` an epoch draws, as a multiple of the set's size.
+        stages: In order. Each goes on from the weights and the optimizer of the one before.
         revision: The model's commit.
         frozen_layers: How many layers lie below the adapter.
         rank: LoRA's.
-        learning_rate: AdamW's peak rate, with a short warm-up and linear decay.
         batch_size: Answers in a step.
-        epochs: How many times the mixture is drawn.
+        warm_up_steps: Over so many, the rate rises from 0.
         seed: Decides the examples, their order and the first weights.
         rejected: The share of true validation sentences that the threshold may reject.
         own_rejected: The same for the threshold that our own generator must meet.
     """
 
     model: str
-    mixture: dict[str, float]
+    stages: Sequence[Stage]
     revision: str | None = None
     frozen_layers: int = 4
     rank: int = 16
-    learning_rate: float = 1e-3
     batch_size: int = 8
-    epochs: int = 2
+    warm_up_steps: int = 45
     seed: int = 0
     rejected: float = 0.065
     own_rejected: float = 0.15
 
     def __post_init__(self) -> None:
         """Refuse bad values before any work is done."""
-        for name in ("frozen_layers", "rank", "batch_size", "epochs"):
+        for name in ("frozen_layers", "rank", "batch_size", "warm_up_steps"):
             check_count(name, getattr(self, name), 1)
-        for name in ("learning_rate", "rejected", "own_rejected"):
+        check_count("The number of stages", len(self.stages), 1)
+        for name in ("rejected", "own_rejected"):
             check_number(name, getattr(self, name), 0, 1, ends=False)
-        for name, multiple in self.mixture.items():
-            check_choice("A set of the mixture", name, *SETS)
-            check_number(f"mixture.{name}", multiple, 0)
+
+    @classmethod
+    def parse(cls, table: dict[str, Any]) -> "CheckRecipe":
+        """Read a TOML file's content."""
+        stages = [Stage(**stage) for stage in table.pop("stages", ())]
+        return cls(stages=stages, **table)

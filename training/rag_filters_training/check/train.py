@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from rag_filters.checking import inputs
 from rag_filters.checking.model import REFUSAL, UNSUPPORTED, TokenHead, over_windows, sentence_logits
@@ -23,8 +24,8 @@ from rag_filters_training.check.recipe import CheckRecipe
 from rag_filters_training.common.lora import attach
 from rag_filters_training.common.workers import workers
 
-_SAVE_STEPS, _WARM_UP_SHARE = 25, 0.03
-_REFUSAL_WEIGHT = 0.3
+_SAVE_STEPS = 25
+_REFUSAL_WEIGHT, _FALSE_SPAN_WEIGHT = 0.3, 0.3
 
 
 class _HeadByHead(Packing):
@@ -107,7 +108,7 @@ def _loss(logits: Tensor, part: inputs.Part, answer: Answer) -> Tensor:
     loss = loss + binary_cross_entropy_with_logits(logits[:, UNSUPPORTED], tokens)
     if tokens.any():
         # A false span is often one word of thirty, which the mean over tokens would drown.
-        loss = loss + 0.3 * torch.nn.functional.softplus(-logits[tokens > 0, UNSUPPORTED]).mean()
+        loss = loss + _FALSE_SPAN_WEIGHT * softplus(-logits[tokens > 0, UNSUPPORTED]).mean()
     loss = loss * (answer.judged is None or overlaps(start, end, answer.judged))
     if answer.refusals is not None:
         declines = logits.new_tensor(float(overlaps(start, end, answer.refusals)))
@@ -115,15 +116,25 @@ def _loss(logits: Tensor, part: inputs.Part, answer: Answer) -> Tensor:
     return loss
 
 
-def train(
-    learner: Learner,
-    answers: Sequence[Answer],
-    recipe: CheckRecipe,
-    checkpoint: Path,
-    on_step: Callable[[int, int, float], None],
-) -> int:
-    """Pass over the answers once, and return the number of tokens read. `on_step` gets (done, all, loss)."""
-    steps = -(-len(answers) // recipe.batch_size)
+class Step(NamedTuple):
+    """A batch, and its learning rate."""
+
+    answers: Sequence[Answer]
+    rate: float
+
+
+def schedule(stages: Sequence[Sequence[Answer]], recipe: CheckRecipe) -> list[Step]:
+    """Every step of a run, from each stage's examples."""
+    steps: list[Step] = []
+    for answers, (start, end) in zip(stages, (stage.learning_rates for stage in recipe.stages), strict=True):
+        for at in range(0, len(answers), recipe.batch_size):
+            rate = min(start + (end - start) * at / len(answers), start * (len(steps) + 1) / recipe.warm_up_steps)
+            steps.append(Step(answers[at : at + recipe.batch_size], rate))
+    return steps
+
+
+def train(learner: Learner, steps: Sequence[Step], checkpoint: Path, on_step: Callable[[int, float], None]) -> int:
+    """Take the steps, and return the number of tokens read. `on_step` gets the number done, and the loss."""
     optimizer = torch.optim.AdamW(learner.parameters, betas=(0.9, 0.98), weight_decay=0.0)
     done = tokens = 0
     if checkpoint.exists():
@@ -133,20 +144,18 @@ def train(
         for parameter, saved in zip(learner.parameters, state["parameters"], strict=True):
             parameter.data.copy_(saved)
     with workers(learner.device) as pool:
-        for step in range(done, steps):
-            batch = answers[step * recipe.batch_size : (step + 1) * recipe.batch_size]
+        for step, (batch, rate) in enumerate(steps[done:], done):
             longest_first = sorted(batch, key=lambda one: -sum(len(passage.text) for passage in one.passages))
             losses, counts, gradients = zip(*pool.map(learner.gradients, longest_first), strict=True)
             for parameter, *parts in zip(learner.parameters, *filter(None, gradients), strict=True):
-                parameter.grad = sum(parts, torch.zeros_like(parameter)) / recipe.batch_size
+                parameter.grad = sum(parts, torch.zeros_like(parameter)) / len(batch)
             torch.nn.utils.clip_grad_norm_(learner.parameters, 1.0)
-            share = min((step + 1) / (_WARM_UP_SHARE * steps), 1 - step / steps)
-            optimizer.param_groups[0]["lr"] = recipe.learning_rate * share
+            optimizer.param_groups[0]["lr"] = rate
             optimizer.step()
             tokens += sum(counts)
-            if (step + 1) % _SAVE_STEPS == 0 or step + 1 == steps:
+            if (step + 1) % _SAVE_STEPS == 0 or step + 1 == len(steps):
                 state = {"done": step + 1, "tokens": tokens, "parameters": learner.parameters}
                 torch.save(state | {"optimizer": optimizer.state_dict()}, partial := checkpoint.with_suffix(".partial"))
                 partial.replace(checkpoint)
-            on_step(step + 1, steps, sum(losses) / len(losses))
+            on_step(step + 1, sum(losses) / len(losses))
     return tokens

@@ -21,7 +21,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rag_filters_training.check.recipe import CheckRecipe
     from rag_filters_training.common.recipe_files import read_recipe
 
-    recipe = read_recipe(arguments.recipe, "build", lambda table: CheckRecipe(**table))
+    recipe = read_recipe(arguments.recipe, "build", CheckRecipe.parse)
     arguments.out.mkdir(parents=True, exist_ok=True)
     with progress_bar() as progress:
         build_checker(recipe, arguments.data, arguments.cache, arguments.device, progress).save(arguments.out)

@@ -83,7 +83,7 @@ def _llama_index(file: Path, path: str, pipeline: str) -> Iterator[tuple[str, di
         nodes = SentenceSplitter(chunk_size=512, chunk_overlap=20)(MarkdownNodeParser()(nodes))
     else:
         nodes = SentenceSplitter()(nodes)
-    return ((node.text, node.metadata) for node in nodes)
+    return ((node.get_content(), node.metadata) for node in nodes)
 
 
 def _locate(text: str, pieces: Sequence[str]) -> Iterator[Span]:

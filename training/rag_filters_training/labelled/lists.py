@@ -11,7 +11,7 @@ each a replacement that makes a sentence false), `refusals` (`[start, end]`), an
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ class Library:
 
     def lists(self, kind: str, split: str) -> Iterator[dict[str, Any]]:
         """The retrieved lists of "manuals" or of "office", as rows of an examples file."""
-        splits = {name: manual.split for name, manual in self._manuals.items()}
+        splits: dict[str, str] = {name: manual.split for name, manual in self._manuals.items()}
         if kind == "office":
             splits = {name: own for name, (own, _) in office_collections(self._data).items()}
         for name in (name for name, own in splits.items() if own == split):
@@ -42,13 +42,16 @@ class Library:
                 chunks = [self._chunk(name, label.get("pipeline", ""), *place) for place in places]
                 yield _list_row(label, name, chunks)
 
-    def answers(self, split: str) -> Iterator[dict[str, Any]]:
-        """The written answers, each with its sources as "passages", and the name of its file as "set"."""
-        for path in sorted((_HERE / "answers").glob(f"*.{split}.jsonl")):
-            for row in _rows(path):
-                passages = [_passage(self._chunk(*place)) for place in row.get("chunks", ())]
-                passages += [Passage(**source) for source in row.get("sources", ())]
-                yield row | {"passages": passages, "set": path.name.partition(".")[0]}
+    def answers(self, split: str, names: Iterable[str] | None = None) -> Iterator[dict[str, Any]]:
+        """The written answers of a split's files, or of those named. Each has its sources as "passages"."""
+        files = (
+            (_HERE / "answers").glob(f"*.{split}.jsonl")
+            if names is None
+            else (_HERE / "answers" / f"{name}.{split}.jsonl" for name in names)
+        )
+        for row in (row for path in sorted(files) for row in _rows(path)):
+            passages = [_passage(self._chunk(*place)) for place in row.get("chunks", ())]
+            yield row | {"passages": passages + [Passage(**source) for source in row.get("sources", ())]}
 
     def _chunk(self, name: str, pipeline: str, path: str, start: int, end: int) -> Chunk:
         if name in self._manuals:

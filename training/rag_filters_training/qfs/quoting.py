@@ -1,20 +1,18 @@
-"""Fitting a summarizer's quoting to its filter: which segments an answer needs, what words cost, and when to decline."""
+"""Fitting a summarizer's quoting to its filter: what a quotation must bring, and when to decline."""
 
+import hashlib
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
-from statistics import fmean
 from typing import Any
-
-import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from rag_filters.data.examples import Example
 from rag_filters.data.textfiles import json_lines, read_text
 from rag_filters.filtering.attention import Attention
 from rag_filters.filtering.results import Evidence
-from rag_filters.summarizing.quoting import Array, QuoteSettings, Source, choose, read_sources, set_out
+from rag_filters.summarizing.quoting import QuoteBudget, Quoter, QuoteSettings
 from rag_filters.summarizing.request import Request, read_request
 from rag_filters.summarizing.results import Options, Summary
 from rag_filters.summarizing.runtime import Runtime
@@ -22,32 +20,33 @@ from rag_filters_training.common.identity import weights_identity
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.remembering import remembered
 
-_PENALTY = 0.3
-# A segment that is evidence, and holds no needed string, counts for this share of one that does.
-_EVIDENCE_WORTH = 0.3
-_RUN_COSTS, _MAX_WORDS = (0.0, 0.05, 0.15), (200, 300)
-_BISECTIONS = 6
+# An answer is worth 1 if it holds its needed strings, less this if it also quotes a source that has no part of it.
+_STRAY_COST = 0.2
+_GRID: dict[str, tuple[Any, ...]] = {
+    "word_cost": (0.001, 0.0015, 0.002, 0.0025, 0.003, 0.004, 0.006),
+    "temperature": (0.5, 0.7, 1.0, 1.5, 2.0),
+    "run_cost": (0.01, 0.03, 0.1, 0.3),
+    "new_topic_cost": (0.01, 0.03, 0.1),
+    "lone_share": (0.6, 0.7, 0.8),
+    "max_words": (70, 120, 180, 250),
+}
 
 
 @dataclass(frozen=True)
 class Question:
-    """A labelled list, with what the filter made of it."""
+    """A labelled list, with what the filter made of it. If it kept nothing, the answerability is 0."""
 
-    row: dict[str, Any]
-    request: Request
-    sources: list[Source]
+    relevant: Sequence[bool]
+    needed: Sequence[str]
+    fact: bool
+    quoter: Quoter
     answerability: float
 
-    @property
-    def answerable(self) -> bool:
-        """Whether its list holds an answer."""
-        return any(doc["relevant"] for doc in self.row["docs"])
-
-    def answer(self, settings: QuoteSettings) -> str:
-        """What the summarizer would say, or "" if it would decline."""
-        if not self.sources or self.answerability < settings.floor:
-            return ""
-        return Summary(tuple(set_out(choose(self.sources, settings), self.sources, self.request.sources))).text
+    def worth(self, budget: QuoteBudget, word_price: float) -> float:
+        """What its answer is worth to the asker."""
+        answer = Summary(tuple(self.quoter.quote(budget)))
+        stray = any(not self.relevant[one.citations[0].index] for one in answer.sentences)
+        return holds_all(answer.text, self.needed) - _STRAY_COST * stray - word_price * len(answer.text.split())
 
 
 def holds_all(text: str, needed: Sequence[str]) -> bool:
@@ -55,12 +54,12 @@ def holds_all(text: str, needed: Sequence[str]) -> bool:
     return all(" ".join(one.split()) in " ".join(text.split()) for one in needed)
 
 
-def read_questions(path: Path, runtime: Runtime, cache: Path, track: Track) -> Iterator[Question]:
-    """Examples with their "answers", and with "evidence" spans in each document. The filter's readings are cached."""
+def read_questions(path: Path, runtime: Runtime, folder: Path, track: Track) -> Iterator[Question]:
+    """Examples with their needed strings as "answers". The filter's readings are cached."""
     stored = runtime.stored.filter
     if stored is None:
         raise ValueError("This summarizer has no filter, so it does not quote.")
-    identity = weights_identity(stored, "query"), stored.step
+    identity = weights_identity(stored, "query"), hashlib.sha256(stored.step).hexdigest()
     for where, row in track(list(json_lines(read_text(path), str(path))), f"Reading {path}"):
         example = Example.parse(row, where)
         request = read_request(example.query, example.passages, Options(), runtime)
@@ -69,70 +68,36 @@ def read_questions(path: Path, runtime: Runtime, cache: Path, track: Track) -> I
             found = runtime.filter().find_evidence(request.query.text, request.passages)
             return found.answerability, [(i, raw, own.starts, own.weights) for i, raw, own in found.kept]
 
-        answerability, rows = remembered(cache, (identity, request.query.text, request.passages), read)
+        answerability, rows = remembered(folder, (identity, request.query.text, request.passages), read)
         kept = [Evidence(index, raw, Attention(tuple(starts), tuple(weights))) for index, raw, starts, weights in rows]
+        quoter = Quoter(request.query.topic, request.sources, kept)
         yield Question(
-            row, request, read_sources(request.query, request.sources, kept) if kept else [], answerability or 0.0
+            example.relevant, row.get("answers", ()), request.query.fact, quoter, bool(kept) * (answerability or 0.0)
         )
 
 
-def fit_quoting(
-    train: Sequence[Question], validation: Sequence[Question], words: int, declined: float, track: Track
-) -> QuoteSettings:
-    """Fit the weights on `train`, and the rest on `validation`.
+def fit_quoting(questions: Sequence[Question], word_price: float, declined: float, track: Track) -> QuoteSettings:
+    """Fit on lists from domains that the filter has not trained on.
 
     Args:
-        train: Lists that the filter has not trained on.
-        validation: The same, from other domains.
-        words: How many words an answer may have on average.
+        questions: The lists.
+        word_price: What each word costs an answer whose needed strings are worth 1.
         declined: The share of lists with an answer that may be declined.
         track: Shows progress.
     """
-    answerable = [one for one in validation if one.answerable]
-    if not (answerable and any(one.answerable and one.sources for one in train)):
-        raise ValueError("The training and the validation lists both need some with an answer.")
-    chances = sorted(one.answerability * bool(one.sources) for one in answerable)
-    start = QuoteSettings(round(chances[int(declined * len(chances))], 4), weights=fit_weights(train))
-    candidates = [replace(start, run_cost=cost, max_words=most) for cost in _RUN_COSTS for most in _MAX_WORDS]
-    fitted = [_within(words, one, answerable) for one in track(candidates, "Fitting the costs")]
-    return max(fitted, key=lambda pair: pair[0])[1]
+    answerable = [one for one in questions if any(one.relevant)]
+    if not answerable:
+        raise ValueError("None of the lists has a relevant document.")
+    floor = sorted(one.answerability for one in answerable)[int(declined * len(answerable))]
+    answered = [one for one in answerable if one.answerability >= floor and one.answerability]
+    budgets = (_best_budget([one for one in answered if one.fact == fact], word_price, track) for fact in (True, False))
+    return QuoteSettings(math.floor(floor * 1e4) / 1e4, *budgets)
 
 
-def fit_weights(questions: Sequence[Question]) -> dict[str, float]:
-    """A logistic regression from each segment's features to whether the answer needs it."""
-    pairs = [(one, source) for one in questions if one.answerable for source in one.sources]
-    names = list(pairs[0][1].features)
-    rows = np.concatenate([np.stack([source.features[name] for name in names], axis=1) for _, source in pairs])
-    wanted = np.array([target for one, source in pairs for target in _targets(one, source)])
-
-    def loss(weights: Array) -> tuple[float, Array]:
-        logits = rows @ weights
-        value = (np.logaddexp(0, logits) - wanted * logits).sum() + _PENALTY * weights @ weights / 2
-        return value, rows.T @ (expit(logits) - wanted) + _PENALTY * weights
-
-    best = minimize(loss, np.zeros(len(names)), jac=True, method="L-BFGS-B").x
-    return dict(zip(names, best.round(3).tolist(), strict=True))
-
-
-def _targets(question: Question, source: Source) -> Iterator[float]:
-    evidence, page = question.row["docs"][source.index].get("evidence", ()), question.request.pages[source.index]
-    for at, segment in enumerate(source.outline.segments):
-        start, end = page.origin(segment.start, segment.end)
-        needed = any(holds_all(source.outline.part(at), [one]) for one in question.row.get("answers", ()))
-        yield any(first < end and start < last for first, last in evidence) * (1.0 if needed else _EVIDENCE_WORTH)
-
-
-def _within(words: int, settings: QuoteSettings, questions: Sequence[Question]) -> tuple[float, QuoteSettings]:
-    """The lowest cost of a word that keeps answers so short, and the share of them that then hold what they need."""
-    low, high, best = 3e-4, 3e-2, (0.0, settings)
-    for _ in range(_BISECTIONS):
-        tried = replace(settings, word_cost=round((low * high) ** 0.5, 5))
-        texts = [one.answer(tried) for one in questions]
-        if fmean([len(text.split()) for text in texts if text] or [0]) > words:
-            low = tried.word_cost
-        else:
-            right = (
-                bool(text) and holds_all(text, one.row["answers"]) for text, one in zip(texts, questions, strict=True)
-            )
-            high, best = tried.word_cost, (fmean(right), tried)
+def _best_budget(questions: Sequence[Question], word_price: float, track: Track) -> QuoteBudget:
+    """Two rounds of coordinate ascent."""
+    worth = cache(lambda budget: sum(one.worth(budget, word_price) for one in questions))
+    best = QuoteBudget(250, 0.002, 0.03, 0.03, 1.0)
+    for name in track([*_GRID, *_GRID], "Fitting"):
+        best = max([best, *(replace(best, **{name: value}) for value in _GRID[name])], key=worth)
     return best

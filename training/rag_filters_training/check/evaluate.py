@@ -1,0 +1,71 @@
+"""Fitting the checker's cut-offs on validation answers."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from rag_filters.checking.checker import Check, Checker
+from rag_filters.checking.figures import Literals
+from rag_filters.checking.stored import CheckerSettings
+from rag_filters.text.pages import read_page
+from rag_filters_training.check.data import Answer, overlaps
+from rag_filters_training.check.recipe import CheckRecipe
+
+_PENALTIES = (0.0, 0.5, 1.0, 2.0, 4.0)
+
+
+class Scored(NamedTuple):
+    """A sentence's label, its log odds of support, and whether it has a figure that its sources lack."""
+
+    false: bool
+    logit: float
+    new_figure: bool
+
+
+def score(checker: Checker, answer: Answer) -> Iterator[Scored]:
+    """Each sentence that has words and a label."""
+    passages = [read_page(one).passage for one in answer.passages]
+    known = Literals([answer.query, *(f"{one.heading}\n{one.text}" for one in answer.passages)])
+    originals = [f"{one.source}\n{one.text}" for one in answer.passages]
+    for verdict in Check(checker, passages, answer.query, originals).verdicts(answer.text):
+        text, span = answer.text[verdict.start : verdict.end], (verdict.start, verdict.end)
+        if any(map(str.isalnum, text)) and (answer.judged is None or overlaps(*span, answer.judged)):
+            chance = min(max(verdict.score, 1e-9), 1 - 1e-9)
+            yield Scored(
+                overlaps(*span, answer.unsupported), math.log(chance / (1 - chance)), known.has_new_figure(text)
+            )
+
+
+def fit_settings(sets: Mapping[str, Sequence[Scored]], recipe: CheckRecipe) -> CheckerSettings:
+    """The figure penalty that catches most, each with the strictest threshold that every set can bear."""
+
+    def threshold(penalty: float, rejected: float) -> float:
+        true = ([one.logit - penalty * one.new_figure for one in own if not one.false] for own in sets.values())
+        return round(1 / (1 + math.exp(-min(float(np.quantile(own, rejected)) for own in true))), 4)
+
+    plain = CheckerSettings(recipe.frozen_layers)
+    candidates = [
+        replace(
+            plain,
+            figure_penalty=p,
+            threshold=threshold(p, recipe.rejected),
+            own_threshold=threshold(p, recipe.own_rejected),
+        )
+        for p in _PENALTIES
+    ]
+    return max(candidates, key=lambda settings: fmean(rates(own, settings)[1] for own in sets.values()))
+
+
+def rates(sentences: Sequence[Scored], settings: CheckerSettings) -> tuple[float, float]:
+    """The shares of true sentences and of false ones that are rejected."""
+    chances = [
+        (one.false, 1 / (1 + math.exp(settings.figure_penalty * one.new_figure - one.logit))) for one in sentences
+    ]
+    true, false = (
+        fmean(chance < settings.threshold for label, chance in chances if label == kind) for kind in (False, True)
+    )
+    return true, false
