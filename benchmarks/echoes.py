@@ -1,6 +1,6 @@
 """Measure how often a page that only repeats the question outranks the chunk that answers it.
 
-The lists are those that benchmarks/manuals/build.py writes. No training list has a page in one of these forms.
+The lists are those that `rag-filters-train lists` writes. No training list has a page in one of these forms.
 """
 
 import argparse

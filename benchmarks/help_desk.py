@@ -1,6 +1,6 @@
 """Measure filtering and pruning on real manuals, through both frameworks, beside the cross-encoders.
 
-The lists are those that benchmarks/manuals/build.py writes.
+The lists are those that `rag-filters-train lists` writes.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Measure how well thresholds hold: under other list shapes, over repeated splits, and from model-made labels.
 
-`formats` compares the number formats, on the validation lists that benchmarks/manuals/build.py writes to DATA/manuals.
+`formats` compares the number formats, on the validation lists that `rag-filters-train lists` writes to DATA/manuals.
 """
 
 import argparse
