@@ -13,6 +13,7 @@ from rag_filters import HQFSSummarizer
 from rag_filters import client as remote
 from rag_filters.filtering.focused.scorer import FocusedScorer
 from rag_filters.serving.app import create_app
+from rag_filters.serving.connections import ImpatientProtocol
 from rag_filters.serving.limits import Limits
 from samples import HIT, UNRELATED, Q
 
@@ -37,7 +38,7 @@ def serve(tiny, monkeypatch):
         def serve(token=None, model=tiny, summarizer=HQFSSummarizer.from_pretrained, **limits):
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             app = create_app(model, Limits(**limits), token, summarizer)
-            server = uvicorn.Server(uvicorn.Config(app, log_config=None))
+            server = uvicorn.Server(uvicorn.Config(app, http=ImpatientProtocol, log_config=None))
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             stack.callback(thread.join)

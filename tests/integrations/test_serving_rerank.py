@@ -69,12 +69,12 @@ def test_the_bodies_that_litellm_sends_are_answered(serve, tiny):
     assert found == [{"index": one.index, "score": pytest.approx(one.raw_score, abs=1e-4)} for one in expected]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["cohere", "huggingface"])
 def test_litellm_works(serve, tiny, monkeypatch, provider):
     for name in ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES"):
         monkeypatch.setenv(f"LITELLM_LOCAL_{name}", "True")
-    litellm = pytest.importorskip("litellm")
+    import litellm
+
     found = litellm.rerank(f"{provider}/any", Q, TEXTS, api_base=serve("key"), api_key="key").results
     assert [(one["index"], one["document"]["text"]) for one in found] == [(one.index, one.text) for one in ranked(tiny)]
 
@@ -85,3 +85,10 @@ def test_llama_indexs_tei_reranker_works(serve, tiny):
     found = reranker.postprocess_nodes([NodeWithScore(node=TextNode(text=text)) for text in TEXTS], query_str=Q)
     expected = [(one.text, pytest.approx(one.score, abs=1e-4)) for one in ranked(tiny)[:3]]
     assert [(one.text, one.score) for one in found] == expected
+
+
+def test_vllms_body_is_answered(serve, tiny):
+    found = httpx.post(f"{serve()}/rerank", json=BODY | {"model": "any", "truncate_prompt_tokens": 512}).json()
+    assert [(one["index"], one["document"]["text"]) for one in found["results"]] == [
+        (one.index, one.text) for one in ranked(tiny)
+    ]

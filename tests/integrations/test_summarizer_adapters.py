@@ -4,6 +4,7 @@ import asyncio
 import pickle
 
 import pytest
+from langchain_classic.chains import create_retrieval_chain
 from langchain_core.documents import Document
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.runnables import RunnableGenerator, RunnablePassthrough
@@ -178,3 +179,15 @@ def test_an_engine_takes_the_filters_options(index):
     assert len(build_query_engine(index, min_keep=3, length=30).query(Q).source_nodes) == 3
     with pytest.raises(ValueError, match="recall"):
         build_query_engine(index, filter=False, recall=0.9)
+
+
+@pytest.mark.filterwarnings("ignore:This API is in beta")
+def test_both_runnables_are_tools():
+    given = {"input": Q, "context": [{"page_content": MISS}, {"page_content": HIT}]}
+    found = HQFSChain().as_tool().invoke(given)
+    assert (found["answer"], set(found)) == (HIT, set(HQFSChain().get_output_schema().model_fields))
+    assert [one.page_content for one in CrossAttentionDocumentCompressor().as_tool().invoke(given)["context"]] == [HIT]
+
+
+def test_the_chain_answers_in_a_retrieval_chain(retriever):
+    assert create_retrieval_chain(retriever, HQFSChain().pick("answer")).invoke({"input": Q})["answer"] == HIT

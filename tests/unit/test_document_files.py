@@ -119,3 +119,17 @@ def test_the_size_limit_is_on_all_files_together(tmp_path, monkeypatch):
         (tmp_path / f"{name}.txt").write_text(HIT)
     with pytest.raises(ValueError, match=r"b\.txt: the input is too large"):
         read_call([str(tmp_path)])
+
+
+@pytest.mark.parametrize(("name", "kind"), [("a.pdf", "a PDF"), ("a.DOCX", "a Word document")])
+def test_a_document_format_is_named(tmp_path, name, kind):
+    (tmp_path / name).write_bytes(b"%PDF-1.7")
+    with pytest.raises(ValueError, match=f"is {kind}.*Extract its text"):
+        read_call([str(tmp_path / name)])
+
+
+def test_a_linked_folder_is_not_skipped_in_silence(tmp_path):
+    (tmp_path / "a.md").write_text("Here.")
+    (tmp_path / "loop").symlink_to(tmp_path, target_is_directory=True)
+    with pytest.warns(UserWarning, match="linked folder.*loop"):
+        assert len(read_call([str(tmp_path)])) == 1

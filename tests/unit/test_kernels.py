@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from encoder_states import CPU, LENGTHS, SEQUENCES
 from rag_filters.models import kernels
+from rag_filters.models.devices import choose_dtype
 from rag_filters.models.encoder import fused
 from rag_filters.models.encoder.layers import T5Encoder
 from rag_filters.models.encoder.loading import load_encoder
@@ -69,3 +70,24 @@ def test_a_product_does_not_depend_on_the_other_rows(count):
 def test_batches_come_in_few_sizes():
     assert all(rows <= padded_rows(rows) < rows + 32 for rows in range(1, 1025))
     assert len(set(map(padded_rows, range(1, 1025)))) < 40
+
+
+def doubled(number):
+    return 2 * number
+
+
+def test_a_damaged_cache_is_compiled_over(tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    assert kernels.kernel(doubled)(2) == 4
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(b"")
+    assert (kernels.kernel(doubled)(3), bool(index.read_bytes())) == (6, True)
+
+
+@pytest.mark.parametrize("lacking", ["jit", "operator", "flags"])
+def test_without_what_int8_needs_floats_are_chosen(monkeypatch, lacking):
+    monkeypatch.setattr("numba.config.DISABLE_JIT", lacking == "jit")
+    monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: True)
+    if lacking != "jit":
+        monkeypatch.delattr(*((torch, "_int_mm") if lacking == "operator" else (torch.cpu, "_is_avx2_supported")))
+    assert choose_dtype(None, torch.device("cpu"), "xlm-roberta", under_step=True).is_floating_point

@@ -27,7 +27,11 @@ def read_documents(paths: Sequence[str]) -> Iterator[Found]:
                 yield from _from_stdin(file)
             continue
         files, skipped = document_files(Path(name))
-        if skipped:
+        if linked := [one for one in skipped if one.is_dir()]:
+            warnings.warn(
+                f"Skipped {len(linked)} linked folder(s), such as {linked[0]}. Name each to read it.", stacklevel=1
+            )
+        if skipped := [one for one in skipped if not one.is_dir()]:
             kinds = ", ".join(_SUFFIXES)
             warnings.warn(f"Skipped {len(skipped)} file(s), such as {skipped[0]}: folders give {kinds}.", stacklevel=1)
         for path in files:
@@ -49,14 +53,18 @@ def read_call(paths: Sequence[str]) -> list[Found]:
 
 
 def document_files(path: Path) -> tuple[list[Path], list[Path]]:
-    """The files that are read for a path, and those in a folder that are not."""
+    """The files that are read for a path, and the files and linked folders in it that are not."""
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder at {path}.")
     if not path.is_dir():
         return [path], []
     visible = (file for file in path.rglob("*") if not any(p.startswith(".") for p in file.relative_to(path).parts))
-    files = sorted(file for file in visible if file.is_file())
-    return [f for f in files if plain_suffix(f) in _SUFFIXES], [f for f in files if plain_suffix(f) not in _SUFFIXES]
+    found = {
+        file: file.is_file() and plain_suffix(file) in _SUFFIXES
+        for file in sorted(visible)
+        if file.is_file() or file.is_symlink()
+    }
+    return [file for file, read in found.items() if read], [file for file, read in found.items() if not read]
 
 
 def _from_file(file: TextFile, suffix: str) -> Iterator[Found]:

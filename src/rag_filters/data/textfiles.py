@@ -18,6 +18,15 @@ from rag_filters.passages import MOST_CHARACTERS
 # The most that is read before it is parsed: one call's text, and as much again for the syntax around it.
 MOST_UNPARSED = 2 * MOST_CHARACTERS
 
+_DOCUMENT_FORMATS = {
+    ".pdf": "a PDF",
+    **dict.fromkeys((".doc", ".docx"), "a Word document"),
+    **dict.fromkeys((".xls", ".xlsx"), "an Excel workbook"),
+    **dict.fromkeys((".ppt", ".pptx"), "a PowerPoint presentation"),
+    **dict.fromkeys((".odt", ".ods", ".odp"), "an OpenDocument file"),
+    ".epub": "an EPUB book",
+}
+
 # Where a value stands, and the value.
 Row = tuple[str, Any]
 
@@ -35,6 +44,8 @@ class TextFile:
     def open(cls, path: Path) -> Iterator["TextFile"]:
         """Open a file, unpacking it if its name ends in `.gz`."""
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as data:
+            if kind := _DOCUMENT_FORMATS.get(plain_suffix(path)):
+                raise ValueError(f"{path} is {kind}, and only text can be read. Extract its text first.")
             yield cls(data, str(path))
 
     @classmethod

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializable
 from langchain_core.runnables.utils import AddableDict
-from pydantic import ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, model_validator
 
 from rag_filters.components.summarizing import Piece, SummarizerComponent
-from rag_filters.langchain.inputs import checked, unpack
+from rag_filters.langchain.inputs import Answered, Retrieved, checked, unpack
 from rag_filters.passages import Passage
 
 _State = dict[str, Any]
@@ -31,6 +31,14 @@ class HQFSChain(SummarizerComponent, RunnableSerializable[_State, _State]):
     def _check_llm(self) -> Self:
         self._options(with_llm=self.llm is not None)
         return self
+
+    def get_input_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
+        """What `as_tool` and LangServe ask for."""
+        return Retrieved
+
+    def get_output_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
+        """What `invoke` returns."""
+        return Answered
 
     def invoke(self, input: _State, config: RunnableConfig | None = None, **kwargs: Any) -> _State:
         """Answer `input["input"]` from `input["context"]`. With no query, summarize."""

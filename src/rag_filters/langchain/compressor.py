@@ -12,11 +12,11 @@ from langchain_core.runnables.config import (
     get_async_callback_manager_for_config,
     get_callback_manager_for_config,
 )
-from pydantic import ConfigDict
+from pydantic import BaseModel, ConfigDict
 
 from rag_filters.components.filtering import FilterComponent, event_data
 from rag_filters.filtering.results import FilterResult, ScoredPassage
-from rag_filters.langchain.inputs import checked, unpack
+from rag_filters.langchain.inputs import Retrieved, checked, unpack
 from rag_filters.models.cancelling import in_thread
 from rag_filters.passages import Passage
 
@@ -55,6 +55,14 @@ class CrossAttentionDocumentCompressor(
         manager = get_async_callback_manager_for_config(ensure_config({"callbacks": callbacks}))
         await manager.on_custom_event(_EVENT, event_data(result), run_id=manager.parent_run_id)
         return self._copies(documents, result)
+
+    def get_input_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
+        """What `as_tool` and LangServe ask for."""
+        return Retrieved
+
+    def get_output_schema(self, config: RunnableConfig | None = None) -> type[BaseModel]:
+        """What `invoke` returns."""
+        return Retrieved
 
     def invoke(self, input: dict[str, Any], config: RunnableConfig | None = None, **kwargs: Any) -> dict[str, Any]:
         """Filter `input["context"]` for its "input", "question" or "query". Other keys pass through."""

@@ -1,10 +1,33 @@
-"""Checking what a chain hands to the compressor or the summarizer."""
+"""What a chain hands to the compressor or the summarizer, and what it gets back."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from langchain_core.documents import Document
+from pydantic import BaseModel, ConfigDict, Field
 
 _QUERY_KEYS = ("input", "question", "query")
+
+
+class Retrieved(BaseModel):
+    """A query with the documents that were retrieved for it."""
+
+    model_config = ConfigDict(extra="allow")
+
+    input: str = Field(description="The question or request.")
+    context: list[Document] = Field(description="The documents.")
+
+
+class Answered(BaseModel):
+    """An answer with its citations and verdicts."""
+
+    answer: str
+    answered: bool
+    reason: str
+    citations: list[dict[str, Any]]
+    supported: bool
+    dropped: list[str]
+    truncated: bool
 
 
 def unpack(state: object) -> tuple[Sequence[Document], str | None]:

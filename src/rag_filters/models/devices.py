@@ -4,6 +4,7 @@ import warnings
 
 import torch
 
+from rag_filters.models.int8 import cpu_has, int8_works
 from rag_filters.models.process import check_not_forked, device_turn
 
 # The first release with `index_copy_` on MPS.
@@ -60,9 +61,9 @@ def choose_dtype(
     All else takes bf16, then int8 for a T5 with VNNI, then fp32, as the hardware allows.
     """
     if wanted in (None, "auto"):
-        encodes = under_step and model_type in ("t5", "xlm-roberta") and torch.cpu._is_avx2_supported()
-        writes = model_type == "t5" and torch.cpu._is_vnni_supported() and not _has_bf16(device)
-        return torch.int8 if device.type == "cpu" and (encodes or writes) else fastest_float(device)
+        encodes = under_step and model_type in ("t5", "xlm-roberta") and cpu_has("avx2")
+        writes = model_type == "t5" and cpu_has("vnni") and not _has_bf16(device)
+        return torch.int8 if device.type == "cpu" and (encodes or writes) and int8_works() else fastest_float(device)
     dtype = _DTYPES.get(str(wanted).removeprefix("torch."))
     if dtype is None:
         raise ValueError(f"dtype must be 'float32', 'bfloat16', 'float16' or 'int8', got {wanted!r}.")
@@ -70,6 +71,11 @@ def choose_dtype(
         raise ValueError("T5 overflows to NaN in float16 (fp16). Use dtype='bfloat16' or dtype='float32'.")
     if dtype == torch.int8 and device.type != "cpu":
         raise ValueError(f"dtype='int8' is for CPUs, and the device is {device}. Use dtype='bfloat16' there.")
+    if dtype == torch.int8 and not int8_works():
+        warnings.warn(
+            "int8 needs Numba's JIT and operators that this torch may lack, so floats are used.", stacklevel=2
+        )
+        return fastest_float(device)
     return dtype
 
 
@@ -82,4 +88,4 @@ def _has_bf16(device: torch.device) -> bool:
     """Whether bf16 runs natively. Emulated, it is far slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cpu" and cpu_has("avx512_bf16")

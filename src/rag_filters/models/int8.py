@@ -1,7 +1,21 @@
-"""Linear layers in 8-bit integers, for CPUs. Numba is imported only once one is made."""
+"""Linear layers in 8-bit integers, for CPUs. Numba is imported only once one is wanted."""
 
 import torch
 from torch import Tensor, nn
+
+
+def cpu_has(feature: str) -> bool:
+    """Whether the processor has "avx2", "vnni" or "avx512_bf16". torch says so only in private, and may stop."""
+    return bool(getattr(torch.cpu, f"_is_{feature}_supported", bool)())
+
+
+def int8_works() -> bool:
+    """Whether torch still has the private operators that these layers call, and Numba may compile."""
+    import numba
+
+    narrow = cpu_has("avx2") and not cpu_has("vnni")
+    owner, names = (torch.ops.onednn, ("qlinear_prepack", "qlinear_pointwise")) if narrow else (torch, ("_int_mm",))
+    return all(hasattr(owner, name) for name in names) and not getattr(numba.config, "DISABLE_JIT", False)
 
 
 def float_format(dtype: torch.dtype) -> torch.dtype:
@@ -48,7 +62,7 @@ class Int8Linear(nn.Module):
         super().__init__()
         # Without VNNI torch's own product is a plain loop. oneDNN's adds pairs of products in 16 bits there, which
         # cannot overflow if the weights have 7.
-        self._narrow = torch.cpu._is_avx2_supported() and not torch.cpu._is_vnni_supported()
+        self._narrow = cpu_has("avx2") and not cpu_has("vnni")
         integers, scale = quantized(weight.detach().float(), 63 if self._narrow else 127)
         self.register_buffer("weight", torch.ops.onednn.qlinear_prepack(integers, None) if self._narrow else integers)
         self.register_buffer("scale", scale)

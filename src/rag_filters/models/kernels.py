@@ -10,17 +10,34 @@ from typing import Any, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 from numpy import float32 as f32
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
 
+class _Cache(FunctionCache):
+    """Numba's own raises whatever unpickling a damaged file does."""
+
+    def load_overload(self, *arguments: Any) -> Any:
+        try:
+            return super().load_overload(*arguments)
+        except Exception:  # noqa: BLE001
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, *arguments: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(*arguments)
+
+
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile at the first call. Sums may be reordered, and a NaN stays one."""
     compiled: Any = numba.njit(function, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
     with suppress(RuntimeError):  # Where no folder can be written, each process compiles for itself.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
     return cast("Callable[..., Any]", compiled)
 
 

@@ -15,19 +15,22 @@ from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.serving.bearer import carries_token
 from rag_filters.serving.bodies import Body, encode
 from rag_filters.serving.limits import Limits
-from rag_filters.serving.rerank import cohere_route, tei_route
+from rag_filters.serving.rerank import cohere_route, rerank_route
 from rag_filters.serving.routes import filter_route
 from rag_filters.serving.service import Handler, Route, Service
+from rag_filters.serving.threads import LARGE_BODY
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 _SCORING_ROUTES: dict[str, Route] = {
     "/filter": filter_route,
-    "/rerank": tei_route,
+    "/rerank": rerank_route,
     "/v1/rerank": partial(cohere_route, "1"),
     "/v2/rerank": partial(cohere_route, "2"),
 }
 # A client that sends its body more slowly than this gives up its place in the queue.
 _BODY_SECONDS = 60
+# Parsed, a body can take forty times its size. So each queue holds large ones only up to so many times the largest.
+_BODIES_IN_HAND = 2
 _CLIENT_LEFT = 499
 _JSON = "application/json"
 
@@ -68,8 +71,12 @@ class _Queue:
     """Admits requests, reads them, and cancels their work if the client leaves."""
 
     def __init__(self, service: Service, limits: Limits, token: str | None) -> None:
-        self.in_hand = 0
+        self._bodies: dict[int, bytearray] = {}
         self._service, self._limits, self._token = service, limits, token
+
+    @property
+    def in_hand(self) -> int:
+        return len(self._bodies)
 
     def endpoint(self, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
         async def handle(request: Request) -> Response:
@@ -82,7 +89,7 @@ class _Queue:
             raise HTTPException(401, "The bearer token is missing or wrong.", {"WWW-Authenticate": "Bearer"})
         if self.in_hand >= self._limits.max_queue:
             raise HTTPException(429, f"The queue is full, at {self.in_hand} requests.", {"Retry-After": "1"})
-        self.in_hand += 1
+        self._bodies[id(request)] = bytearray()
         try:
             work = asyncio.ensure_future(self._service.answer(handler, await self._read(request)))
             leaving = asyncio.ensure_future(request.receive())
@@ -95,16 +102,21 @@ class _Queue:
         except ClientDisconnect:
             return Response(status_code=_CLIENT_LEFT)
         finally:
-            self.in_hand -= 1
+            del self._bodies[id(request)]
 
     async def _read(self, request: Request) -> bytearray:
-        body = bytearray()
+        body, most = self._bodies[id(request)], _BODIES_IN_HAND * self._limits.max_body
         try:
             async with asyncio.timeout(_BODY_SECONDS):
                 async for chunk in request.stream():
                     body += chunk
                     if len(body) > self._limits.max_body:
                         raise HTTPException(413, f"The body is over {self._limits.max_body:,} bytes. Split the list.")
+                    if (
+                        len(body) > LARGE_BODY
+                        and sum(n for n in map(len, self._bodies.values()) if n > LARGE_BODY) > most
+                    ):
+                        raise HTTPException(429, "Other large requests fill the queue.", {"Retry-After": "5"})
         except TimeoutError:
             raise HTTPException(408, f"The body did not arrive within {_BODY_SECONDS} seconds.") from None
         return body

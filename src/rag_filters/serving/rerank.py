@@ -1,4 +1,4 @@
-"""The rerank routes of Cohere and of Text Embeddings Inference. A bad value is a ValueError or a TypeError."""
+"""The rerank routes of Cohere, vLLM and Text Embeddings Inference. A bad value is a ValueError or a TypeError."""
 
 import uuid
 from dataclasses import replace
@@ -65,7 +65,15 @@ def cohere_route(version: str, body: Body, vocabulary: Vocabulary) -> Call:
     return Call(_query(body), read_passages(body, passage), selection, answer)
 
 
-def tei_route(body: Body, vocabulary: Vocabulary) -> Call:
+def rerank_route(body: Body, vocabulary: Vocabulary) -> Call:
+    """Text Embeddings Inference's route. At the same address, vLLM takes Cohere's body and returns the documents."""
+    if "documents" not in body or "texts" in body:
+        return _tei_route(body)
+    given = {key: value for key, value in body.items() if key != "truncate_prompt_tokens"}
+    return cohere_route("1", {"return_documents": True} | given, vocabulary)
+
+
+def _tei_route(body: Body) -> Call:
     """Every text is read whole, so the options for truncation do nothing. The answer has no place for warnings."""
     ignored = ("truncate", "truncation_direction", "model")
     check_keys(body, "raw_scores", "return_text", "top_n", *ignored, required=("query", "texts"))

@@ -14,7 +14,7 @@ from rag_filters.models.cancelling import in_thread
 
 T = TypeVar("T")
 
-_LARGE_BODY = 256 * 2**10
+LARGE_BODY = 256 * 2**10
 _SWITCH_SECONDS = 0.0001
 
 
@@ -36,7 +36,7 @@ class Lanes:
 
     async def run(self, size: int, work: Callable[..., T], *arguments: Any) -> T:
         """Do one step for a request of so many bytes. Once it is cancelled, it starts no forward pass."""
-        return await in_thread(work, *arguments, executor=self._threads[size > _LARGE_BODY])
+        return await in_thread(work, *arguments, executor=self._threads[size > LARGE_BODY])
 
 
 class Lazy(Generic[T]):

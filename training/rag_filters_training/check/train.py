@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 from rag_filters.checking import inputs
 from rag_filters.checking.model import REFUSAL, UNSUPPORTED, TokenHead, over_windows, sentence_logits
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.devices import fastest_float
+from rag_filters.models.devices import choose_dtype, fastest_float
 from rag_filters.models.encoder.loading import load_encoder
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.int8 import padded_rows
@@ -54,7 +54,7 @@ class Learner:
     def __init__(self, folder: Path, recipe: CheckRecipe, device: torch.device) -> None:
         """Start from the stock model."""
         torch.manual_seed(recipe.seed)
-        int8 = device.type == "cpu" and torch.cpu._is_avx2_supported()
+        int8 = choose_dtype(None, device, "t5", under_step=True) == torch.int8
         self._recipe, self._vocabulary, self.device = recipe, Vocabulary.load(folder), device
         self._encoder = load_encoder(folder, device, torch.float32)
         self._lower = load_encoder(folder, device, torch.int8) if int8 else self._encoder
