@@ -89,6 +89,7 @@ def test_a_governing_heading_or_lead_in_is_never_missing(seed):
         (f"---\ntitle: Kiln\ntags: [a]\n---\n{HIT}", HIT),
         (f"\ufeff---\r\nlayout: page\r\n---\r\n\r\n{HIT}", HIT),
         ("---\ntitle: Kiln\ncut: sho", ""),
+        (f"- /old/kiln/\nlayout: page\n---\n{HIT}", HIT),
         ('The <b>kiln</b> is fired <a href="a>b">every</a> Tuesday.<!-- not\nFriday -->', HIT),
         (f'<script>if (a<b) x = "<p>Friday</p>"</script><style>p {{}}</style><p>{HIT}</p>', HIT),
         (f"x = 1;</script>\n<p>{HIT}</p>\n<!-- cut sho", HIT),

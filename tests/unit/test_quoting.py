@@ -53,6 +53,7 @@ def quoted(texts, *places, words=100):
         ("- Home\n  - Fire\n  - Flood\n- Car\n  - Theft", "Flood", "- Home\n  - Flood"),
         ("1. Load.\n   - Shelves\n   - Pots\n2. Heat.", "Pots", None),
         ("Ito: Hello. I fire it. Bye.\nAda: Thanks.", "fire", "Ito: I fire it."),
+        ("## Kiln ## {#kiln}\n\nSee [the rota]({% link rota.md %}).", "See", "Kiln\nSee the rota."),
         ("*Do not open it.*", "Do", "Do not open it."),
         ("Wait _at least a day_, then look.", "Wait", "Wait at least a day, then look."),
         ("Match *glaze* or *pot and *lid in int[][], a[i][] or [-a][-b], with _private and _other_.", "Match", None),

@@ -69,7 +69,7 @@ class LLMAnswer:
         # The reply that has not been checked, behind the earlier lines that give it its meaning.
         self._context, self._unchecked, self._next_split = "", "", 0.0
         self._held: list[SummarySentence] = []
-        self._flowing = self._has_output = False
+        self._flowing = self._has_output = self._has_facts = False
 
     def written(self, writer: Writer, streaming: bool) -> Iterator[SummarySentence]:
         """The checked sentences. Unless `streaming`, the whole reply is checked in one pass."""
@@ -94,7 +94,7 @@ class LLMAnswer:
         self.outcome.truncated |= cut_off
         self._append(text)
         # Until the reply is known to be no reasoning, only its opening is worth a check.
-        waiting = bool(self._held) and not self._flowing
+        waiting = not self._flowing and self._opening() is not None
         if not streaming or waiting or len(self._unchecked) < self._next_split or not any(map(str.isspace, text)):
             return []
         self._next_split = _GROWTH * len(self._unchecked)
@@ -107,7 +107,7 @@ class LLMAnswer:
         self._check(outline.text[: outline.segments[last].end])
         self._context, self._unchecked = _context_of(outline, last), outline.text[outline.segments[last].end :]
         self._next_split = 0
-        self._flowing = self._flowing or self._reasoning.ended or self._states_a_fact(self._held[0])
+        self._flowing = self._flowing or self._reasoning.ended or self._opens_with_a_fact()
         return self._release(last=False) if self._flowing else []
 
     def _append(self, text: str, last: bool = False) -> None:
@@ -119,7 +119,7 @@ class LLMAnswer:
         self._unchecked += visible
 
     def _finish(self) -> list[SummarySentence]:
-        """If nothing that the LLM wrote is left, the summarizer answers by itself."""
+        """If nothing that the LLM wrote is left but small talk, the summarizer answers by itself."""
         self._append("", last=True)
         if self._unchecked.strip():
             self._check(self._context + self._unchecked)
@@ -127,7 +127,8 @@ class LLMAnswer:
             return []
         worded = self._has_output or any(map(str.isalnum, "".join(one.text for one in self._held)))
         found = self._release(last=True) if worded else []
-        return found if self._has_output else self._own_answer()
+        emptied = not self._has_output or (self.outcome.dropped and not self._has_facts)
+        return found + self._own_answer() if emptied else found
 
     def _check(self, text: str) -> None:
         start = len(self._context)
@@ -139,11 +140,17 @@ class LLMAnswer:
             cited = replace(one, citations=tuple(map(self._excerpts.origin, one.citations)))
             self._held.append(cited.with_mark() if self._options.unsupported == "mark" else cited)
 
-    def _states_a_fact(self, sentence: SummarySentence) -> bool:
+    def _opening(self) -> SummarySentence | None:
+        """The first sentence that says more than "Yes."."""
+        return next((one for one in self._held if stems(one.text)), None)
+
+    def _opens_with_a_fact(self) -> bool:
         """Reasoning may have only a closing tag, so a stream waits for that unless it opens as an answer does."""
+        if not (sentence := self._opening()):
+            return False
         cited = stems(" ".join(self._passages[one.index].text[one.start : one.end] for one in sentence.citations))
         claim = set(stems(sentence.text))
-        return sentence.supported and len(claim.intersection(cited)) >= max(_LEAST_SHARED * len(claim), 1)
+        return sentence.supported and len(claim.intersection(cited)) >= _LEAST_SHARED * len(claim)
 
     def _release(self, last: bool) -> list[SummarySentence]:
         """With "drop", only plain sentences go out early. A list or a table stands or falls as a whole."""
@@ -154,6 +161,7 @@ class LLMAnswer:
                 held, self._held = held[:count], held[count:]
             held = self._without_unsupported(held)
         self._has_output |= bool(held)
+        self._has_facts |= any(one.citations for one in held)
         return held
 
     def _without_unsupported(self, sentences: Sequence[SummarySentence]) -> list[SummarySentence]:

@@ -27,6 +27,9 @@ _MARKDOWN.disable(["inline", "text_join"]).options["html"] = True
 _LINE_END = re.compile(r"\r\n?|\n")
 _KEY = re.compile(r"\s*(?:#.*\s+)*[\w-]+:(?:\s|$)")
 _TITLE = re.compile(r"^title:.*(?:\n[ \t]+.*)*", re.MULTILINE | re.IGNORECASE)
+_FRONT_MATTER_REST = re.compile(
+    r"(?:(?:(?:- )?[a-z_][\w-]*+:(?: .*+)?|- [/\"']\S++|[ \t]++\S.*+)[ \r]*+\n){1,100}+---[ \r]*+(?:\n|$)"
+)
 _CODE_SPAN = r"(?<!`)(`++)(?:[^`\n]|\n(?![ \t\r]*\n)|(?!\1(?!`))`++){1,2000}+\1(?!`)"
 _MARKUP = re.compile(rf"{_CODE_SPAN}|(?P<tag>{open_tag}|{close_tag}|<!--|<!(?i:doctype) [^<>]*>)|<")
 _ENTITY = re.compile(r"&#?\w{1,32};")
@@ -102,7 +105,9 @@ def read_page(passage: Passage) -> Page:
     edits = [_Edit(0, body)] * bool(body) + _HtmlEdits(text, [(0, body), *code]).read()
     kept = zip((0, *(edit.end for edit in edits)), (*edits, _Edit(len(text), len(text))), strict=True)
     visible = "".join(text[start : edit.start] + edit.shown for start, edit in kept)
-    return Page(replace(passage, text=visible, title=passage.title or title), text, body, edits)
+    if title and not passage.title:
+        passage = replace(passage, title=title, shown=passage.shown and (title, *passage.shown[1:]))
+    return Page(replace(passage, text=visible), text, body, edits)
 
 
 def _has_words(text: str) -> bool:
@@ -114,8 +119,10 @@ def _read_markdown(text: str) -> tuple[str | None, int, list[Span]]:
     starts = [0, *(end.end() for end in _LINE_END.finditer(text)), len(text), len(text)]
     title, body, code = None, 0, []
     source = text.removeprefix("\ufeff")
-    # A splitter may have cut the front matter short.
+    # A splitter may have cut the front matter in two, and this may be either half.
     cut_short = source.startswith("---") and not re.search(r"[\r\n]---", source) and _TITLE.search(source)
+    if (rest := _FRONT_MATTER_REST.match(text)) and not _KEY.match(text, rest.end()):
+        title, body = _title(rest[0]), rest.end()
     for token in _MARKDOWN.parse(source + "\n---" * bool(cut_short)):
         start, end = (starts[min(line, len(starts) - 1)] for line in token.map or (0, 0))
         if token.type == "front_matter" and _KEY.match(token.content):
@@ -125,7 +132,7 @@ def _read_markdown(text: str) -> tuple[str | None, int, list[Span]]:
         elif token.type == "fence" or (
             token.type == "code_block" and not text[max(start - 80, 0) : start].rstrip().endswith(">")
         ):
-            code.append((start, end))
+            code += [(start, end)] * (start >= body)
     return title, body, code
 
 

@@ -24,7 +24,7 @@ _CODE_OR_REFERENCE = re.compile(
 )
 _BLOCK_COLONS = re.compile(r"(?<=[.:]) ::$|(?<=:):+$")
 # A heading's anchor, or the closing marks that splitters leave on its name.
-_ANCHOR = re.compile(r"\s(?:\{:? ?#[\w-]+ ?\}|#+)\s*$")
+_ANCHOR = re.compile(r"(?:\s#+)?(?:\s\{:? ?#[\w-]+ ?\})?\s*$")
 # Marks around words that are kept. One word between stars may be a glob, and one between underscores a name.
 _AROUND = re.compile(
     r"\bhttps?://[^\s\[?\0]{1,300}+\[(?P<asciidoc_link>[^\W\d][^\]\0]{2,200}+)\]"
