@@ -99,10 +99,11 @@ class Page:
 def read_page(passage: Passage) -> Page:
     """Take the markup off a passage. Code, fenced or inline, stays as it is."""
     text = passage.text
-    if not (text.lstrip("\ufeff").startswith("---") or "<" in text or _ENTITY.search(text)):
+    fronted = text.lstrip("\ufeff").startswith("---") or _FRONT_MATTER_REST.match(text)
+    if not (fronted or "<" in text or _ENTITY.search(text)):
         return Page(passage, text)
     title, body, code = _read_markdown(text)
-    edits = [_Edit(0, body)] * bool(body) + _HtmlEdits(text, [(0, body), *code]).read()
+    edits = _HtmlEdits(text, body, code).read()
     kept = zip((0, *(edit.end for edit in edits)), (*edits, _Edit(len(text), len(text))), strict=True)
     visible = "".join(text[start : edit.start] + edit.shown for start, edit in kept)
     if title and not passage.title:
@@ -151,11 +152,11 @@ def _title(front_matter: str) -> str | None:
 class _HtmlEdits(HTMLParser):
     """Turns each tag, script, comment and entity outside the code into an edit."""
 
-    def __init__(self, text: str, code: Sequence[Span]) -> None:
+    def __init__(self, text: str, body: int, code: Sequence[Span]) -> None:
         super().__init__(convert_charrefs=False)
         self._text, self._closed = text, {name.lower() for name in _CLOSED.findall(text)}
-        self._masked = "".join(self._mask(code))
-        self._edits: list[_Edit] = []
+        self._masked = "".join(self._mask([(0, body), *code]))
+        self._edits = [_Edit(0, body)] * bool(body)
         self._lists: list[int | None] = []
         self._hidden: tuple[str, int] | None = None
         self._in_cell = self._in_pre = False
