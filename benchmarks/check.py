@@ -1,17 +1,13 @@
 """Measure the check on LLM answers that people judged, on model-labelled twins, and on corrupted copies."""
 
 import argparse
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from random import Random
 from statistics import fmean
 
 from releases import HERE, Call, run_calls
 from reporting import cell, data_parser, mean_cell, table
 
-from rag_filters import Passage
-from rag_filters.text.segments import split
 from rag_filters_training.check import data as sets
 from rag_filters_training.check.data import Answer, overlaps
 from rag_filters_training.labelled.lists import Library
@@ -34,20 +30,6 @@ def judged(checkout: Path, answers: Sequence[Answer], cache: Path) -> Iterator[V
             start = answer.text.index(text, done)
             found += [(start, done := start + len(text), supported)] * any(map(str.isalnum, text))
         yield found
-
-
-def corrupted(data: Path, split_name: str, count: int) -> Iterator[tuple[str, list[Answer]]]:
-    """Sentences of help-desk pages with one thing changed, against their own page."""
-    rows = sets.read_rows(data / f"helpdesk/{split_name}.jsonl.gz")
-    pages = list(dict.fromkeys(doc["text"] for row in Random(0).sample(rows, len(rows)) for doc in row["docs"]))
-    for name, (pattern, change) in sets.CORRUPTIONS.items():
-        found = []
-        for page in pages:
-            prose = (page[one.start : one.end] for one in split(page) if one.kind == "sentence")
-            if true := next((one for one in prose if 6 <= len(one.split()) <= 40 and re.search(pattern, one)), None):
-                false = re.sub(pattern, change, true, count=1)
-                found.append(Answer(false, [Passage(page)], "", [(0, len(false))]))
-        yield name, found[:count]
 
 
 def measures(checkout: Path, arguments: argparse.Namespace) -> dict[str, str]:
@@ -80,7 +62,7 @@ def measures(checkout: Path, arguments: argparse.Namespace) -> dict[str, str]:
         accepted = [all(ok for start, end, ok in verdicts if overlaps(start, end, spans)) for verdicts, spans in own]
         found[f"{label}, of {len(rows)}"] = mean_cell([ok == (some is true) for ok in accepted])
     found["Twins: true answers that pass whole"] = mean_cell(passes(true))
-    for label, some in corrupted(data, name, arguments.queries):
+    for label, some in sets.corrupted(data, name, arguments.queries):
         found[f"{label}, caught, of {len(some)}"] = mean_cell([not passed for passed in passes(some)])
     return found
 

@@ -74,7 +74,7 @@ class System:
             lead = Ranking(task.sentences, [], task.sentences)
             judge = partial(checked_against, self.runtime.checker())
             found = write(task.query, lead, task.sentences, self.runtime.generator(), judge, task.query.length, False)
-            return " ".join(one.text for one in tidied(found, task.sentences))
+            return " ".join(one.text for one in tidied(found, task.sentences) if one.supported)
 
         return remembered(self._folder, (self._identity, task, "lead"), compute)
 

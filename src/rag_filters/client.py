@@ -19,7 +19,7 @@ import httpx
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.filtering.selection import Candidate, Cut, Selection, Verdict
 from rag_filters.passages import Citation, OpaquePassage, Passage
-from rag_filters.summarizing.results import Mode, Options, Stream, SummarySentence
+from rag_filters.summarizing.results import Mode, Options, Reason, Stream, SummarySentence
 
 TOKEN_VARIABLE = "RAG_FILTERS_API_KEY"
 
@@ -194,9 +194,8 @@ class RemoteSummarizer:
     def _ask(self, route: str, body: dict[str, Any], passages: list[Passage]) -> Stream:
         documents = [None if isinstance(passage, OpaquePassage) else asdict(passage) for passage in passages]
         answer = self.server.ask("POST", route, body | {"documents": documents}, "sentences")
-        return Stream(
-            map(_sentence, answer["sentences"]), "unreadable" if answer["reason"] == "unreadable" else "no_answer"
-        )
+        declined: Reason = "unreadable" if answer["reason"] == "unreadable" else "no_answer"
+        return Stream(map(_sentence, answer["sentences"]), declined, list(map(_sentence, answer["dropped"])))
 
 
 def _sentence(row: dict[str, Any]) -> SummarySentence:

@@ -120,9 +120,9 @@ def test_the_papers_mode_gets_the_umr_and_repairs_nothing(summarizer, monkeypatc
 def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monkeypatch):
     true, false = (f"The committee agreed to spend {n} pounds on a second wheel." for n in (900, 500))
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([BUDGET, false, true]))
-    dropped, flagged = (summarizer.summarize([HANDBOOK], BUDGET, unsupported=way) for way in ("drop", "flag"))
-    assert dropped.sentences[0].text == true
-    assert "500" not in dropped.text
+    left, flagged = (summarizer.summarize([HANDBOOK], BUDGET, unsupported=way) for way in ("drop", "flag"))
+    assert (left.sentences[0].text, [one.text for one in left.dropped]) == (true, [false])
+    assert "500" not in left.text + summarizer.summarize([HANDBOOK], BUDGET).text
     assert [(one.text, one.supported) for one in flagged.sentences[:2]] == [(false, False), (true, True)]
 
 

@@ -51,6 +51,7 @@ def test_a_killed_build_resumes_to_the_same_checker(tmp_path, monkeypatch):
     for split in ("train", "validation"):
         write(tmp_path / f"grounding/ragtruth.{split}.jsonl.gz", rows)
         write(tmp_path / f"answers/own.{split}.jsonl", [ROW | {"sources": [{"text": f"{HIT} {MISS}"}]}])
+    write(tmp_path / "helpdesk/validation.jsonl.gz", [{"docs": [{"text": "The kiln takes up to 40 pots at once."}]}])
     (tmp_path / "recipe.toml").write_text(RECIPE)
     monkeypatch.setattr(lists, "_HERE", tmp_path)
     monkeypatch.setattr(train, "_SAVE_STEPS", 2)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
+from functools import cached_property
 
 from dateutil import parser as dates
 from text_to_num import alpha2digit
@@ -35,7 +36,10 @@ class Literals:
         self._flags = tuple({f"-{token.lstrip('-')}" for token in tokens if re.match(r"--[^\W\d]", token)})
         # A file's name may be given without its folders, and a version or a product without its hyphen.
         self._names = tokens | {part for token in tokens for part in re.split(r"/|(?<=\w)[-.]", token)}
-        self._values = {value for block in blocks(self._text) for pair in _values(block) for value in pair}
+
+    @cached_property
+    def _values(self) -> set[object]:
+        return {value for block in blocks(self._text) for pair in _values(block) for value in pair}
 
     def changed_code(self, sentence: str) -> Iterator[Span]:
         """The code, flags, paths and identifiers of a sentence that the texts do not have."""

@@ -15,6 +15,7 @@ from rag_filters.filtering.scores import answerability
 from rag_filters.filtering.selection import Candidate, Cut, Selection
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
+from rag_filters.text.pages import read_page
 from rag_filters.text.segments import split
 
 
@@ -118,7 +119,11 @@ class Job:
 
 def _units(text: str) -> dict[int, Document]:
     """A text's units that have words, by their starts. A lone one needs no score, since it always stays."""
-    units = {one.start: Document("", clean(text[one.start : one.end])) for one in split(text)}
+    page = read_page(Passage(text))
+    visible = page.passage.text
+    units = {
+        page.origin(one.start, one.end)[0]: Document("", clean(visible[one.start : one.end])) for one in split(visible)
+    }
     return {start: unit for start, unit in units.items() if len(units) > 1 and any(map(str.isalnum, unit.text))}
 
 

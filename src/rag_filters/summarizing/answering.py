@@ -92,12 +92,20 @@ def _extract(call: _Call) -> Iterable[SummarySentence]:
     return extract(call.request.query, ranking, sentences, call.length, call.runtime.ranker().vocabulary)
 
 
-def _write(call: _Call) -> Iterable[SummarySentence]:
+def _write(call: _Call) -> Iterator[SummarySentence]:
+    """Our generator's unsupported sentences come back only if they were asked for."""
     request, sentences = call.request, read_sentences(call.request.sources)
     if not (ranking := _rank(call, sentences)):
-        return ()
-    generator, flag = call.runtime.generator(), request.options.unsupported == "flag"
-    return tidied(write(request.query, ranking, sentences, generator, _judge(call), call.length, flag), sentences)
+        return
+    unsupported = request.options.unsupported
+    written = write(
+        request.query, ranking, sentences, call.runtime.generator(), _judge(call), call.length, unsupported == "flag"
+    )
+    for sentence in tidied(written, sentences):
+        if sentence.supported or unsupported == "flag":
+            yield sentence
+        elif unsupported == "drop":
+            request.dropped.append(replace(sentence, citations=request.cite(sentence.citations)))
 
 
 def _write_as_the_paper(call: _Call) -> Iterable[SummarySentence]:

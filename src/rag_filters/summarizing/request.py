@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from rag_filters.passages import Citation, Passage, check_size
 from rag_filters.summarizing.hqfs.queries import PARAGRAPH_TOKENS, Query
-from rag_filters.summarizing.results import Options, Reason
+from rag_filters.summarizing.results import Options, Reason, SummarySentence
 from rag_filters.text.pages import Page, read_page
 from rag_filters.text.readability import Legible
 
@@ -27,6 +27,7 @@ class Request:
         multilingual: Whether the multilingual filter must read them.
         declined: The reason, should there be no answer.
         notes: What the caller should be warned of. The work may add to them.
+        dropped: The work adds our generator's sentences that `unsupported="drop"` takes out.
     """
 
     query: Query
@@ -37,6 +38,7 @@ class Request:
     multilingual: bool = False
     declined: Reason = "no_answer"
     notes: list[str] = field(default_factory=list)
+    dropped: list[SummarySentence] = field(default_factory=list)
 
     def cite(self, places: Iterable[Citation]) -> tuple[Citation, ...]:
         """Places in `sources` as citations of the caller's texts."""

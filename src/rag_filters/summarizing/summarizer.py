@@ -185,7 +185,7 @@ class HQFSSummarizer:
         from rag_filters.summarizing.answering import check
 
         check_answer(answer, passages, query)
-        # The sources are read whatever the question's language.
+        # The checker reads English sources whatever the question's language, and no mode but "auto" reads others.
         asked = query if is_readable(clean(query or ""), lambda _: True) else None
         request = read_request(asked, passages, Options("extractive"), self._runtime)
         return _with_notes(check(request, self._runtime, answer, start), request, warn)
@@ -201,4 +201,4 @@ def _with_notes(sentences: Iterator[SummarySentence], request: Request, warn: Wa
         tell()
 
     tell()
-    return Stream(then_tell(), request.declined)
+    return Stream(then_tell(), request.declined, request.dropped)

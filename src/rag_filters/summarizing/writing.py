@@ -36,7 +36,10 @@ def write(
     length: int,
     flag: bool,
 ) -> Iterator[SummarySentence]:
-    """About `length` tokens. Where too few written ones pass the check, the best source sentences follow them."""
+    """About `length` tokens. Where too few written ones pass the check, the best source sentences follow them.
+
+    Those that fail are given too, but they count towards the length only with `flag`.
+    """
     vocabulary = generator.vocabulary
     # Filling a long answer from a short source would only pad it.
     aim = min(length, 3 * sum(len(vocabulary.encode(one.text)) for one in ranking.sentences) // 4)
@@ -106,7 +109,9 @@ def _written(
         text = body if body and label in headings else draft
         found = [] if text.endswith("?") else _checked(text, check, prompt, said, generator)
         misses = 0 if any(one.supported for one in found) else misses + 1
-        found = [one for one in found if one.supported or flag]
+        if not flag:
+            yield from (one for one in found if not one.supported)
+            found = [one for one in found if one.supported]
         cost = sum(len(vocabulary.encode(one.text)) for one in found)
         if used and used + cost > _MOST * length:
             return

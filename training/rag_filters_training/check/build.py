@@ -18,7 +18,7 @@ from rag_filters.models.devices import choose_device
 from rag_filters.models.hub import Hub
 from rag_filters.models.weights import Weights
 from rag_filters_training.check.data import draw, validation_sets
-from rag_filters_training.check.evaluate import fit_settings, rates, score
+from rag_filters_training.check.evaluate import Scored, fit_settings, rates, score
 from rag_filters_training.check.recipe import CheckRecipe
 from rag_filters_training.check.train import Learner, schedule, train
 from rag_filters_training.common.workers import each
@@ -62,7 +62,7 @@ def build_checker(
         )
         scored[name] = [sentence for own in found for sentence in own]
     settings = fit_settings(scored, recipe)
-    figures = ("| {} | {:.1%} | {:.1%} |".format(name, *rates(own, settings)) for name, own in scored.items())
+    figures = (_row(name, own, settings) for name, own in scored.items())
     facts = {"model": recipe.model, "examples": len(answers), "tokens": tokens, "threshold": settings.threshold}
     card = _CARD.read_text(encoding="utf-8").format(**facts, figures="\n".join(figures))
     return replace(trained, settings=settings, card=card.encode())
@@ -70,3 +70,8 @@ def build_checker(
 
 def _track(progress: Progress, items: Sequence[Any], stage: str) -> Iterable[Any]:
     return progress.track(items, description=stage)
+
+
+def _row(name: str, sentences: Sequence[Scored], settings: CheckerSettings) -> str:
+    rejected, caught = (f"{share:.1%}" for share in rates(sentences, settings))
+    return f"| {name} | {'-' if all(one.false for one in sentences) else rejected} | {caught} |"

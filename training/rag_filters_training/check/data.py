@@ -126,14 +126,33 @@ def draw(data: Path, library: Library, stage: Stage, random: Random) -> list[Ans
     return [one for some in random.sample(drawn, len(drawn)) for one in (some if isinstance(some, tuple) else [some])]
 
 
+def corrupted(data: Path, split_name: str, count: int) -> Iterator[tuple[str, list[Answer]]]:
+    """Sentences of help-desk pages with one thing changed, against their own page."""
+    rows = read_rows(data / f"helpdesk/{split_name}.jsonl.gz")
+    pages = list(dict.fromkeys(doc["text"] for row in Random(0).sample(rows, len(rows)) for doc in row["docs"]))
+    for name, (pattern, change) in CORRUPTIONS.items():
+        found = []
+        for page in pages:
+            prose = (page[one.start : one.end] for one in split(page) if one.kind == "sentence")
+            if true := next((one for one in prose if 6 <= len(one.split()) <= 40 and re.search(pattern, one)), None):
+                false = re.sub(pattern, change, true, count=1)
+                found.append(Answer(false, [Passage(page)], "", [(0, len(false))]))
+        yield name, found[:count]
+
+
 def validation_sets(data: Path, library: Library) -> dict[str, list[Answer]]:
-    """RAGTruth, and the model-labelled twins. Of those only the sentence that differs counts, true and false."""
+    """RAGTruth, changed figures, and the model-labelled twins, of which only the sentence that differs counts."""
     twins = []
     for row in (row for row in library.answers("validation") if row["false"]):
         start, end, _ = change = row["false"][0]
         false = written(row, [change])
         twins += [replace(written(row), judged=[(start, end)]), replace(false, judged=false.unsupported)]
-    return {"RAGTruth": grounding(data, "ragtruth", "validation"), "Model-labelled twins": twins}
+    figures = dict(corrupted(data, "validation", 100))["A changed figure"]
+    return {
+        "RAGTruth": grounding(data, "ragtruth", "validation"),
+        "Model-labelled twins": twins,
+        "Changed figures": figures,
+    }
 
 
 def _sometimes_unasked(answer: Answer, random: Random) -> Answer:

@@ -45,7 +45,7 @@ def fit_settings(sets: Mapping[str, Sequence[Scored]], recipe: CheckRecipe) -> C
 
     def threshold(penalty: float, rejected: float) -> float:
         true = ([one.logit - penalty * one.new_figure for one in own if not one.false] for own in sets.values())
-        return round(1 / (1 + math.exp(-min(float(np.quantile(own, rejected)) for own in true))), 4)
+        return round(1 / (1 + math.exp(-min(float(np.quantile(own, rejected)) for own in true if own))), 4)
 
     plain = CheckerSettings(recipe.frozen_layers)
     candidates = [
@@ -66,6 +66,6 @@ def rates(sentences: Sequence[Scored], settings: CheckerSettings) -> tuple[float
         (one.false, 1 / (1 + math.exp(settings.figure_penalty * one.new_figure - one.logit))) for one in sentences
     ]
     true, false = (
-        fmean(chance < settings.threshold for label, chance in chances if label == kind) for kind in (False, True)
+        [chance < settings.threshold for label, chance in chances if label == kind] for kind in (False, True)
     )
-    return true, false
+    return sum(true) / max(len(true), 1), sum(false) / max(len(false), 1)
