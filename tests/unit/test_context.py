@@ -14,6 +14,7 @@ from rag_filters.filtering.results import Evidence
 from rag_filters.summarizing.extracts import quotes
 from rag_filters.summarizing.hqfs.sources import read_sentences
 from rag_filters.summarizing.quoting import QuoteBudget, Quoter
+from rag_filters.summarizing.sections import cut_sections
 from rag_filters.text.pages import read_page
 from samples import HIT, MISS, filler
 
@@ -149,3 +150,14 @@ def test_pruning_keeps_front_matter_and_a_script_that_is_asked_about():
 def test_metadata_names_a_text_and_hidden_keys_are_only_read(metadata, hidden, read, shown):
     passage = with_metadata(Passage(HIT), metadata, hidden_keys=hidden)
     assert (passage.heading, passage.public().heading) == (read, shown)
+
+
+def test_a_long_source_is_covered_by_sections_that_carry_their_headings():
+    text = "\n\n".join(f"## Part {number}\n\n{filler(400, number)}" for number in range(4))
+    (short, *found) = cut_sections([Passage(HIT), Passage(text, "Book", section=("One",))])
+    assert short[1] == Passage(HIT)
+    assert " ".join(passage.text for _, passage in found).split() == text.split()
+    for place, passage in found:
+        part = re.findall(r"Part \d", text[: place.end])[-1]
+        assert (passage.text, len(passage.text) <= 1400) == (text[place.start : place.end], True)
+        assert passage.heading == "Book, One" + f", {part}" * (part not in passage.text)

@@ -213,8 +213,9 @@ class CrossAttentionFilter:
 
     def find_evidence(self, query: str, passages: list[Passage], on_progress: Progress | None = None) -> Findings:
         """The summarizer's one entry, which is not part of the public API. What was just read is not read again."""
-        job = self._prepare(query, passages, Selection(on_unscored="drop"))
-        result = job.finish(cast("FocusedScorer", job.scorer).read_cached(job.request, on_progress))
+        scorer, selection = cast("FocusedScorer", self._runtime.scorer("query")), Selection(on_unscored="drop")
+        job = Job(query, passages, scorer, selection, self._bar("query", selection))
+        result = job.finish(scorer.read_cached(job.request, on_progress))
         read = list(map(Evidence, range(len(passages)), result.raw_scores, result._attention))
         return Findings(read, [read[one.index] for one in result.kept], result.answerability, job.notes)
 

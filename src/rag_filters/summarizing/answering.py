@@ -17,6 +17,7 @@ from rag_filters.summarizing.hqfs.sources import Sentence, read_sentences
 from rag_filters.summarizing.quoting import Quoter, QuoteSettings
 from rag_filters.summarizing.request import Request
 from rag_filters.summarizing.results import EVIDENCE_TOKENS, SummarySentence
+from rag_filters.summarizing.sections import Section, cut_sections, in_source
 from rag_filters.summarizing.tidying import tidied
 from rag_filters.summarizing.writing import Judge, checked_against, write, write_plainly
 
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 # For a summary of long sources, the filter reads only so many windows, which reach so far around a ranked sentence.
 _LONGEST_READ, _WINDOWS, _REACH = 48_000, 8, 600
+# No answer, nor any LLM's evidence, has room for more of the filter's best sections.
+_MOST_KEPT = 100
 # The share of the filter's attention that any ranked sentence is granted, chosen on the validation sets.
 _LEAST_SHARE = 0.01
 
@@ -74,7 +77,7 @@ def _choose_route(call: _Call) -> Callable[[_Call], Iterable[SummarySentence]]:
 
 def _quote(call: _Call) -> Iterable[SummarySentence]:
     request, options = call.request, call.request.options
-    if not (kept := _find(call, request.passages).kept):
+    if not (kept := _find(call, list(cut_sections(request.passages))).kept):
         return ()
     settings = QuoteSettings() if request.multilingual else call.runtime.stored.quoting
     budget = settings.fact if request.query.wants_fact(call.length) else settings.explanation
@@ -116,13 +119,16 @@ def _write_as_the_paper(call: _Call) -> Iterable[SummarySentence]:
     return write_plainly(query, ranking, sentences, call.runtime.generator(), _judge(call), call.length)
 
 
-def _find(call: _Call, passages: list[Passage]) -> Findings:
-    """What the filter makes of some passages. It keeps none for a question whose answerability is too low."""
-    request = call.request
+def _find(call: _Call, sections: Sequence[Section]) -> Findings:
+    """What the filter makes of the sources. It keeps nothing for a question whose answerability is too low."""
+    request, passages = call.request, [passage for _, passage in sections]
     found = call.runtime.filter(request.multilingual).find_evidence(request.query.text, passages, call.on_progress)
     request.notes.extend(found.notes)
     floor = call.runtime.stored.quoting.floor if request.query.question and not request.multilingual else 0.0
-    return found._replace(kept=[]) if found.answerability is not None and found.answerability < floor else found
+    kept = [] if found.answerability is not None and found.answerability < floor else found.kept[:_MOST_KEPT]
+    return found._replace(
+        read=[in_source(one, sections) for one in found.read], kept=[in_source(one, sections) for one in kept]
+    )
 
 
 def _rank(call: _Call, sentences: list[Sentence]) -> Ranking | None:
@@ -137,14 +143,13 @@ def _rank(call: _Call, sentences: list[Sentence]) -> Ranking | None:
         return ranking if ranking.confidence >= 0 else None
     sizes = [len(one.text) for one in request.passages]
     long = not query.question and (sum(sizes) > _LONGEST_READ or max(sizes) > 2 * _REACH * _WINDOWS)
-    whole = [Citation(index, 0, size) for index, size in enumerate(sizes)]
-    places, passages = zip(*_windows(request, ranking, sentences), strict=True) if long else (whole, request.passages)
-    if not (found := _find(call, list(passages))).kept:
+    sections = _windows(request, ranking, sentences) if long else cut_sections(request.passages)
+    if not (found := _find(call, list(sections))).kept:
         return None
-    return call.runtime.ranker().reweighed(query, ranking, _gains(found.read, places, ranking.sentences))
+    return call.runtime.ranker().reweighed(query, ranking, _gains(found.read, ranking.sentences))
 
 
-def _windows(request: Request, ranking: Ranking, sentences: Sequence[Sentence]) -> Iterator[tuple[Citation, Passage]]:
+def _windows(request: Request, ranking: Ranking, sentences: Sequence[Sentence]) -> Iterator[Section]:
     """The text around the ranker's best sentences."""
     taken: list[Citation] = []
     for best in ranking.sentences:
@@ -161,19 +166,17 @@ def _windows(request: Request, ranking: Ranking, sentences: Sequence[Sentence]) 
             )
 
 
-def _gains(read: Sequence[Evidence], places: Sequence[Citation], sentences: Sequence[Sentence]) -> list[float]:
-    """Each sentence's log odds: the raw score of the text at its place, and its share of the attention there.
+def _gains(read: Sequence[Evidence], sentences: Sequence[Sentence]) -> list[float]:
+    """Each sentence's log odds: the raw score of its text, and its share of the attention there.
 
     One that was not read counts as an unheeded part of the worst text.
     """
     worst = min((one.raw_score for one in read if one.attention.weights), default=0.0)
     gains = [worst + math.log(_LEAST_SHARE)] * len(sentences)
-    for (_, raw_score, attention), place in zip(read, places, strict=True):
+    for source, raw_score, attention in read:
         total = sum(attention.weights)
-        for at, own in enumerate(one.citation for one in sentences):
-            if own.index == place.index and (
-                weight := attention.between(own.start - place.start, own.end - place.start)
-            ):
+        for at, place in enumerate(one.citation for one in sentences):
+            if place.index == source and (weight := attention.between(place.start, place.end)):
                 gains[at] = max(gains[at], raw_score + math.log(weight / total + _LEAST_SHARE))
     return gains
 

@@ -86,7 +86,7 @@ class Quoter:
     def __init__(self, topic: Sequence[str], passages: Sequence[Passage], kept: Sequence[Evidence]) -> None:
         """`topic` has the stems of the question."""
         self._topic, self._passages = set(topic), passages
-        self._outlines = {one.source: Outline(passages[one.source].text) for one in kept}
+        self._outlines = {source: Outline(passages[source].text) for source in {one.source for one in kept}}
         self._kept = [one for one in kept if self._outlines[one.source].segments]
         self._sums = [
             np.array(one.attention.sums([s.start for s in self._outlines[one.source].segments])) for one in self._kept
