@@ -35,12 +35,19 @@ small.save_pretrained("saved")
 reranker = CrossAttentionFilter.from_pretrained("cross-encoder/ms-marco-MiniLM-L6-v2")
 assert [one.text for one in reranker.filter(Q, [MISS, HIT]).kept] == [HIT]
 assert "Tuesday" in HQFSSummarizer.from_pretrained().summarize([MISS, HIT], Q, mode="abstractive").text
+assert HQFSSummarizer.from_pretrained().check(HIT, [HIT]).supported
 """,
     "langchain": """
 from langchain_core.documents import Document
 from rag_filters.langchain import CrossAttentionDocumentCompressor
 state = CrossAttentionDocumentCompressor(model="small").invoke({"input": Q, "context": [Document(MISS), Document(HIT)]})
 assert [one.page_content for one in state["context"]] == [HIT]
+""",
+    "labelled": """
+import bs4, gzip, json, pathlib, pypdf
+from rag_filters_training.labelled.chunks import PIPELINES, office_chunks
+(path := pathlib.Path("a.gz")).write_bytes(gzip.compress(json.dumps({"path": "a.md", "text": HIT}).encode()))
+assert {chunk.text for pipeline in PIPELINES for chunk in office_chunks(path, pipeline)} == {HIT}
 """,
     "llama-index": """
 from llama_index.core.schema import NodeWithScore, TextNode
@@ -159,7 +166,7 @@ def test_each_extra_works_alone(extra, built, install, tmp_path):
 @pytest.mark.slow
 def test_the_declared_floors_work(built, install, tmp_path):
     # Ray asks for newer releases of what the others share.
-    extras = [extra for extra in USES if extra not in ("", "benchmark", "ray")]
+    extras = [extra for extra in USES if extra not in ("", "benchmark", "labelled", "ray")]
     declared = [*PROJECT["dependencies"], *(one for extra in extras for one in PROJECT["optional-dependencies"][extra])]
     floors = [one.replace(">=", "==") for one in declared if not one.startswith(("torch>", "rag-filters"))]
     programs = install(built, *floors)

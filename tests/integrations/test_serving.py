@@ -32,9 +32,10 @@ def test_a_remote_summary_equals_a_local_one(serve, summarizer, query, mode):
 
 
 def test_an_llm_writes_from_a_servers_evidence_and_is_checked_there(serve, summarizer):
-    chain = HQFSChain(base_url=serve(), llm=FakeListChatModel(responses=["They fire the kiln on Tuesdays. It is 9."]))
+    reply = "They fire the kiln on Tuesdays. It is 9."
+    chain = HQFSChain(base_url=serve(), llm=FakeListChatModel(responses=[reply]))
     found = chain.invoke({"input": Q, "context": [Document(MISS), Document(HIT, id="a")]})
-    assert (found["answer"], found["citations"][0]["id"]) == ("They fire the kiln on Tuesdays.", "a")
+    assert (found["answer"], found["citations"][0]["id"]) == (f"{reply} [unsupported]", "a")
 
 
 def test_the_routes_give_verdicts_and_reasons(serve, summarizer):
@@ -122,7 +123,7 @@ def test_bad_input_gets_a_4xx_that_names_the_cause(serve):
         ("/v1/rerank", b'{"query": "q", "documents": [{"text": "a", "n": NaN}]}', 400, "NaN is not a finite"),
         ("/v2/rerank", BODY | {"relevant_spans": True}, 400, '"relevant_spans" must'),
         ("/v2/rerank", BODY | {"relevant_spans": {"mode": "on"}}, 400, "relevant_spans.mode must"),
-        ("/rerank", BODY, 400, 'no "texts"'),
+        ("/rerank", {"query": Q}, 400, 'no "texts"'),
         ("/rerank", {"query": Q, "texts": [HIT, 3]}, 400, "texts[1]"),
         ("/v3/rerank", BODY, 404, "Not Found"),
     ]

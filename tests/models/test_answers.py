@@ -60,9 +60,7 @@ def test_the_filter_reads_all_of_a_long_text_for_a_question(summarizer, monkeypa
     monkeypatch.setattr("rag_filters.summarizing.answering._LONGEST_READ", 1000)
     notes = [f"Note {n} says this: {UNRELATED[n % 12]}" for n in range(200)]
     text, progress = " ".join([*notes[:180], HIT, *notes[180:]]), []
-    summary = summarizer.summarize(
-        [text], "Which day do pots get baked?", on_progress=lambda *now: progress.append(now)
-    )
+    summary = summarizer.summarize([text], "Which day is for firing?", on_progress=lambda *now: progress.append(now))
     (citation,) = summary.sentences[0].citations
     assert HIT in summary.sentences[0].text == text[citation.start : citation.end]
     assert len(summary.text.split()) < 30

@@ -33,6 +33,8 @@ def test_arguments_fields_and_flags_stay(current, name):
     # An LLM's unsupported sentences are marked.
     for key in {"unsupported", "--unsupported"} & expected.keys():
         expected[key] = json.loads(json.dumps(expected[key]).replace("'drop'", "'mark'"))
+    if "section_keys" in expected:
+        expected["section_keys"] = expected["section_keys"].replace("]", ", 'Header 4', 'Header 5', 'Header 6']")
     if name == "rag-filters serve":
         expected["--max-tokens"] = ["2000000", None]
     assert {key: current[name].get(key) for key in expected} == expected

@@ -59,8 +59,9 @@ def test_a_trained_ranker_extracts(flags, tmp_path, loss):
     assert main(["ranker", *flags, f"--loss={loss}", f"--out={tmp_path / 'out'}"]) == 0
     trained = HQFSSummarizer.from_pretrained(tmp_path / "out")
     assert trained.summarize([*UNRELATED, HIT], Q, mode="extractive").text == HIT
+    assert trained.summarize([HIT], Q).text == HIT
     with pytest.raises(ValueError, match="no generator"):
-        trained.summarize([HIT], Q)
+        trained.summarize([HIT])
 
 
 def test_a_trained_generator_writes(flags, tmp_path):

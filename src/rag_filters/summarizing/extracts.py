@@ -23,7 +23,10 @@ def extract(
         if one in chosen or any(repeats(one.stems, other.stems) for other in chosen):
             continue
         whole = [part for part in with_antecedent(one, sentences) if part not in chosen]
-        cost = sum(len(vocabulary.encode(part.text)) for part in whole)
+        context = {line for part in whole for line in part.context}.difference(*(part.context for part in chosen))
+        cost = sum(len(vocabulary.encode(part.text)) for part in whole) + sum(
+            len(vocabulary.encode(line.text)) for line in context
+        )
         if cost <= length or not chosen:
             chosen += whole
             length -= cost
@@ -59,7 +62,12 @@ def quotes(sentences: Iterable[Sentence]) -> Iterator[SummarySentence]:
     shown: list[SummarySentence] = []
     outer = None
     for one in sentences:
-        new = [*(part for part in one.context if part not in shown), one.quoted]
+        context = [part for part in one.context if part not in shown]
+        new = (
+            [*context[:1], *(replace(part, gap="\n") for part in (*context, one.quoted)[1:])]
+            if context
+            else [one.quoted]
+        )
         shown = [*one.context, one.quoted]
         if one.outer and (one.citation.index, one.outer) != outer:
             new[0] = replace(new[0], text=f"{one.outer}\n{new[0].text}", gap="\n\n")

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from rag_filters.summarizing.hqfs.sources import FILLER, Sentence, without_fillers, without_speaker
 from rag_filters.summarizing.results import SummarySentence
-from rag_filters.text.quotations import as_prose
+from rag_filters.text.quotations import as_prose, label
+from rag_filters.text.segments import split
 
 _ASIDE = re.compile(r"\b[Ee]h\b,? ?|(?:^|(?<=, ))(?:I mean|[Yy]ou know), ")
 # "I I", "the the" and "in the in the". A repeated name, number or "very" means something.
@@ -34,20 +35,26 @@ def tidied(answer: Iterable[SummarySentence], sentences: Sequence[Sentence]) -> 
     """Tidy each sentence that is taken from a source, and name its speaker where that changes."""
     taken: dict[object, Sentence] = {(one.citation,): one for one in sentences}
     transcribed = is_transcribed(sentences)
-    last = None
+    governing = {line.citations for one in sentences for line in one.context}
+    last, names = None, list[str]()
     for one in answer:
         source = taken.get(one.citations)
-        if not (source and one.text.endswith(source.verbatim)):
-            heading = one.supported and one.text.rpartition("\n")[2].startswith("#")
-            yield replace(one, text=re.sub(r"(?m)^#+ +", "", one.text) + ":", gap="\n\n") if heading else one
-            last = None
+        # Headings join into one line above the sentence that follows, as in a quotation.
+        if one.citations in governing and not source and (heading := split(one.text)[-1]).kind == "heading":
+            names += [one.text[: heading.start], heading.headings[-1]]
             continue
-        names, text = one.text.removesuffix(source.verbatim), source.verbatim
-        if source.speaker:
-            text = without_speaker(text, source.speaker)
-            text = tidy(text) if transcribed else text
-            text = text if source.speaker == last else f"{source.speaker}: {text}"
-        elif source.prose:
-            text = as_prose(text)
-        yield replace(one, text=names + text)
-        last = source.speaker
+        if source and one.text.endswith(source.verbatim):
+            text = _as_written(source, source.speaker != last, transcribed)
+            one, last = replace(one, text=one.text.removesuffix(source.verbatim) + text), source.speaker
+        else:
+            last = None
+        yield replace(one, text=f"{label(names)}\n{one.text}", gap="\n\n") if names else one
+        names = []
+
+
+def _as_written(source: Sentence, new_speaker: bool, transcribed: bool) -> str:
+    if not source.speaker:
+        return as_prose(source.verbatim) if source.prose else source.verbatim
+    text = without_speaker(source.verbatim, source.speaker)
+    text = tidy(text) if transcribed else text
+    return f"{source.speaker}: {text}" if new_speaker else text

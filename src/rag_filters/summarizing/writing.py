@@ -128,12 +128,15 @@ def _in_order(prompt: Prompt) -> list[Sentence]:
 def _checked(
     text: str, check: Callable[[str], SummarySentence], prompt: Prompt, said: Sequence[list[str]], generator: Generator
 ) -> list[SummarySentence]:
-    """A sentence with its verdict, or its sources if the model may misspell them, or nothing if it is no news."""
+    """A sentence with its verdict, or its sources if those must be quoted, or nothing if it is no news."""
     if any(repeats(stems(text), earlier) for earlier in said):
         return []
     checked = check(text)
     cited = [one for one in _in_order(prompt) if one.citation in checked.citations]
     texts = [one.text for one in cited]
-    if checked.supported and (not generator.spells(texts) or (text not in texts and any(map(has_identifiers, texts)))):
+    # A row, or an item under a lead-in, means something else on its own.
+    governed = any(one.lead_in or not one.prose for one in cited)
+    misspelt = not generator.spells(texts) or (text not in texts and any(map(has_identifiers, texts)))
+    if checked.supported and (governed or misspelt):
         return list(quotes(one for one in cited if not any(repeats(one.stems, earlier) for earlier in said[1:])))
     return [checked]

@@ -61,7 +61,7 @@ class CheckRecipe:
     warm_up_steps: int = 45
     seed: int = 0
     rejected: float = 0.065
-    own_rejected: float = 0.15
+    own_rejected: float = 0.4
 
     def __post_init__(self) -> None:
         """Refuse bad values before any work is done."""

@@ -21,7 +21,9 @@ from rag_filters_training.common.progress import Track
 from rag_filters_training.common.remembering import remembered
 
 # An answer is worth 1 if it holds its needed strings, less this if it also quotes a source that has no part of it.
-_STRAY_COST = 0.2
+_STRAY_COST = 0.1
+# Whoever asks for a fact wants little else, so there a word costs so many times as much.
+_FACT_PRICE = 4
 _GRID: dict[str, tuple[Any, ...]] = {
     "word_cost": (0.001, 0.0015, 0.002, 0.0025, 0.003, 0.004, 0.006),
     "temperature": (0.5, 0.7, 1.0, 1.5, 2.0),
@@ -90,7 +92,8 @@ def fit_quoting(questions: Sequence[Question], word_price: float, declined: floa
         raise ValueError("None of the lists has a relevant document.")
     floor = sorted(one.answerability for one in answerable)[int(declined * len(answerable))]
     answered = [one for one in answerable if one.answerability >= floor and one.answerability]
-    budgets = (_best_budget([one for one in answered if one.fact == fact], word_price, track) for fact in (True, False))
+    facts, others = ([one for one in answered if one.fact == kind] for kind in (True, False))
+    budgets = _best_budget(facts, _FACT_PRICE * word_price, track), _best_budget(others, word_price, track)
     return QuoteSettings(math.floor(floor * 1e4) / 1e4, *budgets)
 
 
