@@ -94,6 +94,7 @@ def test_a_governing_heading_or_lead_in_is_never_missing(seed):
         ('The <b>kiln</b> is fired <a href="a>b">every</a> Tuesday.<!-- not\nFriday -->', HIT),
         (f'<script>if (a<b) x = "<p>Friday</p>"</script><style>p {{}}</style><p>{HIT}</p>', HIT),
         (f"x = 1;</script>\n<p>{HIT}</p>\n<!-- cut sho", HIT),
+        ('class="a" id="b">The <b>kiln</b> is fired every Tuesday.<span class="x', HIT),
         ("Fish &amp; chips, AT&T, 5&nbsp;kg, 10<sup>3</sup>", "Fish & chips, AT&T, 5 kg, 10^3"),
         ("<ol><li><p>Load</p><ul><li>pots</li></ul></li><li>Heat</li></ol>", "1. Load\n   - pots\n2. Heat"),
         ("<table><tr><th>a<th>b<tr><td>1<td>2</table>", "| a | b |\n| 1 | 2 |"),

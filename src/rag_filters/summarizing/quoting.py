@@ -15,7 +15,7 @@ from rag_filters.passages import Citation, Passage
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.quotations import quotations
 from rag_filters.text.scripts import word_count
-from rag_filters.text.units import Excerpt, Outline
+from rag_filters.text.units import Excerpt, Outline, Unit
 from rag_filters.text.words import stems
 
 # A source's index, and a segment's number in it.
@@ -108,12 +108,12 @@ class Quoter:
 
     def _choose(self, budget: QuoteBudget) -> dict[int, set[int]]:
         """The run of units that is worth most, with all that it needs, and then each further one that pays."""
-        shares = self._shares(budget)
+        shares, loose = self._shares(budget)
         taken: dict[int, set[int]] = {}
         room, unmet = budget.max_words, set(self._topic)
 
         def offers(source: int, first: int) -> Iterator[tuple[float, int, int, set[int]]]:
-            excerpt, have = Excerpt(outline := self._outlines[source], pruning=False), taken.get(source, set())
+            excerpt, have = Excerpt(outline := self._outlines[source], loose[source]), taken.get(source, set())
             for last in range(first, len(outline.segments)):
                 excerpt.add([last])
                 new = excerpt.parts - have
@@ -143,17 +143,27 @@ class Quoter:
             shares = {place: share for place, share in shares.items() if self._said(*place) not in known}
         return taken
 
-    def _shares(self, budget: QuoteBudget) -> dict[Place, float]:
+    def _shares(self, budget: QuoteBudget) -> tuple[dict[Place, float], dict[int, set[Unit]]]:
+        """Each segment's share of all the attention, and each source's units that need not stay whole."""
         raw = np.array([one.raw_score for one in self._kept])
         scales = np.exp((raw - raw.max(initial=-np.inf)) / budget.temperature)
-        return {
-            (one.source, at): float(scale * share)
-            for one, sums, scale in zip(self._kept, self._sums, scales / scales.sum(), strict=True)
-            for at, share in enumerate(
-                _by_bullets(self._outlines[one.source], sums / (sums.sum() or 1), budget.lone_share)
-            )
-            if share
-        }
+        shares: dict[Place, float] = {}
+        # A quotation names its speaker by itself.
+        loose = {source: {u for u in outline.units if u.kind == "turn"} for source, outline in self._outlines.items()}
+        for one, sums, scale in zip(self._kept, self._sums, scales / scales.sum(), strict=True):
+            outline, own = self._outlines[one.source], scale * sums / (sums.sum() or 1)
+            for unit, others in _lone_bullets(outline, sums, budget.lone_share):
+                own[others] = 0
+                loose[one.source] |= {
+                    unit,
+                    *(
+                        u
+                        for u in outline.around[unit.parts.start]
+                        if u.kind == "entry" and u.parts.start < unit.parts.start
+                    ),
+                }
+            shares |= {(one.source, at): float(own[at]) for at in np.flatnonzero(own).tolist()}
+        return shares, loose
 
     def _identity(self, source: int, at: int) -> tuple[str, ...]:
         """Overlapping chunks repeat each other. In another document, a short line says something else."""
@@ -164,12 +174,14 @@ class Quoter:
         )
 
 
-def _by_bullets(outline: Outline, shares: NDArray[np.float64], lone_share: float) -> NDArray[np.float64]:
-    """Where one bullet stands out, what spills onto the others counts for nothing."""
-    for unit in (unit for unit in outline.units if unit.kind == "bullets"):
-        items = [slice(item.start, item.stop) for item in outline.items(unit)]
-        sums = np.array([shares[item].sum() for item in items])
-        if sums.max() >= lone_share * sums.sum():
-            for item, own in zip(items, sums, strict=True):
-                shares[item] *= own == sums.max()
-    return shares
+def _lone_bullets(outline: Outline, sums: NDArray[np.float64], lone_share: float) -> Iterator[tuple[Unit, list[int]]]:
+    """Each list in which one bullet stands out, with the segments of the others.
+
+    Attention on the lead-in counts against that, since it is the whole list that a lead-in announces.
+    """
+    for unit in outline.units:
+        if unit.kind == "bullets" and (total := sums[unit.parts.start : unit.parts.stop].sum()):
+            lead_in = [at for at in outline.context(unit.parts.start)[-1:] if outline.part(at).endswith(":")]
+            best = max(outline.items(unit), key=lambda item: sums[item.start : item.stop].sum())
+            if sums[best.start : best.stop].sum() >= lone_share * (total + sums[lead_in].sum()):
+                yield unit, [at for at in unit.parts if at not in best]

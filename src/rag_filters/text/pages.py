@@ -32,6 +32,8 @@ _FRONT_MATTER_REST = re.compile(
 )
 _CODE_SPAN = r"(?<!`)(`++)(?:[^`\n]|\n(?![ \t\r]*\n)|(?!\1(?!`))`++){1,2000}+\1(?!`)"
 _MARKUP = re.compile(rf"{_CODE_SPAN}|(?P<tag>{open_tag}|{close_tag}|<!--|<!(?i:doctype) [^<>]*>)|<")
+_TAG_REST = re.compile(r"""(?:[\w-]+=(?:"[^"<>]*"|'[^'<>]*')\s*)+/?>""")
+_CUT_TAG = re.compile(r"<(?P<name>[a-z][a-z0-9]*)(?:\s+[\w-]+=[^<>]*)?\s*\Z")
 _ENTITY = re.compile(r"&#?\w{1,32};")
 _CLOSED = re.compile(r"</([a-z][a-z0-9]*)\s*>", re.IGNORECASE)
 _HIDDEN = ("script", "style", "svg", "template")
@@ -103,7 +105,12 @@ def read_page(passage: Passage) -> Page:
     if not (fronted or "<" in text or _ENTITY.search(text)):
         return Page(passage, text)
     title, body, code = _read_markdown(text)
-    edits = _HtmlEdits(text, body, code).read()
+    # A splitter may have cut a tag in two as well.
+    rest = None if body or (code and not code[0][0]) else _TAG_REST.match(text)
+    edits = _HtmlEdits(text, rest.end() if rest else body, code).read()
+    cut = _CUT_TAG.search(text, max(len(text) - 300, *(span[1] for span in (*edits[-1:], *code[-1:], (0, 0)))))
+    if cut and cut["name"] in _ELEMENTS and (edits or "=" in cut[0]):
+        edits.append(_Edit(*cut.span()))
     kept = zip((0, *(edit.end for edit in edits)), (*edits, _Edit(len(text), len(text))), strict=True)
     visible = "".join(text[start : edit.start] + edit.shown for start, edit in kept)
     if title and not passage.title:

@@ -1,7 +1,7 @@
 """The nested units of a text: which segments belong together, and what each needs in order to be understood."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -10,7 +10,7 @@ from rag_filters.text.lines import Span
 from rag_filters.text.segments import Placed, Segment, read
 from rag_filters.text.sentences import refers_back
 
-# Up to so many characters, pruning leaves a list of bullets whole, and a term keeps its whole description.
+# Up to so many characters, a list of bullets and a term with its description usually stay whole.
 _WHOLE_LIST, _WHOLE_ENTRY = 1200, 500
 _LONGEST_QUESTION, _LONGEST_ANSWER, _LONGEST_LABEL, _LONGEST_STEP = 250, 1500, 60, 2500
 _DEEPEST, _WIDEST_INDENT = 8, 80
@@ -31,7 +31,7 @@ class Unit(NamedTuple):
         head: Those that every part needs. A unit that must stay whole has all of its parts here.
         cue: Those that say nothing alone, such as a heading or a question.
         body: Those that the cue announces.
-        pruned_head: Those that every part needs in pruned text, which errs towards keeping.
+        usual_head: Those that every part brings as well, unless a quotation has a reason to leave them out.
     """
 
     kind: Kind
@@ -39,7 +39,7 @@ class Unit(NamedTuple):
     head: range
     cue: range = range(0)
     body: range = range(0)
-    pruned_head: range = range(0)
+    usual_head: range = range(0)
 
 
 class Outline:
@@ -52,7 +52,7 @@ class Outline:
         self._ends = self._nest()
         self.units = [*self._sections(), *self._entries(), *self._lists(), *self._links(), *self._references()]
         turns = (one.parts for one in self._blocks if self.segments[one.parts.start].speaker)
-        self.units += [Unit("turn", parts, range(0), pruned_head=parts[:1]) for parts in turns]
+        self.units += [Unit("turn", parts, range(0), usual_head=parts[:1]) for parts in turns]
         # The indentation of each segment that opens a block.
         self.indents = {one.parts.start: one.line.indent for one in self._blocks}
         self.around: list[list[Unit]] = [[] for _ in self.segments]
@@ -154,7 +154,8 @@ class Outline:
     def _entry(self, at: int, parts: range, opening: range) -> Unit:
         """A short one stays whole, but a quotation may take one of the items under it."""
         if self._size(parts) > _WHOLE_ENTRY:
-            return Unit("entry", parts, parts[:1], parts[:1], opening)
+            announces = self.part(parts.start).endswith(":") and self._size(parts) <= _WHOLE_LIST
+            return Unit("entry", parts, parts[:1], parts[:1], parts if announces else opening)
         items = (one.parts.start for one in self._blocks[at + 1 : self._ends[at]] if one.block.kind == "item")
         return Unit("entry", parts, range(parts.start, next(items, parts.stop)), parts[:1], parts, parts)
 
@@ -177,7 +178,7 @@ class Outline:
                 yield Unit("steps", parts, parts)
             else:
                 yield Unit(
-                    "bullets", parts, range(0), pruned_head=parts if self._size(parts) <= _WHOLE_LIST else range(0)
+                    "bullets", parts, range(0), usual_head=parts if self._size(parts) <= _WHOLE_LIST else range(0)
                 )
             if not begun:
                 yield from self._introduction(first, parts)
@@ -236,9 +237,9 @@ class Excerpt:
     ((11, 37),)
     """
 
-    def __init__(self, outline: Outline, pruning: bool = True) -> None:
-        """Start with nothing. A quotation is not `pruning`: it may take one bullet, and names a speaker itself."""
-        self.outline, self._pruning = outline, pruning
+    def __init__(self, outline: Outline, loose: Container[Unit] = ()) -> None:
+        """Start with nothing. Of the `loose` units, a part may stand without what it would usually bring."""
+        self.outline, self._loose = outline, loose
         self.parts: set[int] = set()
         self.characters = 0
         self._chosen: set[int] = set()
@@ -259,7 +260,7 @@ class Excerpt:
             for unit in self.outline.around[at]:
                 if (unit, False) not in self._done:
                     self._done.add((unit, False))
-                    head = unit.pruned_head if self._pruning and unit.pruned_head else unit.head
+                    head = unit.usual_head if unit.usual_head and unit not in self._loose else unit.head
                     pending += [(other, wanted and head == unit.parts) for other in head]
                 if wanted and at in unit.cue and (unit, True) not in self._done:
                     self._done.add((unit, True))

@@ -98,9 +98,10 @@ def fit_quoting(questions: Sequence[Question], word_price: float, declined: floa
 
 
 def _best_budget(questions: Sequence[Question], word_price: float, track: Track) -> QuoteBudget:
-    """Two rounds of coordinate ascent."""
+    """Coordinate ascent. The temperature and a word's cost move together, so it starts at their best pair."""
     worth = cache(lambda budget: sum(one.worth(budget, word_price) for one in questions))
-    best = QuoteBudget(250, 0.002, 0.03, 0.03, 1.0)
+    starts = [QuoteBudget(250, cost, 0.03, 0.03, heat) for cost in _GRID["word_cost"] for heat in _GRID["temperature"]]
+    best: QuoteBudget = max(track(starts, "Starting"), key=worth)
     for name in track([*_GRID, *_GRID], "Fitting"):
         best = max([best, *(replace(best, **{name: value}) for value in _GRID[name])], key=worth)
     return best
