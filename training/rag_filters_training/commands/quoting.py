@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("folder", metavar="DIR", type=Path, help="a saved summarizer, which is changed in place")
     parser.add_argument("files", metavar="FILE", type=Path, nargs="+", help="validation lists, as `lists` writes them")
     price = "what a word costs an answer whose needed strings are worth 1 (default: %(default)s)"
-    parser.add_argument("--word-price", type=float, default=0.001, help=price)
+    parser.add_argument("--word-price", type=float, default=0.0012, help=price)
     declined = "the share of answerable lists that may be declined (default: %(default)s)"
     parser.add_argument("--declined", type=float, default=0.07, help=declined)
     parser.add_argument("--cache", metavar="DIR", type=Path, help="keeps the filter's readings for the next run")
