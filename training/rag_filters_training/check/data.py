@@ -16,6 +16,7 @@ from rag_filters_training.check.recipe import Stage
 from rag_filters_training.labelled.lists import Library
 
 Row = Mapping[str, Any]
+TWINS = "Model-labelled twins"
 
 # Each finds something in a true sentence, and makes it false.
 CORRUPTIONS: dict[str, tuple[str, Callable[[re.Match[str]], str]]] = {
@@ -150,7 +151,7 @@ def validation_sets(data: Path, library: Library) -> dict[str, list[Answer]]:
     figures = dict(corrupted(data, "validation", 100))["A changed figure"]
     return {
         "RAGTruth": grounding(data, "ragtruth", "validation"),
-        "Model-labelled twins": twins,
+        TWINS: twins,
         "Changed figures": figures,
     }
 

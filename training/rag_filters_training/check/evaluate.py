@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ from rag_filters.checking.checker import Check, Checker
 from rag_filters.checking.figures import Literals
 from rag_filters.checking.stored import CheckerSettings
 from rag_filters.text.pages import read_page
-from rag_filters_training.check.data import Answer, overlaps
+from rag_filters_training.check.data import TWINS, Answer, overlaps
 from rag_filters_training.check.recipe import CheckRecipe
 
 _PENALTIES = (0.0, 0.5, 1.0, 2.0, 4.0)
@@ -43,19 +42,23 @@ def score(checker: Checker, answer: Answer) -> Iterator[Scored]:
 def fit_settings(sets: Mapping[str, Sequence[Scored]], recipe: CheckRecipe) -> CheckerSettings:
     """The figure penalty that catches most, each with the strictest threshold that every set can bear."""
 
-    def threshold(penalty: float, rejected: float) -> float:
-        true = ([one.logit - penalty * one.new_figure for one in own if not one.false] for own in sets.values())
-        return round(1 / (1 + math.exp(-min(float(np.quantile(own, rejected)) for own in true if own))), 4)
-
-    plain = CheckerSettings(recipe.frozen_layers)
-    candidates = [
-        replace(
-            plain,
-            figure_penalty=p,
-            threshold=threshold(p, recipe.rejected),
-            own_threshold=threshold(p, recipe.own_rejected),
+    def threshold(penalty: float, rejected: float, twins_rejected: float) -> float:
+        true = {
+            name: [one.logit - penalty * one.new_figure for one in own if not one.false] for name, own in sets.items()
+        }
+        logit = min(
+            np.quantile(own, twins_rejected if name == TWINS else rejected) for name, own in true.items() if own
         )
-        for p in _PENALTIES
+        return round(1 / (1 + math.exp(-logit)), 4)
+
+    candidates = [
+        CheckerSettings(
+            recipe.frozen_layers,
+            threshold(penalty, recipe.rejected, recipe.twins_rejected),
+            threshold(penalty, recipe.own_rejected, recipe.own_rejected),
+            penalty,
+        )
+        for penalty in _PENALTIES
     ]
     return max(candidates, key=lambda settings: fmean(rates(own, settings)[1] for own in sets.values()))
 

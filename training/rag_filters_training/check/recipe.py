@@ -48,8 +48,9 @@ class CheckRecipe:
         batch_size: Answers in a step.
         warm_up_steps: Over so many, the rate rises from 0.
         seed: Decides the examples, their order and the first weights.
-        rejected: The share of true validation sentences that the threshold may reject.
-        own_rejected: The same for the threshold that our own generator must meet.
+        rejected: The share of RAGTruth's true validation sentences that the threshold may reject.
+        twins_rejected: The same for the true halves of the twins, each of which is the hardest sentence of its answer.
+        own_rejected: The share of either that the threshold for our own generator may reject.
     """
 
     model: str
@@ -61,6 +62,7 @@ class CheckRecipe:
     warm_up_steps: int = 45
     seed: int = 0
     rejected: float = 0.065
+    twins_rejected: float = 0.1
     own_rejected: float = 0.4
 
     def __post_init__(self) -> None:
@@ -68,7 +70,7 @@ class CheckRecipe:
         for name in ("frozen_layers", "rank", "batch_size", "warm_up_steps"):
             check_count(name, getattr(self, name), 1)
         check_count("The number of stages", len(self.stages), 1)
-        for name in ("rejected", "own_rejected"):
+        for name in ("rejected", "twins_rejected", "own_rejected"):
             check_number(name, getattr(self, name), 0, 1, ends=False)
 
     @classmethod
