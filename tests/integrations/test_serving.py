@@ -32,7 +32,7 @@ def test_a_remote_summary_equals_a_local_one(serve, summarizer, query, mode):
 
 
 def test_an_llm_writes_from_a_servers_evidence_and_is_checked_there(serve, summarizer):
-    reply = "They fire the kiln on Tuesdays. It is 9."
+    reply = "They fire the kiln on Tuesdays. A firing costs 80 pounds."
     chain = HQFSChain(base_url=serve(), llm=FakeListChatModel(responses=[reply]))
     found = chain.invoke({"input": Q, "context": [Document(MISS), Document(HIT, id="a")]})
     assert (found["answer"], found["citations"][0]["id"]) == (f"{reply} [unsupported]", "a")

@@ -151,10 +151,10 @@ class Check:
             claim, likeness = set(stems(text)), {part: x for one in own for part, x in one.likeness.items()}
             shared = {part: claim & self._stems(part) for part in likeness}
             cited = [] if verdict.refusal else choose_citations(claim, shared, likeness)
-            common = sum(len(shared[part]) for part in cited)
+            common, has_digit = sum(len(shared[part]) for part in cited), any(map(str.isdigit, text))
             if not verdict.supported:
                 cited = cited if common else []
-            elif cited and common < 2 and 2 * common < max(len(claim), 1) and at in sentences:
+            elif cited and common < 2 and 2 * common < max(len(claim), 1) and at in sentences and not has_digit:
                 cited = [] if self._score(sourceless()[sentences[at]]) >= 0.5 else cited
             yield replace(verdict, citations=tuple(self._parts[part].place for part in cited))
 
