@@ -135,7 +135,7 @@ def _checked(
     cited = [one for one in _in_order(prompt) if one.citation in checked.citations]
     texts = [one.text for one in cited]
     # A row, or an item under a lead-in, means something else on its own.
-    governed = any((one.lead_in and not one.speaker) or not one.prose for one in cited)
+    governed = any(one.lead_in[-1:] not in ("", "?") or not one.prose for one in cited)
     misspelt = not generator.spells(texts) or (text not in texts and any(map(has_identifiers, texts)))
     if checked.supported and (governed or misspelt):
         return list(quotes(one for one in cited if not any(repeats(one.stems, earlier) for earlier in said[1:])))
