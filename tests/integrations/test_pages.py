@@ -163,5 +163,5 @@ def test_right_to_left_text_starts_on_the_right(tab):
 def test_a_citation_leads_to_its_source(tab, tmp_path):
     assert main(["summarize", Q, str(HANDBOOK_FILE), "--mode=extractive", f"--html={tmp_path / 'a.html'}"]) == 0
     tab.goto((tmp_path / "a.html").as_uri())
-    tab.get_by_role("link").first.click()
+    tab.get_by_role("link").last.click()
     assert tab.locator(":target").text_content() == HIT

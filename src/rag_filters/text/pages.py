@@ -108,7 +108,8 @@ def read_page(passage: Passage) -> Page:
     # A splitter may have cut a tag in two as well.
     rest = None if body or (code and not code[0][0]) else _TAG_REST.match(text)
     edits = _HtmlEdits(text, rest.end() if rest else body, code).read()
-    cut = _CUT_TAG.search(text, max(len(text) - 300, *(span[1] for span in (*edits[-1:], *code[-1:], (0, 0)))))
+    done = max(edits[-1].end if edits else 0, code[-1][1] if code else 0)
+    cut = _CUT_TAG.search(text, max(len(text) - 300, done))
     if cut and cut["name"] in _ELEMENTS and (edits or "=" in cut[0]):
         edits.append(_Edit(*cut.span()))
     kept = zip((0, *(edit.end for edit in edits)), (*edits, _Edit(len(text), len(text))), strict=True)
