@@ -132,7 +132,12 @@ class SummarizerComponent(Component):
         return RemoteSummarizer(server) if server else self._cached(HQFSSummarizer.from_pretrained, SUMMARIZER_FILE)
 
 
-def citation_records(number: int, sentence: SummarySentence, passages: Sequence[Passage]) -> list[dict[str, Any]]:
+def citation_records(summary: Summary, passages: Sequence[Passage]) -> list[dict[str, Any]]:
+    """Every sentence's citations as plain values."""
+    return [row for number, one in enumerate(summary.sentences) for row in _records(number, one, passages)]
+
+
+def _records(number: int, sentence: SummarySentence, passages: Sequence[Passage]) -> list[dict[str, Any]]:
     """A sentence's citations as plain values. One with no source at all still gets a record, to carry its verdict."""
     own = {"sentence": number, "text": sentence.text, "supported": sentence.supported, "score": sentence.score}
     cited = ((one, passages[one.index]) for one in sentence.citations)
@@ -145,7 +150,7 @@ def _piece(sentence: SummarySentence, said: list[SummarySentence], passages: Seq
     piece = {
         "answer": sentence.after(said[-1] if said else None),
         **({} if said else {"answered": True, "reason": "answered"}),
-        "citations": citation_records(len(said), sentence, passages),
+        "citations": _records(len(said), sentence, passages),
     }
     said.append(sentence)
     return piece

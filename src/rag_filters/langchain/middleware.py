@@ -150,7 +150,7 @@ class FilterMiddleware(AgentMiddleware):
             "supported": summary.supported,
             "reason": summary.reason,
             "truncated": ran_out_of_tokens(message.response_metadata),
-            "citations": [row for pair in enumerate(summary.sentences) for row in citation_records(*pair, passages)],
+            "citations": citation_records(summary, passages),
         }
         update: dict[str, Any] = {"response_metadata": message.response_metadata | {KEY: verdicts}}
         if any(one.marked for one in summary.sentences):

@@ -60,7 +60,7 @@ class SupportEvaluator(BaseEvaluator):
         given: dict[str, Any] = {"query": query, "response": response, "contexts": [one.text for one in passages]}
         if not (summary := self._component._checked(response or "", passages, query)):
             return EvaluationResult(**given, invalid_result=True, invalid_reason="The response is blank.")
-        records = [row for pair in enumerate(summary.sentences) for row in citation_records(*pair, passages)]
+        records = citation_records(summary, passages)
         score = min(one.score for one in summary.sentences)
         return EvaluationResult(**given, passing=summary.supported, score=score, feedback=json.dumps(records))
 

@@ -9,12 +9,17 @@ def cpu_has(feature: str) -> bool:
     return bool(getattr(torch.cpu, f"_is_{feature}_supported", bool)())
 
 
+def _lacks_vnni() -> bool:
+    return cpu_has("avx2") and not cpu_has("vnni")
+
+
 def int8_works() -> bool:
     """Whether torch still has the private operators that these layers call, and Numba may compile."""
     import numba
 
-    narrow = cpu_has("avx2") and not cpu_has("vnni")
-    owner, names = (torch.ops.onednn, ("qlinear_prepack", "qlinear_pointwise")) if narrow else (torch, ("_int_mm",))
+    owner, names = (
+        (torch.ops.onednn, ("qlinear_prepack", "qlinear_pointwise")) if _lacks_vnni() else (torch, ("_int_mm",))
+    )
     return all(hasattr(owner, name) for name in names) and not getattr(numba.config, "DISABLE_JIT", False)
 
 
@@ -62,7 +67,7 @@ class Int8Linear(nn.Module):
         super().__init__()
         # Without VNNI torch's own product is a plain loop. oneDNN's adds pairs of products in 16 bits there, which
         # cannot overflow if the weights have 7.
-        self._narrow = cpu_has("avx2") and not cpu_has("vnni")
+        self._narrow = _lacks_vnni()
         integers, scale = quantized(weight.detach().float(), 63 if self._narrow else 127)
         self.register_buffer("weight", torch.ops.onednn.qlinear_prepack(integers, None) if self._narrow else integers)
         self.register_buffer("scale", scale)

@@ -2,13 +2,11 @@
 
 import hashlib
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from random import Random
 from statistics import fmean
-from typing import Any
 
 from rich.progress import Progress
 
@@ -21,6 +19,7 @@ from rag_filters_training.check.data import draw, validation_sets
 from rag_filters_training.check.evaluate import Scored, fit_settings, rates, score
 from rag_filters_training.check.recipe import CheckRecipe
 from rag_filters_training.check.train import Learner, schedule, train
+from rag_filters_training.common.progress import tracking
 from rag_filters_training.common.workers import each
 from rag_filters_training.labelled.lists import Library
 
@@ -57,19 +56,13 @@ def build_checker(
     checker = Checker.load(trained, hub, chosen, None)
     scored = {}
     for name, some in validation.items():
-        found = each(
-            lambda one: list(score(checker, one)), some, chosen, partial(_track, progress), f"Validating on {name}"
-        )
+        found = each(lambda one: list(score(checker, one)), some, chosen, tracking(progress), f"Validating on {name}")
         scored[name] = [sentence for own in found for sentence in own]
     settings = fit_settings(scored, recipe)
     figures = (_row(name, own, settings) for name, own in scored.items())
     facts = {"model": recipe.model, "examples": len(answers), "tokens": tokens, "threshold": settings.threshold}
     card = _CARD.read_text(encoding="utf-8").format(**facts, figures="\n".join(figures))
     return replace(trained, settings=settings, card=card.encode())
-
-
-def _track(progress: Progress, items: Sequence[Any], stage: str) -> Iterable[Any]:
-    return progress.track(items, description=stage)
 
 
 def _row(name: str, sentences: Sequence[Scored], settings: CheckerSettings) -> str:

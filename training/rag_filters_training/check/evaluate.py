@@ -10,6 +10,7 @@ import numpy as np
 from rag_filters.checking.checker import Check, Checker
 from rag_filters.checking.figures import Literals
 from rag_filters.checking.stored import CheckerSettings
+from rag_filters.filtering.scores import sigmoid
 from rag_filters.text.pages import read_page
 from rag_filters_training.check.data import TWINS, Answer, overlaps
 from rag_filters_training.check.recipe import CheckRecipe
@@ -49,7 +50,7 @@ def fit_settings(sets: Mapping[str, Sequence[Scored]], recipe: CheckRecipe) -> C
         logit = min(
             np.quantile(own, twins_rejected if name == TWINS else rejected) for name, own in true.items() if own
         )
-        return round(1 / (1 + math.exp(-logit)), 4)
+        return round(sigmoid(logit), 4)
 
     candidates = [
         CheckerSettings(
@@ -65,9 +66,7 @@ def fit_settings(sets: Mapping[str, Sequence[Scored]], recipe: CheckRecipe) -> C
 
 def rates(sentences: Sequence[Scored], settings: CheckerSettings) -> tuple[float, float]:
     """The shares of true sentences and of false ones that are rejected."""
-    chances = [
-        (one.false, 1 / (1 + math.exp(settings.figure_penalty * one.new_figure - one.logit))) for one in sentences
-    ]
+    chances = [(one.false, sigmoid(one.logit - settings.figure_penalty * one.new_figure)) for one in sentences]
     true, false = (
         [chance < settings.threshold for label, chance in chances if label == kind] for kind in (False, True)
     )

@@ -11,7 +11,7 @@ from typing import TypeVar
 from rag_filters.checks import check_count
 from rag_filters.console.flags import hub
 from rag_filters.console.printing import progress_bar
-from rag_filters_training.common.progress import Track
+from rag_filters_training.common.progress import Track, tracking
 from rag_filters_training.common.schedule import Schedule
 from rag_filters_training.noise.corpora import Record, read_records
 from rag_filters_training.noise.recipe import CORPORA, NoiseRecipe
@@ -124,4 +124,4 @@ def list_inputs(arguments: argparse.Namespace, track: Track) -> tuple[Recipe, li
 def workplace(cache: Path | None) -> Iterator[tuple[Path, Track]]:
     """A cache folder, temporary if none was given, and a progress display."""
     with tempfile.TemporaryDirectory() as temporary, progress_bar() as progress:
-        yield cache or Path(temporary), lambda items, stage: progress.track(items, description=stage)
+        yield cache or Path(temporary), tracking(progress)
