@@ -1,6 +1,7 @@
 """From a stock model and a recipe to a checker's folder: draw, train, fit the cut-offs, and write."""
 
 import hashlib
+import shutil
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from rag_filters.models.weights import Weights
 from rag_filters_training.check.data import draw, validation_sets
 from rag_filters_training.check.evaluate import Scored, fit_settings, rates, score
 from rag_filters_training.check.recipe import CheckRecipe
-from rag_filters_training.check.train import Learner, schedule, train
+from rag_filters_training.check.train import Learner, Step, schedule, train
 from rag_filters_training.common.progress import tracking
 from rag_filters_training.common.workers import each
 from rag_filters_training.labelled.lists import Library
@@ -30,16 +31,17 @@ _LOG_STEPS = 50
 def build_checker(
     recipe: CheckRecipe, data: Path, cache: Path, device: str | None, progress: Progress
 ) -> StoredChecker:
-    """Only a run on the same examples, with the same training settings, shares its checkpoint in `cache`."""
+    """A run goes on from the checkpoint in `cache` of one that had the same recipe, or its first stages."""
     hub, library = Hub(progress=True), Library(data, cache)
     stock = Weights(recipe.model, recipe.revision) if recipe.revision else Weights.stock(recipe.model, hub)
     random = Random(recipe.seed)
-    steps = schedule([draw(data, library, stage, random) for stage in recipe.stages], recipe)
+    stages = schedule([draw(data, library, stage, random) for stage in recipe.stages], recipe)
+    steps = stages[-1]
     answers, validation = [one for step in steps for one in step.answers], validation_sets(data, library)
-    shaping = (stock.identity, recipe.frozen_layers, recipe.rank, recipe.seed, [step.rate for step in steps])
-    examples = [(one.text, one.query, one.unsupported, [passage.text for passage in one.passages]) for one in answers]
-    checkpoint = cache / f"check-{hashlib.sha256(ascii((shaping, examples)).encode()).hexdigest()[:12]}.pt"
     cache.mkdir(parents=True, exist_ok=True)
+    *earlier, checkpoint = (cache / f"check-{_digest(stock, recipe, some)}.pt" for some in stages)
+    if not checkpoint.exists() and (start := next(filter(Path.exists, reversed(earlier)), None)):
+        shutil.copy(start, checkpoint)
     task, losses = progress.add_task("Training", total=len(steps)), deque[float](maxlen=_LOG_STEPS)
 
     def on_step(done: int, loss: float) -> None:
@@ -63,6 +65,13 @@ def build_checker(
     facts = {"model": recipe.model, "examples": len(answers), "tokens": tokens, "threshold": settings.threshold}
     card = _CARD.read_text(encoding="utf-8").format(**facts, figures="\n".join(figures))
     return replace(trained, settings=settings, card=card.encode())
+
+
+def _digest(stock: Weights, recipe: CheckRecipe, steps: Sequence[Step]) -> str:
+    shaping = (stock.identity, recipe.frozen_layers, recipe.rank, recipe.seed, [step.rate for step in steps])
+    answers = (one for step in steps for one in step.answers)
+    examples = [(one.text, one.query, one.unsupported, [passage.text for passage in one.passages]) for one in answers]
+    return hashlib.sha256(ascii((shaping, examples)).encode()).hexdigest()[:12]
 
 
 def _row(name: str, sentences: Sequence[Scored], settings: CheckerSettings) -> str:

@@ -25,6 +25,8 @@ CORRUPTIONS: dict[str, tuple[str, Callable[[re.Match[str]], str]]] = {
     "A negation added": (r"\b(?:is|are|was|can|will)\b(?! not|n't|'t)", lambda found: f"{found[0]} not"),
     "A negation removed": (r"(?<=\w) not\b(?! only)", lambda _: ""),
 }
+_PAIRS_PER_CORRUPTION = 500
+_LONGEST_COPIED_SOURCE = 1200
 
 
 @dataclass(frozen=True)
@@ -117,6 +119,8 @@ def draw(data: Path, library: Library, stage: Stage, random: Random) -> list[Ans
         "pairs": lambda: [_pair(row, random) for row in paired if row["false"]],
         "misplaced": lambda: [_misplaced(row, rows, random) for row in twinned],
         "copies": lambda: [one for row in rows for one in _copy(row["passages"], random)],
+        "corruptions": lambda: list(_corruptions(rows, grounding(data, "ragtruth", "train"), random)),
+        "swaps": lambda: [pair for row in rows if (pair := _swapped_figure(written(row), random))],
     }
     drawn: list[Answer | tuple[Answer, Answer]] = []
     for name, multiple in stage.mixture.items():
@@ -142,18 +146,14 @@ def corrupted(data: Path, split_name: str, count: int) -> Iterator[tuple[str, li
 
 
 def validation_sets(data: Path, library: Library) -> dict[str, list[Answer]]:
-    """RAGTruth, changed figures, and the model-labelled twins, of which only the sentence that differs counts."""
+    """RAGTruth, corrupted copies, and the model-labelled twins, of which only the sentence that differs counts."""
     twins = []
     for row in (row for row in library.answers("validation") if row["false"]):
         start, end, _ = change = row["false"][0]
         false = written(row, [change])
         twins += [replace(written(row), judged=[(start, end)]), replace(false, judged=false.unsupported)]
-    figures = dict(corrupted(data, "validation", 100))["A changed figure"]
-    return {
-        "RAGTruth": grounding(data, "ragtruth", "validation"),
-        TWINS: twins,
-        "Changed figures": figures,
-    }
+    copies = {name: some for name, some in corrupted(data, "validation", 100) if some}
+    return {"RAGTruth": grounding(data, "ragtruth", "validation"), TWINS: twins, **copies}
 
 
 def _sometimes_unasked(answer: Answer, random: Random) -> Answer:
@@ -206,5 +206,34 @@ def _copy(passages: Sequence[Passage], random: Random) -> Iterator[Answer]:
         yield Answer(copied, [passage], refusals=())
         return
     found, change = random.choice(places)
-    false = copied[: found.start()] + change(found) + copied[found.end() :]
-    yield Answer(false, [passage], "", [(found.start() - 1, found.start() + max(len(change(found)), 2))], ())
+    yield _replaced(Answer(copied, [passage], refusals=()), found, change(found))
+
+
+def _corruptions(rows: Sequence[Row], answers: Sequence[Answer], random: Random) -> Iterator[tuple[Answer, Answer]]:
+    """A source's sentence beside its corrupted form. Each corruption is drawn as often, however rare its places are."""
+    passages = [*(one for row in rows for one in row["passages"]), *(one for a in answers for one in a.passages)]
+    short = {one.text: one for one in passages if len(one.text) <= _LONGEST_COPIED_SOURCE}
+    pages = [(passage, read_page(passage).passage.text) for passage in short.values()]
+    prose = [(own, text[one.start : one.end]) for own, text in pages for one in split(text) if one.kind == "sentence"]
+    for pattern, change in CORRUPTIONS.values():
+        places = [(own, found) for own, text in prose if len(text) > 30 for found in re.finditer(pattern, f"{text} ")]
+        for passage, found in random.sample(places, min(len(places), _PAIRS_PER_CORRUPTION)):
+            true = Answer(found.string, [passage], refusals=())
+            yield true, _replaced(true, found, change(found))
+
+
+def _swapped_figure(answer: Answer, random: Random) -> tuple[Answer, Answer] | None:
+    """A faithful answer, and the same with a figure from elsewhere in its sources, which no exact test can catch."""
+    pattern = r"(?<![\w.,:/\[^-])\d+(?![\w\]:/-]|[.,)]\S|[.)] [A-Z*])"
+    figures = sorted({figure for one in answer.passages for figure in re.findall(pattern, one.text)})
+    places = [found for found in re.finditer(pattern, answer.text) if found[0] in figures]
+    if not places or len(figures) < 2 or answer.refusals:
+        return None
+    found = random.choice(places)
+    return answer, _replaced(answer, found, random.choice([one for one in figures if one != found[0]]))
+
+
+def _replaced(answer: Answer, found: re.Match[str], false: str) -> Answer:
+    """Where words were only taken out, the doubt falls on their neighbours."""
+    text = answer.text[: found.start()] + false + answer.text[found.end() :]
+    return replace(answer, text=text, unsupported=[(found.start() - 1, found.start() + max(len(false), 2))])

@@ -6,7 +6,19 @@ from typing import Any
 
 from rag_filters.checks import check_choice, check_count, check_number
 
-SETS = ("ragtruth", "expertqa", "claims", "helpdesk", "faithful", "twins", "pairs", "misplaced", "copies")
+SETS = (
+    "ragtruth",
+    "expertqa",
+    "claims",
+    "helpdesk",
+    "faithful",
+    "twins",
+    "pairs",
+    "misplaced",
+    "copies",
+    "corruptions",
+    "swaps",
+)
 
 
 @dataclass(frozen=True)
@@ -16,7 +28,7 @@ class Stage:
     Attributes:
         learning_rates: AdamW's rate at its start and at its end.
         mixture: How many examples it draws of each of `SETS`, as a multiple of the set's size.
-        answers: The files of model-labelled answers that "faithful", "twins", "misplaced" and "copies" are made from.
+        answers: The files of model-labelled answers that all our other sets are made from.
         paired: Those that "pairs" are made from: an answer and its twin, in one batch.
     """
 

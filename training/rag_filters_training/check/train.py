@@ -123,14 +123,16 @@ class Step(NamedTuple):
     rate: float
 
 
-def schedule(stages: Sequence[Sequence[Answer]], recipe: CheckRecipe) -> list[Step]:
-    """Every step of a run, from each stage's examples."""
+def schedule(stages: Sequence[Sequence[Answer]], recipe: CheckRecipe) -> list[list[Step]]:
+    """For each stage, every step of the run up to its end."""
     steps: list[Step] = []
+    so_far = []
     for answers, (start, end) in zip(stages, (stage.learning_rates for stage in recipe.stages), strict=True):
         for at in range(0, len(answers), recipe.batch_size):
             rate = min(start + (end - start) * at / len(answers), start * (len(steps) + 1) / recipe.warm_up_steps)
             steps.append(Step(answers[at : at + recipe.batch_size], rate))
-    return steps
+        so_far.append(list(steps))
+    return so_far
 
 
 def train(learner: Learner, steps: Sequence[Step], checkpoint: Path, on_step: Callable[[int, float], None]) -> int:
