@@ -14,12 +14,14 @@ from rag_filters_training.check.data import overlaps, written
 from rag_filters_training.check.evaluate import Scored, fit_settings, rates
 from rag_filters_training.check.recipe import CheckRecipe, Stage
 from rag_filters_training.cli import main
+from rag_filters_training.common import trainer
 from rag_filters_training.labelled import lists
 from rag_filters_training.labelled.chunks import PIPELINES, office_chunks
 from samples import HANDBOOK, HIT, MISS, PAIRS, Q
 
 ROW = {"query": Q, "answer": f"{HIT} {MISS}", "false": [[24, 31, "Friday"], [33, 39, "Seals"]], "refusals": []}
 RECIPE = """
+kind = "check"
 model = "google/flan-t5-small"
 frozen_layers = 6
 rank = 2
@@ -54,7 +56,7 @@ def test_a_killed_build_resumes_to_the_same_checker(tmp_path, monkeypatch):
     write(tmp_path / "helpdesk/validation.jsonl.gz", [{"docs": [{"text": "The kiln takes up to 40 pots at once."}]}])
     (tmp_path / "recipe.toml").write_text(RECIPE)
     monkeypatch.setattr(lists, "_HERE", tmp_path)
-    monkeypatch.setattr(train, "_SAVE_STEPS", 2)
+    monkeypatch.setattr(trainer, "_SAVE_STEPS", 2)
 
     def build(name):
         folders = [f"--data={tmp_path}", f"--cache={tmp_path / name}", f"--out={tmp_path / name / 'out'}"]

@@ -26,9 +26,10 @@ CARD_FILE = "MODEL_CARD.md"
 SUMMARIZER_FILE = "hqfs.json"
 CHECKER_FILE = "checker.json"
 HEAD_FILES = "head-*.safetensors"
+LENGTH_FILES = "lengths-*.safetensors"
 # What a summarizer's folder holds beside its own weights.
 _SUMMARIZER_MODELS = ("intent.json", "filter/*", "checker/*", "multilingual/*")
-SUMMARIZER_PARTS = ("ranker-*/*", "generator-*/*")
+SUMMARIZER_PARTS = ("ranker-*/*", "generator-*/*", LENGTH_FILES)
 
 SHIPPED = Path(__file__).parent.parent / "weights"
 _SHIPPED_NAMES = sorted(path.parent.name for path in SHIPPED.glob(f"*/{SETTINGS_FILE}"))

@@ -19,7 +19,7 @@ from rag_filters.summarizing.request import Request
 from rag_filters.summarizing.results import EVIDENCE_TOKENS, SummarySentence
 from rag_filters.summarizing.sections import Section, cut_sections, in_source
 from rag_filters.summarizing.tidying import tidied
-from rag_filters.summarizing.writing import Judge, checked_against, write, write_plainly
+from rag_filters.summarizing.writing import Judge, OwnCheck, write, write_plainly
 
 if TYPE_CHECKING:
     from rag_filters.summarizing.runtime import Runtime
@@ -100,23 +100,27 @@ def _write(call: _Call) -> Iterator[SummarySentence]:
     request, sentences = call.request, read_sentences(call.request.sources)
     if not (ranking := _rank(call, sentences)):
         return
-    unsupported = request.options.unsupported
-    written = write(
-        request.query, ranking, sentences, call.runtime.generator(), _judge(call), call.length, unsupported == "flag"
-    )
-    for sentence in tidied(written, sentences):
-        if sentence.supported or unsupported == "flag":
+    unsupported, evidence, answered = request.options.unsupported, call.runtime.ranker().evidence(ranking), False
+    generator, flag = call.runtime.generator(), unsupported == "flag"
+    for sentence in tidied(
+        write(request.query, evidence, sentences, generator, _judge(call), call.length, flag), sentences
+    ):
+        if sentence.supported or flag:
+            answered = True
             yield sentence
         elif unsupported == "drop":
             request.dropped.append(replace(sentence, citations=request.cite(sentence.citations)))
+    if not answered:
+        yield from tidied(extract(request.query, ranking, sentences, call.length, generator.vocabulary), sentences)
 
 
 def _write_as_the_paper(call: _Call) -> Iterable[SummarySentence]:
     query = call.request.query
     if not (sentences := read_sentences(call.request.sources)):
         return ()
-    ranking = call.runtime.ranker().rank(query, sentences)
-    return write_plainly(query, ranking, sentences, call.runtime.generator(), _judge(call), call.length)
+    ranker = call.runtime.ranker()
+    evidence = ranker.evidence(ranker.rank(query, sentences))
+    return write_plainly(query, evidence, sentences, call.runtime.generator(), _judge(call), call.length)
 
 
 def _find(call: _Call, sections: Sequence[Section]) -> Findings:
@@ -136,17 +140,22 @@ def _rank(call: _Call, sentences: list[Sentence]) -> Ranking | None:
     request, query = call.request, call.request.query
     if not sentences:
         return None
-    ranking = call.runtime.ranker().rank(query, sentences)
-    if query.general:
-        return ranking
-    if request.options.mode == "extractive" or not call.runtime.stored.filter:
+    ranker = call.runtime.ranker()
+    if query.general or request.options.mode == "extractive" or not call.runtime.stored.filter:
+        ranking = ranker.rank(query, sentences)
         return ranking if ranking.confidence >= 0 else None
     sizes = [len(one.text) for one in request.passages]
-    long = not query.question and (sum(sizes) > _LONGEST_READ or max(sizes) > 2 * _REACH * _WINDOWS)
-    sections = _windows(request, ranking, sentences) if long else cut_sections(request.passages)
-    if not (found := _find(call, list(sections))).kept:
-        return None
-    return call.runtime.ranker().reweighed(query, ranking, _gains(found.read, ranking.sentences))
+    if not query.question and (sum(sizes) > _LONGEST_READ or max(sizes) > 2 * _REACH * _WINDOWS):
+        ranking = ranker.rank(query, sentences)
+        if not (found := _find(call, list(_windows(request, ranking, sentences)))).kept:
+            return None
+    else:
+        found = _find(call, list(cut_sections(request.passages)))
+        kept = {one.source for one in found.kept}
+        if not (sentences := [one for one in sentences if one.citation.index in kept]):
+            return None
+        ranking = ranker.rank(query, sentences)
+    return ranker.reweighed(query, ranking, _gains(found.read, ranking.sentences))
 
 
 def _windows(request: Request, ranking: Ranking, sentences: Sequence[Sentence]) -> Iterator[Section]:
@@ -190,4 +199,4 @@ def _judge(call: _Call) -> Judge:
             raise
         call.request.notes.append(f"Written sentences are checked by their words alone. {error}")
         return lambda sources: partial(format_1.check_by_words, sources)
-    return partial(checked_against, checker)
+    return partial(OwnCheck, checker)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
 
+import safetensors.torch
 import torch
 
 from rag_filters.checking.checker import Checker
@@ -61,9 +62,12 @@ class Runtime:
             raise ValueError(
                 "This summarizer has no generator. Use mode='extractive', or `rag-filters-train generator`."
             )
-        return self._once(
-            "generator", lambda: Generator(*self._load(weights, load_writer), self.stored.generator_settings)
-        )
+
+        def load() -> Generator:
+            lengths = safetensors.torch.load(self.stored.lengths)["lengths"] if self.stored.lengths else None
+            return Generator(*self._load(weights, load_writer), self.stored.generator_settings, lengths)
+
+        return self._once("generator", load)
 
     def checker(self) -> Checker:
         """The checker."""

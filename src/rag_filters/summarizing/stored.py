@@ -1,5 +1,6 @@
 """The saved form of a summarizer: `hqfs.json`, its filter and its checker, adapters and, if bundled, whole models."""
 
+import hashlib
 import os
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from rag_filters.models.folders import matching, read_settings, settings_json, w
 from rag_filters.models.hub import (
     ADAPTER_FOLDERS,
     CARD_FILE,
+    LENGTH_FILES,
     SETTINGS_FILE,
     SHIPPED,
     SUMMARIZER_FILE,
@@ -45,6 +47,7 @@ class StoredSummarizer:
         generator_settings: How it writes.
         card: The model card, which carries the weights' licence.
         multilingual: Finds quotations wherever the query or a source is not English.
+        lengths: A safetensors file with the length tokens of a generator whose decoder reads them.
     """
 
     ranker: Weights
@@ -58,6 +61,7 @@ class StoredSummarizer:
     generator_settings: GeneratorSettings = field(default_factory=GeneratorSettings)
     card: bytes = field(default=b"", repr=False)
     multilingual: StoredFilter | None = None
+    lengths: bytes = field(default=b"", repr=False)
 
     @classmethod
     def open(cls, model: str | os.PathLike[str], hub: Hub) -> "StoredSummarizer":
@@ -69,7 +73,7 @@ class StoredSummarizer:
         if not path.exists():
             raise ValueError(
                 f"{str(model)!r} is not a summarizer: it has no {SUMMARIZER_FILE}. "
-                "Use 'base', 'multilingual', or a folder from `rag-filters-train ranker` and `generator`."
+                "Use 'base', 'multilingual', or a folder from `rag-filters-train`."
             )
         table = read_settings(path, FORMAT_VERSION)
         try:
@@ -87,6 +91,7 @@ class StoredSummarizer:
                 GeneratorSettings(**table["generator_settings"]),
                 (folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).exists() else b"",
                 table["multilingual"] and read_filter(folder / table["multilingual"]),
+                (folder / table["lengths"]).read_bytes() if table.get("lengths") else b"",
             )
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is not a valid settings file ({type(error).__name__}: {error}).") from error
@@ -122,6 +127,7 @@ class StoredSummarizer:
         check_target(folder)
         ranker, files = self.ranker.saved("ranker")
         generator, more = self.generator.saved("generator") if self.generator else (None, {})
+        lengths = LENGTH_FILES.replace("*", hashlib.sha256(self.lengths).hexdigest()[:12])
         table: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "intents": INTENT_FILE.name,
@@ -130,13 +136,14 @@ class StoredSummarizer:
             "ranker_settings": asdict(self.ranker_settings),
             "generator": generator,
             "generator_settings": asdict(self.generator_settings),
+            "lengths": lengths if self.lengths else None,
             "blend": self.blend and asdict(self.blend),
         }
         for name, model in {"filter": self.filter, "checker": self.checker, "multilingual": self.multilingual}.items():
             table[name] = model and name
             if model:
                 model.save(folder / name)
-        files |= more | {INTENT_FILE.name: self.intents.to_bytes(), CARD_FILE: self.card}
+        files |= more | {INTENT_FILE.name: self.intents.to_bytes(), CARD_FILE: self.card, lengths: self.lengths}
         own = (*SUMMARIZER_PARTS, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SUMMARIZER_FILE).exists() else ()
         write_folder(folder, files | {SUMMARIZER_FILE: settings_json(table)}, own)
 

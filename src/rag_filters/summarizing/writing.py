@@ -2,141 +2,135 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from itertools import accumulate, groupby
 
 from rag_filters.checking.checker import Check, Checker
 from rag_filters.checking.figures import has_identifiers
-from rag_filters.passages import Citation, Passage
-from rag_filters.summarizing.extracts import extract, quotes, repeats
+from rag_filters.checking.results import Verdict
+from rag_filters.passages import Passage
+from rag_filters.summarizing.extracts import quotes, repeats, with_antecedent
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import Prompt, generator_input
 from rag_filters.summarizing.hqfs.queries import Query
-from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sources import Sentence
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.words import stems
 
-_LONGEST_WRITTEN = 800
-# Sentences are whole, so an answer ends between these shares of its length.
-_ENOUGH, _MOST = 0.9, 1.25
-# After so many useless sentences in a row, the model seldom finds its way back.
-_MOST_MISSES = 3
+_LONGEST_SUMMARY = 400
+# A summary asks for at most this share of its evidence's tokens, so that it is never padded.
+_LARGEST_SHARE = 0.7
+# Sentences are whole, so a summary may run over its length, by up to this factor.
+_OVERRUN = 1.35
 
 # From the sentences that the generator read, to what judges each one that it writes.
 Judge = Callable[[Sequence[Sentence]], Callable[[str], SummarySentence]]
 
 
-def write(
-    query: Query,
-    ranking: Ranking,
-    sentences: Sequence[Sentence],
-    generator: Generator,
-    judge: Judge,
-    length: int,
-    flag: bool,
-) -> Iterator[SummarySentence]:
-    """About `length` tokens. Where too few written ones pass the check, the best source sentences follow them.
+class OwnCheck:
+    """Judges our own sentences, at the stricter cut-off. They must cite what the generator read."""
 
-    Those that fail are given too, but they count towards the length only with `flag`.
-    """
-    vocabulary = generator.vocabulary
-    # Filling a long answer from a short source would only pad it.
-    aim = min(length, 3 * sum(len(vocabulary.encode(one.text)) for one in ranking.sentences) // 4)
-    cited: set[Citation] = set()
-    used = 0
-    for one in _written(query, ranking, sentences, generator, judge, min(length, _LONGEST_WRITTEN // 2), flag):
-        yield one
-        if one.supported:
-            cited.update(one.citations)
-            used += len(vocabulary.encode(one.text))
-    if not cited:
-        yield from extract(query, ranking, sentences, length if query.fact else int(_MOST * length), vocabulary)
-    elif used < _ENOUGH * aim and not query.wants_fact(left := int(_MOST * aim) - used):
-        rest = [one for one in ranking.worthy if one.citation not in cited and len(vocabulary.encode(one.text)) <= left]
-        more = extract(query, replace(ranking, worthy=rest), sentences, left, vocabulary)
-        yield from (one for one in more if cited.isdisjoint(one.citations))
+    def __init__(self, checker: Checker, sources: Sequence[Sentence]) -> None:
+        """Take the source sentences in their order."""
+        self._groups = [list(own) for _, own in groupby(sources, lambda one: (one.citation.index, one.heading))]
+        lines = [[f"{one.speaker}: {one.led}" if one.speaker else one.led for one in own] for own in self._groups]
+        passages = [Passage("\n\n".join(texts), own[0].heading) for texts, own in zip(lines, self._groups, strict=True)]
+        self._ends = [list(accumulate(len(text) + 2 for text in texts)) for texts in lines]
+        self._check = Check(checker, passages, "", own=True)
 
+    def __call__(self, text: str) -> SummarySentence:
+        """One sentence with its verdict."""
+        return self._sentence(text, list(self._check.verdicts(text)))
 
-def write_plainly(
-    query: Query, ranking: Ranking, sentences: Sequence[Sentence], generator: Generator, judge: Judge, length: int
-) -> Iterator[SummarySentence]:
-    """As in the paper: from the UMR and the length token. Each sentence gets its verdict, and none is changed."""
-    vocabulary, settings = generator.vocabulary, generator.settings
-    prompt = generator_input(query.guidance(masked=True), length, sentences, ranking.sentences, vocabulary, settings)
-    drafts = generator.sentences(prompt.ids, 1, min(2 * length + 20, _LONGEST_WRITTEN))
-    return map(judge(_in_order(prompt)), drafts)
+    def scores(self, texts: Sequence[str]) -> list[float]:
+        """The score of each sentence of a whole summary, from one reading."""
+        verdicts, ends = list(self._check.verdicts(" ".join(texts))), accumulate(len(text) + 1 for text in texts)
+        spans = ((end - len(text) - 1, end - 1) for text, end in zip(texts, ends, strict=True))
+        return [
+            min((v.score for v in verdicts if v.start < end and start < v.end), default=0.0) for start, end in spans
+        ]
 
-
-def checked_against(checker: Checker, sources: Sequence[Sentence]) -> Callable[[str], SummarySentence]:
-    """Judges our own sentences, which must cite what the generator read."""
-    groups = [list(own) for _, own in groupby(sources, lambda one: (one.citation.index, one.heading))]
-    lines = [[f"{one.speaker}: {one.led}" if one.speaker else one.led for one in own] for own in groups]
-    passages = [Passage("\n\n".join(texts), own[0].heading) for texts, own in zip(lines, groups, strict=True)]
-    ends = [list(accumulate(len(text) + 2 for text in texts)) for texts in lines]
-    own_check = Check(checker, passages, "", own=True)
-
-    def judge(text: str) -> SummarySentence:
-        verdicts = list(own_check.verdicts(text))
-        cited = {groups[c.index][bisect_right(ends[c.index], c.start)].citation for v in verdicts for c in v.citations}
+    def _sentence(self, text: str, verdicts: Sequence[Verdict]) -> SummarySentence:
+        places = (place for verdict in verdicts for place in verdict.citations)
+        cited = {self._groups[at.index][bisect_right(self._ends[at.index], at.start)].citation for at in places}
         doubted = tuple(span for verdict in verdicts for span in verdict.doubted)
         supported = bool(cited) and all(verdict.supported for verdict in verdicts)
         score = min((verdict.score for verdict in verdicts), default=0.0)
         return SummarySentence(text, supported, tuple(sorted(cited)), score=score, doubted=doubted)
 
-    return judge
 
-
-def _written(
+def write(
     query: Query,
-    ranking: Ranking,
+    evidence: Sequence[Sentence],
     sentences: Sequence[Sentence],
     generator: Generator,
     judge: Judge,
     length: int,
     flag: bool,
 ) -> Iterator[SummarySentence]:
+    """About `length` tokens. A sentence that fails the check is given too, and its sources follow unless `flag`."""
     vocabulary, settings = generator.vocabulary, generator.settings
-    prompt = generator_input(query.guidance(settings.masked), length, sentences, ranking.worthy, vocabulary, settings)
-    # A short source cannot fill a long answer.
-    fewest = min(3 * length // 4, prompt.source_tokens // 4)
+    prompt = generator_input(query.guidance(settings.masked), length, sentences, evidence, vocabulary, settings)
+    check, read = judge(_in_order(prompt)), {one.citation: one for one in prompt.sentences}
+    aim = max(min(length, _LONGEST_SUMMARY, int(_LARGEST_SHARE * prompt.source_tokens)), 1)
     headings = {name for one in prompt.sentences for name in (one.heading, one.title, *one.headings)}
-    check = judge(_in_order(prompt))
-    said, used, misses = [stems(query.text)], 0, 0
-    for draft in generator.sentences(prompt.ids, fewest, min(2 * length + 20, _LONGEST_WRITTEN)):
+    said, quoted, used = [stems(query.text)], set[Sentence](), 0
+    for draft in generator.sentences(prompt.ids, aim, _most(aim)):
         # The prompt names each heading, and the model may copy that.
         label, _, body = draft.partition(": ")
         text = body if body and label in headings else draft
-        found = [] if text.endswith("?") else _checked(text, check, prompt, said, generator)
-        misses = 0 if any(one.supported for one in found) else misses + 1
-        if not flag:
-            yield from (one for one in found if not one.supported)
-            found = [one for one in found if one.supported]
+        if text.endswith("?") or any(repeats(stems(text), earlier) for earlier in said):
+            continue
+        found = [checked := check(text)]
+        sources = [read[place] for place in checked.citations]
+        if _must_be_quoted(text, sources, generator) if checked.supported else not flag:
+            if not checked.supported:
+                yield checked
+            new = [one for one in _whole(sources, sentences) if one not in quoted]
+            new = [one for one in new if one.procedure is not None or not any(repeats(one.stems, s) for s in said[1:])]
+            quoted.update(new)
+            found = list(quotes(new))
         cost = sum(len(vocabulary.encode(one.text)) for one in found)
-        if used and used + cost > _MOST * length:
+        if used and used + cost > _OVERRUN * length:
             return
         yield from found
         said += [stems(one.text) for one in found]
-        if (used := used + cost) >= _ENOUGH * length or misses == _MOST_MISSES:
-            return
+        used += cost
+
+
+def write_plainly(
+    query: Query,
+    evidence: Sequence[Sentence],
+    sentences: Sequence[Sentence],
+    generator: Generator,
+    judge: Judge,
+    length: int,
+) -> Iterator[SummarySentence]:
+    """As in the paper: from the UMR and the length token. Each sentence gets its verdict, and none is changed."""
+    vocabulary, settings = generator.vocabulary, generator.settings
+    prompt = generator_input(query.guidance(masked=True), length, sentences, evidence, vocabulary, settings)
+    return map(judge(_in_order(prompt)), generator.sentences(prompt.ids, length, _most(length)))
+
+
+def _most(length: int) -> int:
+    return 2 * min(length, _LONGEST_SUMMARY) + 40
 
 
 def _in_order(prompt: Prompt) -> list[Sentence]:
     return sorted(prompt.sentences, key=lambda one: one.citation)
 
 
-def _checked(
-    text: str, check: Callable[[str], SummarySentence], prompt: Prompt, said: Sequence[list[str]], generator: Generator
-) -> list[SummarySentence]:
-    """A sentence with its verdict, or its sources if those must be quoted, or nothing if it is no news."""
-    if any(repeats(stems(text), earlier) for earlier in said):
-        return []
-    checked = check(text)
-    cited = [one for one in _in_order(prompt) if one.citation in checked.citations]
-    texts = [one.text for one in cited]
-    # A row, or an item under a lead-in, means something else on its own.
-    governed = any(one.lead_in[-1:] not in ("", "?") or not one.prose for one in cited)
-    misspelt = not generator.spells(texts) or (text not in texts and any(map(has_identifiers, texts)))
-    if checked.supported and (governed or misspelt):
-        return list(quotes(one for one in cited if not any(repeats(one.stems, earlier) for earlier in said[1:])))
-    return [checked]
+def _must_be_quoted(text: str, sources: Sequence[Sentence], generator: Generator) -> bool:
+    """Steps, rows and code are never paraphrased. Nor is an item without its lead-in, which may reverse it."""
+    texts, own = [one.text for one in sources], set(stems(text))
+    exact = any(not one.prose or one.procedure is not None for one in sources)
+    unled = any(
+        one.lead_in[-1:] not in ("", "?") and not one.speaker and own.isdisjoint(stems(one.lead_in)) for one in sources
+    )
+    return exact or unled or not generator.spells(texts) or (text not in texts and has_identifiers(text))
+
+
+def _whole(sources: Sequence[Sentence], sentences: Sequence[Sentence]) -> list[Sentence]:
+    """The sources with the other steps of their procedures, and with the sentences that their pronouns need."""
+    procedures = {(one.citation.index, one.procedure) for one in sources if one.procedure is not None}
+    needed = {part for one in sources for part in with_antecedent(one, sentences)}
+    return [one for one in sentences if one in needed or (one.citation.index, one.procedure) in procedures]

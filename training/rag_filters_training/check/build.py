@@ -2,12 +2,10 @@
 
 import hashlib
 import shutil
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
-from statistics import fmean
 
 from rich.progress import Progress
 
@@ -16,16 +14,16 @@ from rag_filters.checking.stored import CheckerSettings, StoredChecker
 from rag_filters.models.devices import choose_device
 from rag_filters.models.hub import Hub
 from rag_filters.models.weights import Weights
-from rag_filters_training.check.data import draw, validation_sets
+from rag_filters_training.check.data import Answer, draw, validation_sets
 from rag_filters_training.check.evaluate import Scored, fit_settings, rates, score
 from rag_filters_training.check.recipe import CheckRecipe
-from rag_filters_training.check.train import Learner, Step, schedule, train
+from rag_filters_training.check.train import Learner
 from rag_filters_training.common.progress import tracking
+from rag_filters_training.common.trainer import Step, schedule, train
 from rag_filters_training.common.workers import each
 from rag_filters_training.labelled.lists import Library
 
 _CARD = Path(__file__).with_name("card.md")
-_LOG_STEPS = 50
 
 
 def build_checker(
@@ -35,23 +33,19 @@ def build_checker(
     hub, library = Hub(progress=True), Library(data, cache)
     stock = Weights(recipe.model, recipe.revision) if recipe.revision else Weights.stock(recipe.model, hub)
     random = Random(recipe.seed)
-    stages = schedule([draw(data, library, stage, random) for stage in recipe.stages], recipe)
-    steps = stages[-1]
-    answers, validation = [one for step in steps for one in step.answers], validation_sets(data, library)
+    steps: list[Step[Answer]] = []
+    checkpoints = []
+    for stage in recipe.stages:
+        drawn = draw(data, library, stage, random)
+        steps += schedule(drawn, stage.learning_rates, recipe.batch_size, recipe.warm_up_steps, len(steps))
+        checkpoints.append(cache / f"check-{_digest(stock, recipe, steps)}.pt")
+    answers, validation = [one for step in steps for one in step.examples], validation_sets(data, library)
     cache.mkdir(parents=True, exist_ok=True)
-    *earlier, checkpoint = (cache / f"check-{_digest(stock, recipe, some)}.pt" for some in stages)
+    *earlier, checkpoint = checkpoints
     if not checkpoint.exists() and (start := next(filter(Path.exists, reversed(earlier)), None)):
         shutil.copy(start, checkpoint)
-    task, losses = progress.add_task("Training", total=len(steps)), deque[float](maxlen=_LOG_STEPS)
-
-    def on_step(done: int, loss: float) -> None:
-        losses.append(loss)
-        progress.update(task, completed=done)
-        if done % _LOG_STEPS == 0:
-            progress.console.log(f"Step {done} of {len(steps)}: loss {fmean(losses):.3f}")
-
     learner = Learner(stock.locate(hub), recipe, chosen := choose_device(device))
-    tokens = train(learner, steps, checkpoint, on_step)
+    tokens = train(learner, steps, checkpoint, progress)
     encoder = Weights(stock.model, stock.revision, stock.folder, learner.adapter())
     trained = StoredChecker(encoder, learner.head.to_bytes(), CheckerSettings(recipe.frozen_layers))
     del learner
@@ -67,9 +61,9 @@ def build_checker(
     return replace(trained, settings=settings, card=card.encode())
 
 
-def _digest(stock: Weights, recipe: CheckRecipe, steps: Sequence[Step]) -> str:
+def _digest(stock: Weights, recipe: CheckRecipe, steps: Sequence[Step[Answer]]) -> str:
     shaping = (stock.identity, recipe.frozen_layers, recipe.rank, recipe.seed, [step.rate for step in steps])
-    answers = (one for step in steps for one in step.answers)
+    answers = (one for step in steps for one in step.examples)
     examples = [(one.text, one.query, one.unsupported, [passage.text for passage in one.passages]) for one in answers]
     return hashlib.sha256(ascii((shaping, examples)).encode()).hexdigest()[:12]
 

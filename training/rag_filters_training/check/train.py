@@ -1,9 +1,8 @@
-"""Training the checker's adapter and head. A run that was killed goes on from its last checkpoint."""
+"""The checker's adapter and head, and their loss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -22,9 +21,7 @@ from rag_filters.text.units import Outline
 from rag_filters_training.check.data import Answer, overlaps
 from rag_filters_training.check.recipe import CheckRecipe
 from rag_filters_training.common.lora import attach
-from rag_filters_training.common.workers import workers
 
-_SAVE_STEPS = 25
 _REFUSAL_WEIGHT, _FALSE_SPAN_WEIGHT = 0.3, 0.3
 
 
@@ -67,6 +64,10 @@ class Learner:
         """The updates as they stand."""
         factors = {name: (one.a, one.scale * one.b) for name, one in self._layers.items()}
         return Adapter.from_factors(factors, self._recipe.model)
+
+    def cost(self, answer: Answer) -> int:
+        """The size of its sources."""
+        return sum(len(passage.text) for passage in answer.passages)
 
     def gradients(self, answer: Answer) -> tuple[float, int, Sequence[Tensor]]:
         """One answer's loss, the tokens read for it, and its gradients. Only the answer's first window is used."""
@@ -114,50 +115,3 @@ def _loss(logits: Tensor, part: inputs.Part, answer: Answer) -> Tensor:
         declines = logits.new_tensor(float(overlaps(start, end, answer.refusals)))
         loss = loss + _REFUSAL_WEIGHT * binary_cross_entropy_with_logits(sentence[REFUSAL], declines)
     return loss
-
-
-class Step(NamedTuple):
-    """A batch, and its learning rate."""
-
-    answers: Sequence[Answer]
-    rate: float
-
-
-def schedule(stages: Sequence[Sequence[Answer]], recipe: CheckRecipe) -> list[list[Step]]:
-    """For each stage, every step of the run up to its end."""
-    steps: list[Step] = []
-    so_far = []
-    for answers, (start, end) in zip(stages, (stage.learning_rates for stage in recipe.stages), strict=True):
-        for at in range(0, len(answers), recipe.batch_size):
-            rate = min(start + (end - start) * at / len(answers), start * (len(steps) + 1) / recipe.warm_up_steps)
-            steps.append(Step(answers[at : at + recipe.batch_size], rate))
-        so_far.append(list(steps))
-    return so_far
-
-
-def train(learner: Learner, steps: Sequence[Step], checkpoint: Path, on_step: Callable[[int, float], None]) -> int:
-    """Take the steps, and return the number of tokens read. `on_step` gets the number done, and the loss."""
-    optimizer = torch.optim.AdamW(learner.parameters, betas=(0.9, 0.98), weight_decay=0.0)
-    done = tokens = 0
-    if checkpoint.exists():
-        state = torch.load(checkpoint, learner.device)
-        done, tokens = state["done"], state["tokens"]
-        optimizer.load_state_dict(state["optimizer"])
-        for parameter, saved in zip(learner.parameters, state["parameters"], strict=True):
-            parameter.data.copy_(saved)
-    with workers(learner.device) as pool:
-        for step, (batch, rate) in enumerate(steps[done:], done):
-            longest_first = sorted(batch, key=lambda one: -sum(len(passage.text) for passage in one.passages))
-            losses, counts, gradients = zip(*pool.map(learner.gradients, longest_first), strict=True)
-            for parameter, *parts in zip(learner.parameters, *filter(None, gradients), strict=True):
-                parameter.grad = sum(parts, torch.zeros_like(parameter)) / len(batch)
-            torch.nn.utils.clip_grad_norm_(learner.parameters, 1.0)
-            optimizer.param_groups[0]["lr"] = rate
-            optimizer.step()
-            tokens += sum(counts)
-            if (step + 1) % _SAVE_STEPS == 0 or step + 1 == len(steps):
-                state = {"done": step + 1, "tokens": tokens, "parameters": learner.parameters}
-                torch.save(state | {"optimizer": optimizer.state_dict()}, partial := checkpoint.with_suffix(".partial"))
-                partial.replace(checkpoint)
-            on_step(step + 1, sum(losses) / len(losses))
-    return tokens

@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     recipe = replace(recipe, tasks=arguments.tasks or recipe.tasks)
     recipe = replace(recipe, generator=options.overridden(recipe.generator, arguments))
     check_target(arguments.out)
-    split, hub = draw(recipe, arguments.data, arguments.validation), flags.hub(arguments)
+    split, hub = draw(recipe.sources, arguments.data, arguments.validation), flags.hub(arguments)
     stored = StoredSummarizer.open(arguments.ranker, hub)
 
     from rag_filters_training.common.runs import Run

@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     recipe = replace(recipe, tasks=arguments.tasks or recipe.tasks)
     own = replace(options.overridden(recipe.ranker, arguments), loss=arguments.loss or recipe.ranker.loss)
     check_target(arguments.out)
-    split, hub = draw(recipe, arguments.data, arguments.validation), flags.hub(arguments)
+    split, hub = draw(recipe.sources, arguments.data, arguments.validation), flags.hub(arguments)
 
     from rag_filters_training.common.runs import Run
     from rag_filters_training.qfs.blending import fit_blend
@@ -38,10 +38,10 @@ def run(arguments: argparse.Namespace) -> None:
 
         def keep(part: Weights) -> None:
             stored = replace(StoredSummarizer.open("base", hub), ranker=part, ranker_settings=own.settings)
-            stored = replace(stored, blend=None, generator=None, card=b"")
+            stored = replace(stored, blend=None, generator=None, lengths=b"", card=b"")
             if own.blend:
                 ranker = cached_ranker(stored, hub, place.device, cache)
-                stored = replace(stored, blend=fit_blend(ranker, split.blend, own, track))
+                stored = replace(stored, blend=fit_blend(ranker, split.blend, own, place.device, track))
             stored.save(arguments.out)
             print_line(f"Saved the ranker to {arguments.out}. Next, run `generator`.")
 

@@ -17,7 +17,7 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor | None) -> tuple[Tensor | None, None, None]:
-        return None if gradients[0] is None else context.transposed.times(*quantized(gradients[0])), None, None
+        return None if gradients[0] is None else context.transposed.times(*quantized(gradients[0].float())), None, None
 
 
 class FrozenInt8(nn.Module):
@@ -31,7 +31,7 @@ class FrozenInt8(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """From shape (..., inputs) to (..., outputs)."""
-        y: Tensor = _Product.apply(x.flatten(0, -2), *self._both)
+        y: Tensor = _Product.apply(x.flatten(0, -2).float(), *self._both)
         return y if x.ndim == 2 else y.view(*x.shape[:-1], -1)
 
 

@@ -31,7 +31,7 @@ class LowRankLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """From shape (..., inputs) to (..., outputs)."""
-        rows = x.flatten(0, -2)
+        rows = x.flatten(0, -2).float() if self._int8 else x.flatten(0, -2)
         y: Tensor = self._int8(rows) if self._int8 else functional.linear(rows, *self._float)
         y.add_(rows @ self.a.T @ self.b.T, alpha=self.scale)
         return y if x.ndim == 2 else y.view(*x.shape[:-1], -1)

@@ -8,6 +8,9 @@ element stands in the metadata under that key.
 A row of `answers/<name>.<split>.jsonl` has `id`, `kind`, `query`, a faithful `answer`, `false` (`[start, end, text]`,
 each a replacement that makes a sentence false), `refusals` (`[start, end]`), and either its own `sources` or `chunks`
 (`[collection, pipeline, path, start, end]`). Offsets count characters.
+
+A row of `summaries/<name>.<split>.jsonl` has `id`, `query`, `sources` or `chunks` as above, `relevant` (indices into
+those), and `summaries` of several lengths.
 """
 
 import json
@@ -49,6 +52,13 @@ class Library:
             if names is None
             else (_HERE / "answers" / f"{name}.{split}.jsonl" for name in names)
         )
+        return self._with_passages(files)
+
+    def summaries(self, split: str) -> Iterator[dict[str, Any]]:
+        """The written summaries of a split, likewise."""
+        return self._with_passages((_HERE / "summaries").glob(f"*.{split}.jsonl"))
+
+    def _with_passages(self, files: Iterable[Path]) -> Iterator[dict[str, Any]]:
         for row in (row for path in sorted(files) for row in _rows(path)):
             passages = [_passage(self._chunk(*place)) for place in row.get("chunks", ())]
             yield row | {"passages": passages + [Passage(**source) for source in row.get("sources", ())]}

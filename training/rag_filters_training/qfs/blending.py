@@ -14,6 +14,7 @@ from rag_filters.summarizing.hqfs.cues import Cues
 from rag_filters.summarizing.hqfs.ranker import Ranker
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.tasks import Task
+from rag_filters_training.common.workers import each
 from rag_filters_training.qfs.recipe import RankerRecipe
 from rag_filters_training.qfs.targets import worth
 
@@ -22,17 +23,20 @@ _STEPS = 150
 _FEWEST_OF_A_KIND = 10
 
 
-def fit_blend(ranker: Ranker, tasks: Sequence[Task], recipe: RankerRecipe, track: Track) -> Blend:
+def fit_blend(ranker: Ranker, tasks: Sequence[Task], recipe: RankerRecipe, device: torch.device, track: Track) -> Blend:
     """The screen, then the scores of what it lets through, then the gates on the best of those."""
     torch.manual_seed(recipe.seed)
     tasks = [task for task in tasks if task.sentences]
-    cues, targets = zip(*((Cues(t.query, t.sentences), worth(t)) for t in track(tasks, "Cues")), strict=True)
+    sentences, cues, targets = zip(
+        *((t.sentences, Cues(t.query, t.sentences), worth(t)) for t in track(tasks, "Cues")), strict=True
+    )
     screen = _fit_lists([one.table for one in cues], targets)
-    rows, best_of = [], []
-    for task, own, target in track(list(zip(tasks, cues, targets, strict=True)), "Reading sentences"):
-        read, logits = ranker.shortlist(task.query, task.sentences, own, screen)
-        rows.append((own.with_logits(read, logits), target[read]))
-        best_of.append((read, logits))
+    lists = list(zip((task.query for task in tasks), sentences, cues, strict=True))
+    best_of = each(lambda one: ranker.shortlist(*one, screen), lists, device, track, "Reading sentences")
+    rows = [
+        (own.with_logits(read, logits), target[read])
+        for own, target, (read, logits) in zip(cues, targets, best_of, strict=True)
+    ]
     scores = _fit_lists(*zip(*rows, strict=True))
     features = []
     for own, (table, _), (read, logits) in zip(cues, rows, best_of, strict=True):

@@ -13,7 +13,6 @@ from torch import Tensor
 from transformers import AutoTokenizer, set_seed
 
 from rag_filters.models.checkpoints import decoder_start, load_writer
-from rag_filters.models.devices import fastest_float
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.models.weights import Weights
@@ -23,7 +22,6 @@ from rag_filters.summarizing.hqfs.ranker import Ranker
 from rag_filters.summarizing.hqfs.settings import LENGTH_BINS
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters_training.common.batches import IGNORED, padded
-from rag_filters_training.common.frozen import with_frozen_int8
 from rag_filters_training.common.progress import Track
 from rag_filters_training.common.rouge import rouge
 from rag_filters_training.common.runs import JudgedTrainer, Run, train_and_keep_best, trainable
@@ -44,10 +42,7 @@ def train_generator(
     base = Weights.stock(own.model, hub)
     folder, random = base.locate(hub), Random(own.seed)
     set_seed(own.seed)
-    int8 = own.int8 and own.lora_rank and run.device.type == "cpu"
-    dtype = fastest_float(run.device) if own.bfloat16 and own.lora_rank and not int8 else torch.float32
-    ranker = replace(ranker, settings=replace(ranker.settings, shortlist=own.shortlist or ranker.settings.shortlist))
-    model = load_writer(folder, torch.device("cpu"), dtype)
+    model = load_writer(folder, torch.device("cpu"), torch.float32)
     with tempfile.TemporaryDirectory() as temporary:
         tokenizer = _with_length_tokens(model, folder, own, Path(temporary))
         generator = Generator(model, Vocabulary.load(tokenizer), own.settings)
@@ -55,16 +50,15 @@ def train_generator(
         def drawn(tasks: Sequence[Task], stage: str) -> list[Sample]:
             return [one for task in track(tasks, stage) for one in samples(task, recipe, ranker, generator, random)]
 
-        train = drawn(split.generator, "Ranking")
+        train = drawn([task for tasks in split.generator.values() for task in tasks], "Ranking")
         long = [task for task in split.validation if task.summaries]
         validation = drawn(random.sample(long, min(len(long), own.validation_samples)), "Ranking for validation")
         if not train or not validation:
-            raise ValueError("The training and the validation rows both need a summary that their documents bear out.")
+            raise ValueError("The training and the validation rows both need a summary.")
         validation = random.sample(validation, min(len(validation), own.validation_samples))
-        adapted = trainable(model, own, _TASK)
         trainer = JudgedTrainer(
             lambda _: _rouge_1(generator, validation),
-            model=with_frozen_int8(adapted) if int8 else adapted,
+            model=trainable(model, own, _TASK),
             args=run.arguments(own, len(train), (train, validation)),
             train_dataset=train,
             data_collator=partial(_collate, generator),
@@ -72,7 +66,7 @@ def train_generator(
 
         def finish(checkpoint: Path) -> None:
             part = trained_part(base, tokenizer, checkpoint, own, _TASK)
-            replace(stored, generator=part, generator_settings=own.settings, card=b"").save(run.out)
+            replace(stored, generator=part, generator_settings=own.settings, lengths=b"", card=b"").save(run.out)
 
         return train_and_keep_best(trainer, finish)
 
@@ -84,7 +78,7 @@ def _with_length_tokens(model: Any, folder: Path, recipe: GeneratorRecipe, spare
     tokenizer = AutoTokenizer.from_pretrained(folder)
     if tokenizer.add_tokens([length_token(number) for number in range(1, LENGTH_BINS + 1)], special_tokens=True):
         if recipe.lora_rank:
-            raise ValueError("BART needs new length tokens, which LoRA cannot learn. Use --lora-rank 0, or a T5.")
+            raise ValueError("BART needs new length tokens, which LoRA cannot learn. Use --lora-rank 0, or `build`.")
         model.resize_token_embeddings(max(len(tokenizer), model.config.vocab_size), mean_resizing=False)
     tokenizer.save_pretrained(spare)
     return spare
@@ -103,7 +97,7 @@ def _collate(generator: Generator, some: Sequence[Sample]) -> dict[str, Tensor]:
 
 def _rouge_1(generator: Generator, some: Sequence[Sample]) -> float:
     """As in the paper, each summary is written at its reference's length."""
-    written = [generator.sentences(one.ids, 3 * len(one.target) // 4, len(one.target) + 30) for one in some]
+    written = [generator.sentences(one.ids, len(one.target), len(one.target) + 30) for one in some]
     return rouge([" ".join(one) for one in written], [generator.vocabulary.decode(one.target) for one in some])[
         "rouge1"
     ]

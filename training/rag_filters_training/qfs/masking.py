@@ -7,7 +7,6 @@ from typing import Any
 
 from rag_filters.summarizing.hqfs.queries import LONE_MASK, Guidance
 from rag_filters_training.common.tasks import Task
-from rag_filters_training.qfs.recipe import QFSRecipe
 
 
 def mask_summary(summary: str, pipeline: str) -> Guidance:
@@ -23,15 +22,15 @@ def mask_summary(summary: str, pipeline: str) -> Guidance:
     return (*parts, summary[start:])
 
 
-def guided(task: Task, recipe: QFSRecipe, masked: bool) -> Iterator[tuple[Guidance, Task]]:
+def guided(task: Task, tasks: str, entities: str, masked: bool) -> Iterator[tuple[Guidance, Task]]:
     """A task under its own query or, with none, under a lone mask and under the UMR of each summary."""
     if task.query.text:
         yield task.query.guidance(masked), task
         return
-    if recipe.tasks != "qfs":
+    if tasks != "qfs":
         yield LONE_MASK, task
-    for summary in task.summaries if recipe.tasks != "gs" else ():
-        yield mask_summary(summary, recipe.entities), replace(task, summaries=(summary,))
+    for summary in task.summaries if tasks != "gs" else ():
+        yield mask_summary(summary, entities), replace(task, summaries=(summary,))
 
 
 @cache

@@ -26,7 +26,7 @@ from rag_filters_training.common.runs import JudgedTrainer, Run, train_and_keep_
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.qfs.masking import guided
 from rag_filters_training.qfs.parts import trained_part
-from rag_filters_training.qfs.recipe import QFSRecipe, RankerRecipe
+from rag_filters_training.qfs.recipe import BuildRecipe, QFSRecipe, RankerRecipe
 from rag_filters_training.qfs.splits import Split
 from rag_filters_training.qfs.targets import down_sampled, rouge_targets, worth
 
@@ -40,7 +40,7 @@ class Group:
 
 
 def train_ranker(
-    split: Split, recipe: QFSRecipe, run: Run, hub: Hub, track: Track, keep: Callable[[Weights], None]
+    split: Split, recipe: QFSRecipe | BuildRecipe, run: Run, hub: Hub, track: Track, keep: Callable[[Weights], None]
 ) -> float | None:
     """Train, and hand the best epoch to `keep`. Returns its tau, or None in all processes but the first."""
     own = recipe.ranker
@@ -52,7 +52,7 @@ def train_ranker(
         return [
             Group([ranker_input(guidance, task.sentences[i], vocabulary, own.settings) for i in some], [*some.values()])
             for whole in track(tasks, stage)
-            for guidance, task in guided(whole, recipe, own.settings.masked)
+            for guidance, task in guided(whole, recipe.tasks, recipe.entities, own.settings.masked)
             for some in choose(task)
         ]
 

@@ -26,6 +26,7 @@ def cached_ranker(
     def logits(pairs: Sequence[Pair]) -> list[float]:
         keys = [hashlib.sha256(repr(pair).encode()).digest()[:16] for pair in pairs]
         with closing(sqlite3.connect(path, timeout=60)) as table, table:
+            table.execute("PRAGMA synchronous = OFF")
             table.execute("CREATE TABLE IF NOT EXISTS logits (key BLOB PRIMARY KEY, logit REAL)")
             known = dict(row for key in keys for row in table.execute("SELECT * FROM logits WHERE key = ?", (key,)))
             new = {key: pair for key, pair in zip(keys, pairs, strict=True) if key not in known}

@@ -1,13 +1,16 @@
 """The settings of H-QFS training. The defaults are the paper's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 from rag_filters.checks import check_choice, check_count, check_number
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
 from rag_filters_training.common.recipe_files import read_recipe
 from rag_filters_training.common.schedule import Schedule
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -16,13 +19,16 @@ class Source:
 
     Attributes:
         name: Its path.
-        kind: "conversations" for help-desk turns, and "tasks" for any other format.
+        kind: "conversations" for help-desk turns, "labelled" for our model-labelled summaries, whose name is their
+            split's, and "tasks" for any other format.
         validation: The path of its held-out rows. Without it, a tenth of its documents are held out.
         ranker: Tasks for the ranker's model.
         blend: Tasks for the blend. They are other documents than the model's, as far as the file has enough.
         generator: Tasks for the generator.
         held_out: The most tasks to validate on.
         withheld: The share of the blend's lists that it also sees without their relevant documents.
+        weight: For `build`, what its references count for in the generator's loss.
+        passes: For `build`, how often the generator sees each.
     """
 
     name: str
@@ -33,12 +39,15 @@ class Source:
     held_out: int = 30
     withheld: float = 0.0
     kind: str = "tasks"
+    weight: float = 1.0
+    passes: int = 1
 
     def __post_init__(self) -> None:
         """Refuse bad values."""
-        for name in ("ranker", "blend", "generator", "held_out"):
+        for name in ("ranker", "blend", "generator", "held_out", "passes"):
             check_count(name, getattr(self, name), 0)
-        check_choice("kind", self.kind, "tasks", "conversations")
+        check_choice("kind", self.kind, "tasks", "conversations", "labelled")
+        check_number("weight", self.weight, 0)
         check_number("withheld", self.withheld, 0, 1)
 
 
@@ -88,21 +97,12 @@ class GeneratorRecipe(Schedule):
         train_tokens: The longest input in training.
         summary_tokens: The longest target.
         validation_samples: How many summaries are written to choose the epoch.
-        grounding: A target's sentence is left out if the input holds a smaller share of its content words, since
-            learning it teaches the model to invent. Not in the paper.
-        bfloat16: With LoRA, whether the frozen weights are bfloat16 where the hardware has it.
-        int8: With LoRA on a CPU, whether their products are int8 instead.
-        shortlist: If not 0, the ranker's model reads only so many sentences of a training task, which saves time.
         settings: The table [generator.settings].
     """
 
     train_tokens: int = 1024
     summary_tokens: int = 512
     validation_samples: int = 500
-    grounding: float = 0.0
-    bfloat16: bool = False
-    int8: bool = False
-    shortlist: int = 0
     settings: GeneratorSettings = field(default_factory=GeneratorSettings)
 
     def __post_init__(self) -> None:
@@ -110,10 +110,6 @@ class GeneratorRecipe(Schedule):
         super().__post_init__()
         self._check_counts(1, "summary_tokens", "validation_samples")
         self._check_counts(128, "train_tokens")
-        check_number("grounding", self.grounding, 0, 1)
-        self._check_counts(0, "shortlist")
-        for name in ("bfloat16", "int8"):
-            check_choice(name, getattr(self, name), True, False)
 
 
 @dataclass(frozen=True)
@@ -142,14 +138,73 @@ class QFSRecipe:
     @classmethod
     def read(cls, name: str | Path) -> "QFSRecipe":
         """Read a shipped recipe by its name, or any other by its path."""
+        return read_recipe(name, "qfs", lambda table: cls(*_parts(table, GeneratorRecipe), **table))
 
-        def build(table: dict[str, Any]) -> "QFSRecipe":
-            ranker, generator = table.pop("ranker", {}), table.pop("generator", {})
-            return cls(
-                RankerRecipe(**ranker | {"settings": RankerSettings(**ranker.get("settings", {}))}),
-                GeneratorRecipe(**generator | {"settings": GeneratorSettings(**generator.get("settings", {}))}),
-                tuple(Source(**source) for source in table.pop("sources", ())),
-                **table,
-            )
 
-        return read_recipe(name, "qfs", build)
+@dataclass(frozen=True)
+class AdapterRecipe:
+    """The table [generator] of a recipe for `build`: LoRA on a BART, with length tokens for its decoder.
+
+    Attributes:
+        model: The hub id or folder of a BART.
+        revision: Its commit.
+        frozen_layers: How many of the encoder's layers lie below the adapter. All of the decoder's are adapted.
+        rank: LoRA's.
+        learning_rate: AdamW's peak rate, with linear decay.
+        batch_size: Inputs in a step, each with all of its references.
+        warm_up_steps: Over so many, the rate rises from 0.
+        summary_tokens: The longest target.
+        unsupported_weight: What a reference's sentence counts for if the checker is sure that the input lacks it.
+        masked_share: The share of the queries that are given as their UMR.
+        settings: The table [generator.settings].
+    """
+
+    model: str
+    settings: GeneratorSettings
+    revision: str | None = None
+    frozen_layers: int = 8
+    rank: int = 16
+    learning_rate: float = 5e-4
+    batch_size: int = 8
+    warm_up_steps: int = 20
+    summary_tokens: int = 300
+    unsupported_weight: float = 0.3
+    masked_share: float = 0.3
+
+    def __post_init__(self) -> None:
+        """Refuse bad values before any work is done."""
+        check_count("frozen_layers", self.frozen_layers, 0)
+        for name in ("rank", "batch_size", "warm_up_steps", "summary_tokens"):
+            check_count(name, getattr(self, name), 1)
+        for name in ("learning_rate", "unsupported_weight", "masked_share"):
+            check_number(name, getattr(self, name), 0, 1)
+        check_choice("beams", self.settings.beams, 1)
+        if "{length}" in self.settings.prompt:
+            raise ValueError("The decoder reads the length tokens, so the prompt may not hold {length}.")
+
+
+@dataclass(frozen=True)
+class BuildRecipe:
+    """How `build` makes a summarizer. Its ranker's seed decides the generator's examples too."""
+
+    ranker: RankerRecipe
+    generator: AdapterRecipe
+    sources: tuple[Source, ...]
+    # Real queries teach the focused task, so no summary is masked to stand in for one.
+    tasks: ClassVar[str] = "gs"
+    entities: ClassVar[str] = ""
+
+    @classmethod
+    def parse(cls, table: dict[str, Any]) -> "BuildRecipe":
+        """Read a TOML file's content."""
+        return cls(*_parts(table, AdapterRecipe), **table)
+
+
+def _parts(table: dict[str, Any], kind: Callable[..., T]) -> tuple[RankerRecipe, T, tuple[Source, ...]]:
+    """Take the ranker's, the generator's and the sources' tables out of a recipe."""
+    ranker, generator = table.pop("ranker", {}), table.pop("generator", {})
+    return (
+        RankerRecipe(**ranker | {"settings": RankerSettings(**ranker.get("settings", {}))}),
+        kind(**generator | {"settings": GeneratorSettings(**generator.get("settings", {}))}),
+        tuple(Source(**source) for source in table.pop("sources", ())),
+    )

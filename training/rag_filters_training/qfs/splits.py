@@ -1,14 +1,18 @@
 """Which tasks each stage of H-QFS training gets."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
 
-from rag_filters.passages import Passage
+from rag_filters.passages import Citation, Passage
 from rag_filters.summarizing.intent import read_query
+from rag_filters.text.cleaning import clean
+from rag_filters.text.pages import read_page
 from rag_filters_training.common.tasks import Task, read_conversations, read_tasks
-from rag_filters_training.qfs.recipe import QFSRecipe, Source
+from rag_filters_training.labelled.lists import Library
+from rag_filters_training.qfs.recipe import Source
 
 
 @dataclass
@@ -17,7 +21,7 @@ class Split:
 
     ranker: list[Task] = field(default_factory=list)
     blend: list[Task] = field(default_factory=list)
-    generator: list[Task] = field(default_factory=list)
+    generator: dict[Source, list[Task]] = field(default_factory=dict)
     held_out: dict[str, list[Task]] = field(default_factory=dict)
 
     @property
@@ -26,27 +30,45 @@ class Split:
         return [task for tasks in self.held_out.values() for task in tasks]
 
 
-def draw(recipe: QFSRecipe, data: Path, validation: Path | None = None) -> Split:
-    """Read the recipe's sources below a folder, or one file."""
-    if bool(recipe.sources) != data.is_dir() or (recipe.sources and validation):
+def draw(
+    sources: Sequence[Source], data: Path, validation: Path | None = None, library: Library | None = None
+) -> Split:
+    """Read a recipe's sources below a folder, or one file."""
+    if bool(sources) != data.is_dir() or (sources and validation):
         wanted = "names its own files, so --data is their folder, with no --validation"
-        raise ValueError(f"The recipe {wanted if recipe.sources else 'names no sources, so --data must be a file'}.")
-    if not recipe.sources:
+        raise ValueError(f"The recipe {wanted if sources else 'names no sources, so --data must be a file'}.")
+    if not sources:
         train, held_out = _read(data, validation)
-        return Split(train, train, train, {data.name: held_out})
+        return Split(train, train, {Source(data.name): train}, {data.name: held_out})
     split = Split()
-    for source in recipe.sources:
-        train, held_out = _read(
-            data / source.name, data / source.validation if source.validation else None, source.kind
-        )
+    for source in sources:
+        if source.kind != "labelled":
+            other = data / source.validation if source.validation else None
+            train, held_out = _read(data / source.name, other, source.kind)
+        elif library:
+            train, held_out = (labelled_tasks(library, name) for name in (source.name, "validation"))
+            Random(0).shuffle(train)
+        else:
+            raise ValueError('Only `build` reads a source of kind "labelled".')
         split.ranker += train[::-1][: source.ranker]
         split.blend += _with_withheld(train[: source.blend], source)
-        split.generator += Random(0).sample(
-            train[: max(source.blend, source.generator)], min(source.generator, len(train))
-        )
+        split.generator[source] = train[: source.generator]
         held_out = Random(0).sample(held_out, min(source.held_out, len(held_out)))
         split.held_out[source.name] = _with_withheld(held_out, source)
     return split
+
+
+def labelled_tasks(library: Library, split: str) -> list[Task]:
+    """Our model-labelled summaries. The evidence is each relevant chunk, whole."""
+    return [
+        Task(
+            tuple(passages := [read_page(one).passage for one in row["passages"]]),
+            read_query(clean(row["query"])),
+            tuple(map(clean, row["summaries"])),
+            tuple(Citation(at, 0, len(passages[at].text)) for at in row["relevant"]),
+        )
+        for row in library.summaries(split)
+    ]
 
 
 def read_with_intents(path: Path, kind: str = "tasks") -> list[Task]:

@@ -5,32 +5,44 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from rag_filters.models.checkpoints import decoder_start
 from rag_filters.models.process import forward_pass
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.summarizing.hqfs.settings import GeneratorSettings
+from rag_filters.summarizing.hqfs.settings import GeneratorSettings, countdown
 from rag_filters.text.segments import split
 
 
 @dataclass(frozen=True)
 class Generator:
-    """A BART or T5 with its settings. Threads may share it, and it holds no lock between tokens."""
+    """A BART or T5 with its settings. Threads may share it, and it holds no lock between tokens.
+
+    Attributes:
+        lengths: The embeddings of the length tokens, shape (bins, width), if the decoder reads them. That of the
+            length still to be written is added to each of its inputs.
+    """
 
     model: Any
     vocabulary: Vocabulary
     settings: GeneratorSettings
+    lengths: Tensor | None = None
+
+    def __post_init__(self) -> None:
+        """Refuse what would ignore the length."""
+        if self.lengths is not None and self.settings.beams > 1:
+            raise ValueError("A generator whose decoder reads the length tokens writes greedily, so beams must be 1.")
 
     def spells(self, texts: Iterable[str]) -> bool:
         """Whether it has tokens for these. T5 has none for "<" or "ñ", and would leave them out without a trace."""
         return all(map(self.vocabulary.knows, {character for text in texts for character in text}))
 
-    def sentences(self, ids: list[int], fewest: int, most: int) -> Iterator[str]:
-        """Write between so many tokens. A sentence that the limit cuts short is left out."""
-        greedy = self._greedy(ids, fewest, most)
+    def sentences(self, ids: list[int], length: int, most: int) -> Iterator[str]:
+        """Write about `length` tokens, and at most `most`. A sentence that the limit cuts short is left out."""
+        greedy = self._greedy(ids, length, most)
         written: list[int] = []
         text, done = "", 0
-        for token in greedy if self.settings.beams == 1 else self._searched(ids, fewest, most):
+        for token in greedy if self.settings.beams == 1 else self._searched(ids, most):
             written.append(token)
             text = self.vocabulary.decode(written)[done:]
             if len(parts := split(text)) > 1:
@@ -39,24 +51,34 @@ class Generator:
         if text.strip() and (len(written) < most or text.endswith(".")):
             yield text.strip()
 
+    def decoder_inputs(self, tokens: list[int], place: int, length: int) -> Tensor:
+        """Some tokens that follow `place` others in the decoder, as embeddings of shape (1, tokens, width)."""
+        embedded: Tensor = self.model.get_decoder().embed_tokens(torch.tensor([tokens], device=self.model.device))
+        if self.lengths is None:
+            return embedded
+        return embedded + self.lengths[[countdown(length, place + at) for at in range(len(tokens))]].to(embedded)
+
     @property
     def _forbidden(self) -> list[int]:
-        return sorted(self.vocabulary.control_ids - {self.model.config.eos_token_id})
+        config = self.model.config
+        return sorted(
+            token for token in self.vocabulary.control_ids - {config.eos_token_id} if token < config.vocab_size
+        )
 
-    def _greedy(self, ids: list[int], fewest: int, most: int) -> Iterator[int]:
+    def _greedy(self, ids: list[int], length: int, most: int) -> Iterator[int]:
         model, end, size = self.model, self.model.config.eos_token_id, self.settings.no_repeat - 1
         device, forbidden = model.device, self._forbidden
         with forward_pass(device.type):
             encoded = model.get_encoder()(input_ids=torch.tensor([ids], device=device))
         written: list[int] = []
         followers: dict[tuple[int, ...], list[int]] = {}
-        cache, fed = None, decoder_start(model)
+        cache, place, fed = None, 0, decoder_start(model)
         while len(written) < most:
             repeats = followers.setdefault(tuple(written[-size:]), [])
-            banned = forbidden + repeats + [end] * (len(written) < max(fewest, 1))
+            banned = forbidden + repeats + [end] * (not written)
             with forward_pass(device.type):
-                given = torch.tensor([fed], device=device)
-                output = model(encoder_outputs=encoded, decoder_input_ids=given, cache=cache, use_cache=True)
+                given = self.decoder_inputs(fed, place, length)
+                output = model(encoder_outputs=encoded, decoder_inputs_embeds=given, cache=cache, use_cache=True)
                 logits = output.logits[0, -1].float().cpu()
                 token = int(logits.index_fill(0, torch.tensor(banned), -torch.inf).argmax())
             if token == end:
@@ -66,9 +88,9 @@ class Generator:
             if self.vocabulary.starts_word(token):
                 repeats.append(token)
             written.append(token)
-            cache, fed = output.cache, [token]
+            cache, place, fed = output.cache, place + len(fed), [token]
 
-    def _searched(self, ids: list[int], fewest: int, most: int) -> list[int]:
+    def _searched(self, ids: list[int], most: int) -> list[int]:
         model, start = self.model, decoder_start(self.model)
         with forward_pass(model.device.type):
             written = model.generate(
@@ -79,7 +101,7 @@ class Generator:
                 length_penalty=2.0,
                 early_stopping=True,
                 no_repeat_ngram_size=self.settings.no_repeat,
-                min_length=len(start) + fewest,
+                min_length=len(start) + 1,
                 max_length=len(start) + most,
                 suppress_tokens=self._forbidden,
             )

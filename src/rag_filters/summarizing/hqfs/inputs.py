@@ -9,6 +9,7 @@ from rag_filters.summarizing.hqfs.settings import FIELD, GeneratorSettings, Rank
 from rag_filters.summarizing.hqfs.sources import Sentence
 
 _LAST_OF_INTRODUCTION = 5
+_MASKS = ("[MASK]", "<mask>", "<extra_id_0>")
 # T5's first sentinel is the mask, and ten of its last are the length tokens.
 _FIRST_LENGTH_SENTINEL = 89
 
@@ -18,11 +19,11 @@ def length_token(number: int) -> str:
     return f"<len{number:02}>"
 
 
-def _guidance_ids(guidance: Guidance, vocabulary: Vocabulary, most: int) -> list[int]:
+def _guidance_ids(guidance: Guidance, vocabulary: Vocabulary, most: int, mask: str | None = None) -> list[int]:
     """An overlong query keeps both its ends, since that is where people put the question."""
     ids = vocabulary.encode(guidance[0])
     for part in guidance[1:]:
-        ids += [vocabulary.control("[MASK]", "<mask>", "<extra_id_0>"), *vocabulary.encode(part)]
+        ids += [vocabulary.control(*([mask] if mask else _MASKS)), *vocabulary.encode(part)]
     return ids if len(ids) <= most else ids[: most - most // 2] + ids[len(ids) - most // 2 :]
 
 
@@ -35,12 +36,13 @@ class Pair:
 
 
 def ranker_input(guidance: Guidance, sentence: Sentence, vocabulary: Vocabulary, settings: RankerSettings) -> Pair:
-    """`[CLS] G [SEP] title [SEP]*n sentence [SEP]`, or with a colon after the title if sections are not numbered."""
+    """`[CLS] G [SEP] title [SEP]*n lead-in sentence [SEP]`. If sections are not numbered, a colon ends the title."""
     eighth, separator = settings.input_tokens // 8, vocabulary.closing
     title = vocabulary.encode(sentence.label)[-eighth:]
     mark = separator * min(sentence.section, eighth) if settings.numbered else vocabulary.encode(":" if title else "")
     room = settings.input_tokens - len(vocabulary.opening) - 2 * len(separator)
-    second = (title + mark + vocabulary.encode(sentence.text))[: room - eighth]
+    lead_in = vocabulary.encode(sentence.lead_in)[-eighth:]
+    second = (title + mark + lead_in + vocabulary.encode(sentence.text))[: room - eighth]
     first = vocabulary.opening + _guidance_ids(guidance, vocabulary, room - len(second)) + separator
     return Pair(first + second + separator, len(first))
 
@@ -78,7 +80,9 @@ def generator_input(
     def field(name: str) -> list[int]:
         if name == "length":
             return [vocabulary.control(length_token(number), f"<extra_id_{_FIRST_LENGTH_SENTINEL + number}>")]
-        return _guidance_ids(guidance, vocabulary, most // 3) if name == "guidance" else vocabulary.closing
+        return (
+            _guidance_ids(guidance, vocabulary, most // 3, settings.mask) if name == "guidance" else vocabulary.closing
+        )
 
     before, after = (
         [token for i, part in enumerate(FIELD.split(half)) for token in (field if i % 2 else vocabulary.encode)(part)]
@@ -123,10 +127,11 @@ def _fitting(
 
 
 def _joined(sentences: Sequence[Sentence]) -> str:
-    """A heading or a speaker is named where it changes."""
-    parts, heading, speaker = [], "", ""
+    """A heading, a speaker or a lead-in is given where it changes, unless the lead-in is there in its own right."""
+    parts, heading, speaker, led = [], "", "", ""
     for one in sentences:
         names = (one.heading if one.heading != heading else "", one.speaker if one.speaker != speaker else "")
-        parts += [*(f"{name}:" for name in names if name), one.text]
-        heading, speaker = one.heading, one.speaker
+        parts += [f"{name}:" for name in names if name]
+        parts.append(one.text if one.speaker or one.lead_in in led else one.led)
+        heading, speaker, led = one.heading, one.speaker, one.led
     return " ".join(parts)

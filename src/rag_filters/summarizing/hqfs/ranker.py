@@ -1,6 +1,7 @@
 """Ranking every sentence of the sources for a query."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,8 @@ from rag_filters.text.words import stems
 _BATCH = {"cpu": 12, "mps": 64, "cuda": 256}
 # A section enters an answer only if one of its sentences is within this share of the spread.
 _SECTION_SPREAD = 0.4
+# A section's nth sentence loses this many times log n, as evidence.
+_CROWDING = 2.0
 # A paragraph's evidence is scattered, so its best sentence says less about whether there is any.
 _PARAGRAPH_ALLOWANCE = 0.5
 
@@ -105,6 +108,19 @@ class Ranker:
         order = np.argsort(-scores, kind="stable")
         ranked = [ranking.sentences[i] for i in order]
         return Ranking(ranked, scores[order].tolist(), self._worthy(query, ranked, scores), ranking.confidence)
+
+    def evidence(self, ranking: Ranking) -> list[Sentence]:
+        """What a generator should read, best first. Each section on the subject gets in before any gets in often."""
+        if self.blend is None:
+            return ranking.sentences
+        taken: Counter[object] = Counter()
+        priorities = {}
+        for one, score in zip(ranking.sentences, ranking.scores, strict=True):
+            section = one.citation.index, one.headings
+            if taken[section] or score >= ranking.scores[0] - self.settings.spread:
+                taken[section] += 1
+                priorities[one] = score - _CROWDING * math.log(taken[section])
+        return sorted(priorities, key=lambda one: -priorities[one])
 
     def _worthy(self, query: Query, ranked: list[Sentence], scores: Array) -> list[Sentence]:
         close, closest = (

@@ -24,6 +24,15 @@ def length_bin(tokens: int) -> int:
     return min(LENGTH_BINS, max(1, math.ceil(tokens / _BIN_TOKENS)))
 
 
+def countdown(length: int, written: int) -> int:
+    """The bin of what is left to write, from 0, once some tokens of a summary are written.
+
+    >>> [countdown(80, written) for written in (0, 29, 30, 60, 200)]
+    [2, 2, 1, 0, 0]
+    """
+    return length_bin(_BIN_TOKENS * math.ceil(length / _BIN_TOKENS) - written) - 1
+
+
 @dataclass(frozen=True)
 class RankerSettings:
     """How the ranker reads a sentence.
@@ -63,6 +72,7 @@ class GeneratorSettings:
         input_tokens: The longest input.
         beams: With 1, sentences stream as they are written.
         no_repeat: No run of so many tokens is written twice.
+        mask: The token that stands for a mask, if not the tokenizer's own. bart-large-cnn has no embedding for that.
     """
 
     prompt: str = "{length}{separator}{guidance}{separator}{source}"
@@ -72,6 +82,7 @@ class GeneratorSettings:
     input_tokens: int = 1024
     beams: int = 4
     no_repeat: int = 3
+    mask: str | None = None
 
     def __post_init__(self) -> None:
         """Refuse bad values."""

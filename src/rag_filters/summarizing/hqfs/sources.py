@@ -14,7 +14,7 @@ from rag_filters.text.markup import without_markup
 from rag_filters.text.quotations import label
 from rag_filters.text.sentences import pieces
 from rag_filters.text.tables import named_cells
-from rag_filters.text.units import Outline
+from rag_filters.text.units import Outline, Unit
 from rag_filters.text.words import stems
 
 # A transcriber's marks and a speaker's fillers. "5 um" is a length.
@@ -23,6 +23,7 @@ FILLER = re.compile(
 )
 _LOOSE = re.compile(r" (?=[,.?!;](?: |$)|'(?:s|t|m|d|re|ve|ll)\b)")
 _WORD = re.compile(r"[^\W_]")
+_LONGEST_MEAN_STEP = 200
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Sentence:
         outer: The names that govern it and are not in its text: its document's, among several, and its sections'.
         section: Its section's number, from 1, among those with the same title.
         prose: Whether it is running text, whose line breaks mean nothing.
+        procedure: For a step, where the steps that it belongs to start.
     """
 
     citation: Citation
@@ -54,6 +56,7 @@ class Sentence:
     outer: str = ""
     section: int = 1
     prose: bool = False
+    procedure: int | None = None
 
     @property
     def heading(self) -> str:
@@ -113,6 +116,7 @@ def _sentences(index: int, passage: Passage, outline: Outline, speakers: set[str
         lambda at: SummarySentence(outline.part(at), True, (Citation(index, segments[at].start, segments[at].end),))
     )
     plain = cache(lambda at: without_markup(clean(outline.part(at))))
+    procedures = {at: segments[unit.parts.start].start for unit in _procedures(outline) for at in unit.parts}
     for at, segment in enumerate(segments):
         heads_rows = segment.kind == "header" and any(one.kind == "row" for one in segments[at + 1 : at + 2])
         if heads_rows or (segment.kind == "heading" and not only_headings):
@@ -128,8 +132,16 @@ def _sentences(index: int, passage: Passage, outline: Outline, speakers: set[str
             text = _row(header, verbatim) if header else verbatim
             text = without_fillers(without_markup(clean(without_speaker(text, speaker))))
             if _WORD.search(text):
-                cited, prose = Citation(index, start, end), segment.kind == "sentence"
-                yield Sentence(cited, verbatim, text, title, headings, speaker, context, lead_in, outer, prose=prose)
+                cited, form = Citation(index, start, end), (segment.kind == "sentence", procedures.get(at))
+                yield Sentence(cited, verbatim, text, title, headings, speaker, context, lead_in, outer, 1, *form)
+
+
+def _procedures(outline: Outline) -> Iterator[Unit]:
+    """A contract's clauses are numbered too, but they are longer than steps."""
+    for unit in (unit for unit in outline.units if unit.kind == "steps"):
+        size = outline.segments[unit.parts[-1]].end - outline.segments[unit.parts.start].start
+        if size <= _LONGEST_MEAN_STEP * len(outline.items(unit)):
+            yield unit
 
 
 def _row(header: str, row: str) -> str:
