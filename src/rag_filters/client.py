@@ -152,9 +152,7 @@ class RemoteFilter:
             )
         selection, pins = Selection(**options), set(map(operator.index, pinned))
         documents = [None if isinstance(p, OpaquePassage) else {"text": p.text, "title": p.heading} for p in passages]
-        # An option at its default is left out, since an older server may not know it.
-        given = {name: value for name, value in options.items() if value != getattr(Selection(), name)}
-        body = {"query": query, "documents": documents, **given, **({"pinned": sorted(pins)} if pins else {})}
+        body = {"query": query, "documents": documents, **options, **({"pinned": sorted(pins)} if pins else {})}
         answer = self.server.ask("POST", "filter", body, "threshold")
         rows = sorted([*answer["kept"], *answer["dropped"]], key=lambda row: row["index"])
         scored = tuple(
@@ -163,13 +161,8 @@ class RemoteFilter:
         )
         kept = {row["index"]: tuple(map(tuple, row.get("spans", ()))) for row in answer["kept"]}
         candidates = tuple(Candidate((Cut(kept.get(index, ())),), index in pins) for index in range(len(rows)))
-        # An older server gives no reasons, and its verdicts follow from its scores.
-        verdicts = tuple(
-            Verdict(index in kept, row["reason"], kept.get(index, ()))
-            for index, row in enumerate(rows)
-            if "reason" in row
-        )
-        chance = answer.get("answerability")
+        verdicts = tuple(Verdict(index in kept, row["reason"], kept.get(index, ())) for index, row in enumerate(rows))
+        chance = answer["answerability"]
         return FilterResult(scored, answer["threshold"], selection, chance, _candidates=candidates, _given=verdicts)
 
 

@@ -65,10 +65,14 @@ def test_each_scorer_has_its_own_adapter_and_other_filters_keep_the_plain_weight
     assert scores(tiny) == plain
 
 
-def test_adapters_that_cannot_be_merged_are_refused(stock_folder, tmp_path):
-    lora(stock_folder("t5"), tmp_path / "dora", use_dora=True)
-    with pytest.raises(ValueError, match="not a plain LoRA"):
-        CrossAttentionFilter.from_pretrained(tmp_path / "dora")
+def test_peft_merges_what_is_no_plain_lora(stock_folder, tmp_path):
+    expected = lora(stock_folder("t5"), tmp_path / "dora", use_dora=True)(input_ids=IDS, decoder_input_ids=IDS).logits
+    stored = StoredFilter.open(tmp_path / "dora", Hub(tmp_path / "cache"))
+    found = load_seq2seq(stored.base_folder, CPU, torch.float32).model(input_ids=IDS, decoder_input_ids=IDS)
+    torch.testing.assert_close(found.logits, expected, atol=1e-3, rtol=1e-3)
+
+
+def test_an_adapter_for_another_model_is_refused(stock_folder, tmp_path):
     lora(stock_folder("t5"), tmp_path / "t5")
     with pytest.raises(ValueError, match="another base model"):
         load_encoder(stock_folder("flan"), CPU, torch.float32, Adapter.read(tmp_path / "t5"))

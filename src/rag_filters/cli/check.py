@@ -6,7 +6,6 @@ import sys
 from rag_filters.cli.summarize import add_output_options, show, sources
 from rag_filters.console import flags
 from rag_filters.summarizing.results import check_answer
-from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_document_paths(parser)
     parser.add_argument("--query", help="the question that it answers")
     add_output_options(parser)
-    flags.add_source_options(parser)
+    flags.add_pretrained_options(parser)
     flags.add_hardware_options(parser)
 
 
@@ -25,5 +24,5 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError("The answer is on standard input, so name the documents' files.")
     answer, passages = sys.stdin.read() if arguments.answer == "-" else arguments.answer, sources(arguments)
     check_answer(answer, passages)
-    summarizer = HQFSSummarizer.from_pretrained(arguments.model, **flags.placement(arguments))
+    summarizer = flags.load_summarizer(arguments)
     show(summarizer.check(answer, passages, query=arguments.query), passages, "Check", arguments)

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     parser.add_argument("--to", metavar="DIR", type=Path, help="write one whole folder, to pass as the model")
     parser.add_argument("--summarizer", action="store_true", help="the model is a summarizer, not a filter")
-    flags.add_source_options(parser)
+    flags.add_pretrained_options(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -24,7 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _summarizer(arguments: argparse.Namespace) -> None:
     hub = flags.hub(arguments)
-    stored = StoredSummarizer.open(arguments.model, hub).bundled(hub)
+    stored = StoredSummarizer.open(arguments.model, hub, arguments.revision).bundled(hub)
     if arguments.to:
         stored.save(arguments.to)
         print_line(f"Saved {arguments.model} and its base models to {arguments.to}. Pass that folder as the model.")
@@ -33,7 +33,7 @@ def _summarizer(arguments: argparse.Namespace) -> None:
 
 
 def _filter(arguments: argparse.Namespace) -> None:
-    stored = StoredFilter.open(arguments.model, flags.hub(arguments))
+    stored = StoredFilter.open(arguments.model, flags.hub(arguments), arguments.revision)
     if arguments.to:
         replace(stored, bundled=True).save(arguments.to)
         print_line(f"Saved {arguments.model} and its base model to {arguments.to}. Pass that folder as the model.")

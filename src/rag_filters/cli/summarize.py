@@ -15,7 +15,6 @@ from rag_filters.filtering.scorer import Progress
 from rag_filters.passages import Passage
 from rag_filters.summarizing.hqfs.settings import LAYOUTS
 from rag_filters.summarizing.results import MODES, UNSUPPORTED, Options, Stream, Summary, check_no_answer_text
-from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 _MANY_WINDOWS = 20
 
@@ -34,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--no-answer-text", metavar="TEXT", help="what to say when the documents do not answer")
     parser.add_argument("--layout", choices=LAYOUTS, help="the generator's input (default: the model's)")
     add_output_options(parser)
-    flags.add_source_options(parser)
+    flags.add_pretrained_options(parser)
     flags.add_hardware_options(parser)
 
 
@@ -53,9 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
     check_no_answer_text(arguments.no_answer_text)
     summary = Stream(iter(())).summary((), arguments.no_answer_text)
     if passages:
-        summarizer = HQFSSummarizer.from_pretrained(
-            arguments.model, layout=arguments.layout, **flags.placement(arguments)
-        )
+        summarizer = flags.load_summarizer(arguments, arguments.layout)
         with _reading_progress() as on_progress:
             extras = {"no_answer_text": arguments.no_answer_text, "on_progress": on_progress}
             summary = summarizer.summarize(passages, arguments.query, **asdict(wanted), **extras)

@@ -34,13 +34,24 @@ class Component(BaseModel):
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
     # The fields that go to `from_pretrained`, and that a server chooses for itself.
-    load_options: ClassVar[tuple[str, ...]] = ("model", "device", "dtype", "cache_dir", "local_files_only")
+    load_options: ClassVar[tuple[str, ...]] = (
+        "model",
+        "device",
+        "dtype",
+        "cache_dir",
+        "local_files_only",
+        "revision",
+        "token",
+    )
 
     model: _Name = "base"
     device: _Name | None = None
     dtype: _Name | None = None
     cache_dir: _Name | None = None
     local_files_only: bool = False
+    revision: str | None = None
+    token: SecretStr | None = Field(default=None, exclude=True)
+    """Hugging Face's token. It is never serialized."""
 
     base_url: str | None = None
     """The address of `rag-filters serve`. With it, no model is loaded here."""
@@ -92,7 +103,7 @@ class Component(BaseModel):
         if stale():
             with loading():
                 if stale():
-                    _loaded[key] = (saved_at, load(**options))
+                    _loaded[key] = (saved_at, load(**options | {"token": self.token and self.token.get_secret_value()}))
         found: T = _loaded[key][1]
         return found
 

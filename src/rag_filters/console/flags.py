@@ -15,6 +15,8 @@ from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.counting import named_counter
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage
+from rag_filters.summarizing.stored import StoredSummarizer
+from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 _SCORER_OPTIONS = ("method", "alpha", "beta", "delta", "layer", "ngram", "cuda_graphs", "trust_remote_code")
 _PLACE = re.compile(r", (?:line|item) \d+$")
@@ -29,6 +31,12 @@ def add_source_options(parser: argparse.ArgumentParser, default: str | None = "b
     group.add_argument("--local-files-only", action="store_true", help="never use the network")
 
 
+def add_pretrained_options(parser: argparse.ArgumentParser) -> None:
+    """A model that is used as it is. Hugging Face's token comes from $HF_TOKEN."""
+    add_source_options(parser)
+    parser.add_argument("--revision", help="for a hub id: its branch, tag or commit")
+
+
 def add_hardware_options(parser: argparse.ArgumentParser) -> None:
     """Where a model runs."""
     group = parser.add_argument_group("hardware")
@@ -38,7 +46,7 @@ def add_hardware_options(parser: argparse.ArgumentParser) -> None:
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     """The arguments of `from_pretrained`."""
-    add_source_options(parser)
+    add_pretrained_options(parser)
     add_hardware_options(parser)
     group = parser.add_argument_group("scorer")
     group.add_argument("--method", choices=("query", "summary"), help="summary is query-free CODE")
@@ -91,10 +99,18 @@ def hub(arguments: argparse.Namespace) -> Hub:
 def load_filter(arguments: argparse.Namespace) -> CrossAttentionFilter:
     """Load the filter that the flags describe."""
     if sys.stderr.isatty():
-        StoredFilter.open(arguments.model, hub(arguments))  # The library itself downloads in silence.
-    return CrossAttentionFilter.from_pretrained(
-        arguments.model, **{name: getattr(arguments, name) for name in _SCORER_OPTIONS}, **placement(arguments)
-    )
+        StoredFilter.open(arguments.model, hub(arguments), arguments.revision)  # The library downloads in silence.
+    options = {name: getattr(arguments, name) for name in (*_SCORER_OPTIONS, "revision")}
+    return CrossAttentionFilter.from_pretrained(arguments.model, **options, **placement(arguments))
+
+
+def load_summarizer(arguments: argparse.Namespace, layout: str | None = None) -> HQFSSummarizer:
+    """Open the summarizer that the flags describe. A model that it needs later downloads with a progress bar."""
+    stored = StoredSummarizer.open(arguments.model, hub(arguments), arguments.revision).with_layout(layout)
+
+    from rag_filters.summarizing.runtime import Runtime
+
+    return HQFSSummarizer(Runtime(stored, hub(arguments), arguments.device, arguments.dtype))
 
 
 def selection_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -81,6 +81,8 @@ class CrossAttentionFilter:
         cache_dir: str | os.PathLike[str] | None = None,
         local_files_only: bool = False,
         trust_remote_code: bool = False,
+        revision: str | None = None,
+        token: str | bool | None = None,
     ) -> "CrossAttentionFilter":
         """Load a filter, downloading its base model the first time. No forward pass is run.
 
@@ -100,6 +102,8 @@ class CrossAttentionFilter:
             cache_dir: The Hugging Face cache to use.
             local_files_only: Never use the network.
             trust_remote_code: Run the Python that comes with a cross-encoder. A saved folder never implies it.
+            revision: For a hub id, its branch, tag or commit.
+            token: For a private or gated model. By default, $HF_TOKEN or the one from `hf auth login`.
         """
         given = {"alpha": alpha, "beta": beta, "delta": delta, "layer": layer, "ngram": ngram}
         overrides: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
@@ -107,7 +111,7 @@ class CrossAttentionFilter:
         check_choice("method", method, "query", "summary", None)
         check_choice("cuda_graphs", cuda_graphs, True, False)
         check_choice("trust_remote_code", trust_remote_code, True, False)
-        stored = StoredFilter.open(model, hub := Hub(cache_dir, local_files_only))
+        stored = StoredFilter.open(model, hub := Hub(cache_dir, local_files_only, token=token), revision)
         if stored.cross_encoder and overrides:
             raise ValueError(f"{next(iter(overrides))} is a query-free setting, which a cross-encoder does not have.")
         stored = _override(replace(stored, method=method or stored.method), overrides)

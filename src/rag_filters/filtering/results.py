@@ -1,13 +1,13 @@
 """What a filter returns: every score, and the selection made from them."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rag_filters.checks import check_number
 from rag_filters.display.filtered import Card, result_html
 from rag_filters.filtering.attention import Attention
-from rag_filters.filtering.pruning import cuts, joined
-from rag_filters.filtering.selection import Candidate, Cut, Reason, Selection, Verdict, ranking, select
+from rag_filters.filtering.pruning import joined
+from rag_filters.filtering.selection import Candidate, Reason, Selection, Verdict, ranking, select
 from rag_filters.passages import Passage
 from rag_filters.text.lines import Span
 
@@ -144,28 +144,9 @@ class FilterResult:
 
         return result_html(cards, self.threshold, reselect, self.answerability)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Open a pickle. Those of the first release hold no verdicts, and each document holds its own attention."""
-        if "_verdicts" not in state:
-            passages, options = state["passages"], state["_selection"]
-            attention = tuple(map(_released_attention, passages))
-            spans = (
-                getattr(one, "pruned", one)._spans
-                or (cuts(one.passage.text, own, one.score)[-1].spans if options.prune else ())
-                for one, own in zip(passages, attention, strict=True)
-            )
-            candidates = tuple(Candidate((Cut(own),)) for own in spans)
-            state = vars(FilterResult(passages, state["threshold"], options, None, True, candidates, attention))
-        vars(self).update(state)
-
     def _known_scores(self) -> list[float | None]:
         return [one.score if one.scored else None for one in self.passages]
 
     def _ordered(self) -> list[tuple[ScoredPassage, Verdict]]:
         order = ranking(self._known_scores()) if self._selection.order == "score" else range(len(self.passages))
         return [(self.passages[index], self._verdicts[index]) for index in order]
-
-
-def _released_attention(one: ScoredPassage) -> Attention:
-    old = getattr(one, "_attention", None)
-    return Attention.place(one.passage.text, old.ends, old.weights) if old else Attention()

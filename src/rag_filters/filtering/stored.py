@@ -17,7 +17,6 @@ from rag_filters.models.adapters import Adapter
 from rag_filters.models.files import DamagedFileError
 from rag_filters.models.folders import clear_killed_saves, matching, read_settings, settings_json, write_folder
 from rag_filters.models.hub import (
-    ADAPTER_CONFIG,
     ADAPTER_FOLDERS,
     BASE_FILES,
     CARD_FILE,
@@ -28,6 +27,7 @@ from rag_filters.models.hub import (
     check_base,
 )
 from rag_filters.models.layouts import CODE_FILES, further_files, is_cross_encoder
+from rag_filters.models.peft_folders import base_of, is_peft_folder, is_plain_lora, merged
 
 FORMAT_VERSION = 3
 
@@ -85,17 +85,17 @@ class StoredFilter:
             )
 
     @classmethod
-    def open(cls, model: str | os.PathLike[str], hub: Hub) -> "StoredFilter":
-        """Find a saved filter, a PEFT folder or a stock model, and fetch what it needs. No weights are loaded."""
-        folder = hub.locate(model)
+    def open(cls, model: str | os.PathLike[str], hub: Hub, revision: str | None = None) -> "StoredFilter":
+        """Find a saved filter, a PEFT folder or a stock model, and fetch what it needs."""
+        folder = hub.locate(model, revision)
         if (folder / SETTINGS_FILE).exists():
             stored = read_filter(folder).fetched(hub)
-        elif (folder / ADAPTER_CONFIG).exists() and not (folder / "config.json").exists():
-            adapter = Adapter.read(folder)
-            if not (base := adapter.settings.get("base_model_name_or_path")):
-                raise ValueError(f"{folder / ADAPTER_CONFIG} does not name a base_model_name_or_path.")
-            stored = cls.open(base, hub)
-            stored = replace(stored, adapters={"query" if stored.cross_encoder else "summary": adapter})
+        elif is_peft_folder(folder):
+            name, base = base_of(folder, hub)
+            if not is_plain_lora(folder, base):
+                return cls.open(merged(folder, base, hub), hub)
+            stored = cls.open(name, hub, None if Path(name).expanduser().is_dir() else base.name)
+            stored = replace(stored, adapters={"query" if stored.cross_encoder else "summary": Adapter.read(folder)})
         else:
             stored = cls(folder) if Path(model).expanduser().is_dir() else cls(folder, str(model), folder.name, False)
             if is_cross_encoder(folder):

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 _TENSOR = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")
-_UNSUPPORTED = ("use_dora", "rank_pattern", "alpha_pattern", "modules_to_save", "lora_bias")
 
 
 @dataclass(frozen=True)
@@ -28,10 +27,8 @@ class Adapter:
 
     @classmethod
     def read(cls, folder: Path) -> "Adapter":
-        """Read a folder that PEFT's `save_pretrained` wrote."""
-        config = read_json(folder / ADAPTER_CONFIG)
-        if config.get("peft_type") != "LORA" or any(config.get(option) for option in _UNSUPPORTED):
-            raise ValueError(f"{folder} is not a plain LoRA adapter. Merge it into its base model with PEFT first.")
+        """Read a plain LoRA that PEFT's `save_pretrained` wrote."""
+        read_json(folder / ADAPTER_CONFIG)
         return cls((folder / ADAPTER_CONFIG).read_bytes(), (folder / ADAPTER_WEIGHTS).read_bytes())
 
     @classmethod

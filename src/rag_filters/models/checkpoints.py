@@ -1,7 +1,7 @@
 """Loading whole Hugging Face models: strictly, quietly, and once for the process."""
 
 import logging
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Container, Hashable, Iterator
 from contextlib import contextmanager
 from json import JSONDecodeError
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError
+from torch import Tensor, nn
 
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.int8 import float_format, with_int8_layers
@@ -50,7 +51,8 @@ def load_classifier(folder: Path, device: torch.device, dtype: torch.dtype, adap
     """A BERT with one output and its adapter merged."""
     from transformers import AutoModelForSequenceClassification
 
-    return placed(load_model(AutoModelForSequenceClassification, folder, dtype, adapter), device, dtype)
+    model = load_model(AutoModelForSequenceClassification, folder, dtype, adapter)
+    return with_float32_logits(placed(model, device, dtype))
 
 
 def decoder_start(model: Any) -> list[int]:
@@ -64,8 +66,10 @@ def placed(model: Any, device: torch.device, dtype: torch.dtype) -> Any:
     return with_int8_layers(model) if dtype == torch.int8 else model.to(device, dtype)
 
 
-def load_model(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | None, **options: Any) -> Any:
-    """Open a folder with one of Hugging Face's classes. No weight may be missing."""
+def load_model(
+    kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | None, spared: Container[str] = (), **options: Any
+) -> Any:
+    """Open a folder with one of Hugging Face's classes. No weight may be missing, but for those that are `spared`."""
     try:
         with quiet_transformers():
             model, report = kind.from_pretrained(
@@ -76,7 +80,7 @@ def load_model(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | N
             )
     except (SafetensorError, JSONDecodeError) as error:
         raise OSError(f"The files in {folder} are damaged ({error}). Download the model again.") from error
-    if missing := sorted(report["missing_keys"]):
+    if missing := sorted(name for name in report["missing_keys"] if name not in spared):
         raise ValueError(f"The checkpoint in {folder} lacks {len(missing)} weights, such as {missing[0]!r}.")
     if adapter:
         shapes = {name: weight.shape for name, weight in model.state_dict().items()}
@@ -84,6 +88,28 @@ def load_model(kind: Any, folder: Path, dtype: torch.dtype, adapter: Adapter | N
             weight = model.get_parameter(name)
             weight.data = weight.data.addmm(*factors)
     return model.eval()
+
+
+class _Float32Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x.float())
+
+
+def with_float32_logits(model: Any, last: Any = None) -> Any:
+    """Let a scorer's last layers, which are `last` or have at most two outputs, work in float32.
+
+    bfloat16 has three digits, so similar texts would tie.
+    """
+    for name, layer in list(model.named_modules()):
+        if (
+            isinstance(layer, nn.Linear)
+            and layer.weight.dtype != torch.float32
+            and (layer.out_features <= 2 or layer is last)
+        ):
+            wide = _Float32Linear(layer.in_features, layer.out_features, layer.bias is not None, device="meta")
+            wide.load_state_dict({key: value.float() for key, value in layer.state_dict().items()}, assign=True)
+            model.set_submodule(name, wide)
+    return model
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Other people's cross-encoders, opened and framed by the library that saved them."""
 
+import re
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
@@ -13,15 +15,20 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.checkpoints import load_model, placed, quiet_transformers
+from rag_filters.models.checkpoints import load_model, placed, quiet_transformers, with_float32_logits
 from rag_filters.models.files import parse_json
 from rag_filters.models.hub import Hub
 from rag_filters.models.int8 import float_format
-from rag_filters.models.layouts import is_sentence_transformers
+from rag_filters.models.layouts import is_sentence_transformers, needs_sentence_transformers
 from rag_filters.models.process import forward_pass
 from rag_filters.models.vocabulary import OpenVocabulary
 
 Pairs = Sequence[tuple[str, str]]
+
+# A bare encoder's pooler, which sentence-transformers' own pooling replaces.
+_UNUSED = ("pooler.dense.weight", "pooler.dense.bias")
+# How configurations name the label of an irrelevant pair.
+_NEGATIVE_LABEL = re.compile(r"no|ir|un|neg|false|bad|(?:label.)?0$", re.IGNORECASE)
 
 
 class CrossEncoder(ABC):
@@ -41,17 +48,24 @@ class CrossEncoder(ABC):
         self.longest: int = min(tokenizer.model_max_length, _positions(transformer) or tokenizer.model_max_length)
         self.transformer, self.tokenizer, self._model = transformer, tokenizer, model
         self.pads = None not in (tokenizer.pad_token, getattr(transformer.config, "pad_token_id", None))
+        self._sign = _sign(transformer.config)
         # A call with truncation or padding changes the tokenizer.
         self._tokenizing = threading.Lock()
 
     def frame_tokens(self) -> int:
         """How many tokens the model's separators and prompt add to a pair."""
         with self._tokenizing:
-            framed = self.features([("a", "a")])["input_ids"]
-        return int(framed.numel()) - 2 * sum(map(len, self.vocabulary.token_starts("a")))
+            framed = self.unpadded(("a", "a"))["input_ids"]
+        return len(framed) - 2 * sum(map(len, self.vocabulary.token_starts("a")))
+
+    def unpadded(self, pair: tuple[str, str]) -> dict[str, Tensor]:
+        """One pair's token ids and types, each of shape (tokens,). A model may pad every pair to a fixed length."""
+        found = self.features([pair])
+        real = found["attention_mask"][0].bool() if "attention_mask" in found else slice(None)
+        return {name: found[name][0][real] for name in ("input_ids", "token_type_ids") if name in found}
 
     def logits(self, pairs: Pairs) -> list[float]:
-        """One for each pair. Of two labels, the second is "relevant"."""
+        """One for each pair."""
         if len(pairs) > 1 and not self.pads:
             return [logit for pair in pairs for logit in self.logits([pair])]
         with self._tokenizing:
@@ -64,7 +78,7 @@ class CrossEncoder(ABC):
         """Each pair's logit, and every layer's states if the model's configuration asks for them."""
         scores, states = self._run(features)
         rows = scores.float().reshape(len(features["input_ids"]), -1)
-        return rows[:, 0] if rows.shape[1] == 1 else rows[:, 1] - rows[:, 0], states or ()
+        return rows[:, 0] if rows.shape[1] == 1 else self._sign * (rows[:, 1] - rows[:, 0]), states or ()
 
     @abstractmethod
     def features(self, pairs: Pairs) -> Mapping[str, Any]:
@@ -86,6 +100,13 @@ class _Classifier(CrossEncoder):
 
 
 class _Modules(CrossEncoder):
+    def __init__(self, model: Any, device: torch.device) -> None:
+        super().__init__(model, model.model, model.tokenizer, device)
+        # Its library would cut a longer pair without a word, and so must get windows.
+        given = [*getattr(model[0], "processing_kwargs", {}).values()]
+        self.longest = min([self.longest, *(one["max_length"] for one in given if one.get("max_length"))])
+        self.pads &= not any(one.get("padding") in (False, "do_not_pad") for one in given)
+
     def features(self, pairs: Pairs) -> Mapping[str, Any]:
         prompt = self._model.prompts.get(self._model.default_prompt_name)
         return dict(self._model.preprocess(list(pairs), prompt=prompt))
@@ -106,15 +127,18 @@ def load_cross_encoder(
     cache = code_from and code_from.cache_dir and str(code_from.cache_dir)
     for path in folder.glob("*token*.json"):
         parse_json(path)  # The libraries' own errors do not name a damaged file.
-    if is_sentence_transformers(folder):
+    if is_sentence_transformers(folder) or (needs_sentence_transformers(folder) and not adapter):
         if adapter:
             raise ValueError(f"An adapter cannot be merged into {folder}. Merge it with sentence-transformers first.")
         model = _load_modules(folder, dtype, cache_folder=cache, **options)
+        # That library fills missing weights at random. Reading the checkpoint again only maps it, and names them.
+        inner = model.model
+        load_model(type(inner), Path(inner.name_or_path), dtype, None, _UNUSED, config=inner.config)
         _check_labels(model.num_labels, folder)
         if any(map(model.supports, ("image", "audio", "video"))):
             # It would open a document that looks like a path or an address.
             raise ValueError(f"The model in {folder} also takes images, sound or video. Use one for text alone.")
-        return _Modules(placed(model, device, dtype), model.model, model.tokenizer, device)
+        return _Modules(with_float32_logits(placed(model, device, dtype), inner.get_output_embeddings()), device)
 
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -122,12 +146,12 @@ def load_cross_encoder(
     _check_labels(model.config.num_labels, folder)
     with quiet_transformers():
         tokenizer = AutoTokenizer.from_pretrained(folder, cache_dir=cache, **options)
-    return _Classifier(placed(model, device, dtype), model, tokenizer, device)
+    return _Classifier(with_float32_logits(placed(model, device, dtype)), model, tokenizer, device)
 
 
 def _load_modules(folder: Path, dtype: torch.dtype, **options: Any) -> Any:
     if not find_spec("sentence_transformers"):
-        raise OSError(f"{folder} was saved by sentence-transformers: pip install 'rag-filters[sentence-transformers]'")
+        raise OSError(f"{folder} needs sentence-transformers: pip install 'rag-filters[sentence-transformers]'")
 
     import sentence_transformers
 
@@ -142,6 +166,20 @@ def _load_modules(folder: Path, dtype: torch.dtype, **options: Any) -> Any:
 def _check_labels(labels: int, folder: Path) -> None:
     if labels > 2:
         raise ValueError(f"The model in {folder} has {labels} labels. A cross-encoder for relevance has one or two.")
+
+
+def _sign(config: Any) -> int:
+    """1 if the second of two labels is the relevant one, and -1 if the first is."""
+    if config.num_labels != 2:
+        return 1
+    first, second = (bool(_NEGATIVE_LABEL.match(str(config.id2label[at]))) for at in (0, 1))
+    if first == second:
+        warnings.warn(
+            f"The labels {config.id2label} do not say which means relevant, so the second is taken. "
+            'To settle it, name them "irrelevant" and "relevant" in the id2label of config.json.',
+            stacklevel=1,
+        )
+    return -1 if second and not first else 1
 
 
 def _positions(transformer: Any) -> int:

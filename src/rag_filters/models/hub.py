@@ -1,8 +1,9 @@
 """Finding a model's files. Downloads, weights and tokenizers all go through here, so they agree on a revision."""
 
 import os
+import re
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rag_filters.models.files import read_json as read_json
@@ -21,6 +22,7 @@ BASE_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
+    "chat_template.jinja",
 )
 CARD_FILE = "MODEL_CARD.md"
 SUMMARIZER_FILE = "hqfs.json"
@@ -40,32 +42,36 @@ _SHIPPED_HINT = (
 
 @dataclass(frozen=True)
 class Hub:
-    """Where downloads go, whether they are allowed, and whether they show a progress bar."""
+    """Where downloads go, whether they are allowed, whether they show a progress bar, and the token for them."""
 
     cache_dir: str | os.PathLike[str] | None = None
     local_files_only: bool = False
     progress: bool = False
+    token: str | bool | None = field(default=None, repr=False)
 
-    def locate(self, model: str | os.PathLike[str]) -> Path:
+    def locate(self, model: str | os.PathLike[str], revision: str | None = None) -> Path:
         """The folder of a shipped model, a local one or a hub id, tried in that order."""
         if not isinstance(model, str | os.PathLike) or not str(model).strip():
             raise ValueError(f"model must be a name, a folder or a Hugging Face id, got {model!r}. {_SHIPPED_HINT}")
+        path = Path(model).expanduser()
+        if revision is not None and (model in _SHIPPED_NAMES or path.is_dir()):
+            raise ValueError(f"revision is for a model on the Hugging Face Hub, and {str(model)!r} is on this machine.")
         if model in _SHIPPED_NAMES:
             return SHIPPED / model
-        path = Path(model).expanduser()
         if path.is_dir():
             return path.resolve()
         if not isinstance(model, str) or path.exists() or path.is_absolute() or model.startswith("."):
             raise FileNotFoundError(f"There is no model folder at {str(model)!r}.")
         try:
-            return self.fetch(model)
+            return self.fetch(model, revision)
         except OSError as error:
             raise OSError(f"{error} {_SHIPPED_HINT}") from error
 
     def fetch(self, name: str, revision: str | None = None, *, any_type: bool = False) -> Path:
         """The folder of a hub model, downloaded if need be. Unless `any_type`, it must be one that can filter."""
         # A pinned revision cannot change, so a whole copy in the cache needs no request.
-        if revision and (folder := self._cached(name, revision)) and (any_type or not further_files(folder)):
+        pinned = revision and re.fullmatch("[0-9a-f]{40}", revision)
+        if revision and pinned and (folder := self._cached(name, revision)) and (any_type or not further_files(folder)):
             return folder
         folder = self._snapshot(name, revision, ("config.json", SETTINGS_FILE if any_type else MODULES_CONFIG))
         if not any_type and (folder / "config.json").exists() and not is_cross_encoder(folder):
@@ -102,6 +108,7 @@ class Hub:
             folder = snapshot_download(
                 name,
                 revision=revision,
+                token=self.token,
                 cache_dir=None if self.cache_dir is None else Path(self.cache_dir),
                 local_files_only=self.local_files_only,
                 allow_patterns=list(files),
@@ -113,12 +120,22 @@ class Hub:
         return Path(folder)
 
     def _failure(self, name: str, error: Exception) -> str:
-        from huggingface_hub.errors import HFValidationError, LocalEntryNotFoundError, RepositoryNotFoundError
+        from huggingface_hub.errors import (
+            HFValidationError,
+            LocalEntryNotFoundError,
+            RepositoryNotFoundError,
+            RevisionNotFoundError,
+        )
 
         cause = (error.__cause__ or error) if isinstance(error, LocalEntryNotFoundError) else error
         detail = f"{type(cause).__name__}: {textwrap.shorten(str(cause), 300)}"
+        if isinstance(error, RevisionNotFoundError):
+            return f"The model {name!r} has no such revision ({detail})."
         if isinstance(error, HFValidationError | RepositoryNotFoundError):
-            return f"The model {name!r} was not found: it is no folder, and not on the Hugging Face Hub ({detail})."
+            return (
+                f"The model {name!r} was not found: it is no folder, and not on the Hugging Face Hub ({detail}). "
+                "A private or gated model needs a token."
+            )
         why = (
             "local_files_only is set"
             if self.local_files_only

@@ -8,7 +8,7 @@ from rag_filters.models.files import parse_json, read_json
 
 MODULES_CONFIG = "config_sentence_transformers.json"
 _MODULES = "modules.json"
-_MODULE_FILES = (MODULES_CONFIG, _MODULES, "sentence_bert_config.json", "*processor_config.json", "chat_template.jinja")
+_MODULE_FILES = (MODULES_CONFIG, _MODULES, "sentence_bert_config.json", "*processor_config.json")
 _OLDER_WEIGHTS = ("pytorch_model*.bin", "pytorch_model.bin.index.json")
 _VOCABULARIES = ("vocab.txt", "vocab.json", "merges.txt", "spiece.model", "spm.model", "*.bpe.model", "tokenizer.model")
 CODE_FILES = "*.py"
@@ -30,6 +30,15 @@ def is_sentence_transformers(folder: Path) -> bool:
     return (folder / MODULES_CONFIG).exists() and read_json(folder / MODULES_CONFIG).get("model_type") == "CrossEncoder"
 
 
+def needs_sentence_transformers(folder: Path) -> bool:
+    """Whether only that library frames a pair as the model's makers meant: with modules, a prompt or a template."""
+    config = folder / "tokenizer_config.json"
+    templated = (folder / "chat_template.jinja").exists() or (
+        config.exists() and read_json(config).get("chat_template")
+    )
+    return is_sentence_transformers(folder) or bool(templated)
+
+
 def weight_files(folder: Path) -> list[Path]:
     """A model's weights: safetensors if it has them."""
     return [*folder.glob("model*.safetensors")] or [*folder.glob(_OLDER_WEIGHTS[0])]
@@ -42,7 +51,7 @@ def has_vocabulary(folder: Path) -> bool:
 
 def further_files(folder: Path) -> tuple[str, ...]:
     """Patterns of what a cross-encoder needs beyond `BASE_FILES`, going by the files that are there already."""
-    if not is_cross_encoder(folder):
+    if not (is_cross_encoder(folder) or is_sentence_transformers(folder)):
         return ()
     patterns: list[str] = []
     if is_sentence_transformers(folder):

@@ -22,7 +22,9 @@ from rag_filters.summarizing.summarizer import HQFSSummarizer
 def build(args: Mapping[str, Any]) -> Any:
     """Make the application. `args` holds the arguments of `from_pretrained`, the limits and a `summarizer`."""
     loading = dict(args)
-    placement = {name: args[name] for name in ("device", "dtype", "cache_dir", "local_files_only") if name in args}
+    placement = {
+        name: args[name] for name in ("device", "dtype", "cache_dir", "local_files_only", "token") if name in args
+    }
     summarizer = partial(HQFSSummarizer.from_pretrained, loading.pop("summarizer", "base"), **placement)
     limits = Limits(**{limit.name: loading.pop(limit.name) for limit in fields(Limits) if limit.name in loading})
     signature(CrossAttentionFilter.from_pretrained).bind(**loading)

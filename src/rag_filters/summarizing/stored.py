@@ -64,11 +64,11 @@ class StoredSummarizer:
     lengths: bytes = field(default=b"", repr=False)
 
     @classmethod
-    def open(cls, model: str | os.PathLike[str], hub: Hub) -> "StoredSummarizer":
+    def open(cls, model: str | os.PathLike[str], hub: Hub, revision: str | None = None) -> "StoredSummarizer":
         """Read the shipped summarizer, a folder or a hub repository. No base model is fetched."""
         if model == "multilingual":
-            return replace(cls.open("base", hub), multilingual=read_filter(SHIPPED / "multilingual"))
-        folder = SHIPPED / "hqfs" if model == "base" else hub.locate(model)
+            return replace(cls.open("base", hub, revision), multilingual=read_filter(SHIPPED / "multilingual"))
+        folder = SHIPPED / "hqfs" if model == "base" and revision is None else hub.locate(model, revision)
         path = folder / SUMMARIZER_FILE
         if not path.exists():
             raise ValueError(
@@ -95,6 +95,11 @@ class StoredSummarizer:
             )
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(f"{path} is not a valid settings file ({type(error).__name__}: {error}).") from error
+
+    def with_layout(self, layout: str | None) -> "StoredSummarizer":
+        """The same with another layout of the generator's input, if one is given."""
+        settings = self.generator_settings
+        return self if layout is None else replace(self, generator_settings=replace(settings, layout=layout))
 
     def located(self, stored: StoredFilter, hub: Hub) -> StoredFilter:
         """One of its filters, with the base model on this machine."""

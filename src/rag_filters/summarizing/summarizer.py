@@ -3,7 +3,6 @@
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -62,6 +61,8 @@ class HQFSSummarizer:
         dtype: "str | torch.dtype | None" = None,
         cache_dir: str | os.PathLike[str] | None = None,
         local_files_only: bool = False,
+        revision: str | None = None,
+        token: str | bool | None = None,
     ) -> "HQFSSummarizer":
         """Open a summarizer. Each of its models loads when it is first needed, or at `warm_up`.
 
@@ -74,11 +75,11 @@ class HQFSSummarizer:
             dtype: "float32", "bfloat16" or, on a CPU, "int8". By default the hardware decides.
             cache_dir: The Hugging Face cache to use.
             local_files_only: Never use the network.
+            revision: For a hub id, its branch, tag or commit.
+            token: For a private or gated model. By default, $HF_TOKEN or the one from `hf auth login`.
         """
-        hub = Hub(cache_dir, local_files_only)
-        stored = StoredSummarizer.open(model, hub)
-        if layout is not None:
-            stored = replace(stored, generator_settings=replace(stored.generator_settings, layout=layout))
+        hub = Hub(cache_dir, local_files_only, token=token)
+        stored = StoredSummarizer.open(model, hub, revision).with_layout(layout)
 
         from rag_filters.summarizing.runtime import Runtime
 

@@ -40,14 +40,14 @@ class PairEncoder:
         config.output_hidden_states = True
         self.depth: int = config.num_hidden_layers
         self.width: int = config.hidden_size
-        plain, *changed = (model.features([pair]) for pair in (("a", "a"), ("b", "a"), ("a", "b")))
-        ids = plain["input_ids"][0].tolist()
+        plain, *changed = (model.unpadded(pair) for pair in (("a", "a"), ("b", "a"), ("a", "b")))
+        ids = plain["input_ids"].tolist()
         if any(one["input_ids"].shape != plain["input_ids"].shape for one in changed):
             raise ValueError("This cross-encoder's tokenizer gives single letters unlike lengths, so it takes no step.")
         query, text = (int((one["input_ids"] != plain["input_ids"]).int().argmax()) for one in changed)
         self.frame = Frame(ids[:query], ids[query + 1 : text], ids[text + 1 :])
         self.room = min(model.longest, _LONGEST) - len(ids) + 2
-        types = plain["token_type_ids"][0].tolist() if "token_type_ids" in plain else []
+        types = plain["token_type_ids"].tolist() if "token_type_ids" in plain else []
         self._separator = ids[types.index(1) - 1] if 1 in types else None
 
     def __call__(self, ids: Tensor, packing: Packing, layers: Collection[int]) -> Encoded:

@@ -1,0 +1,115 @@
+"""Other people's adapters. PEFT merges whatever is not a plain LoRA into a whole model, which is then cached."""
+
+import hashlib
+import shutil
+import tempfile
+import warnings
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from rag_filters.models.files import read_json
+from rag_filters.models.folders import matching
+from rag_filters.models.hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_FILES, Hub
+from rag_filters.models.layouts import further_files, is_cross_encoder, needs_sentence_transformers, weight_files
+from rag_filters.models.process import loading
+
+# The keys of PEFT's configuration that may be set in an adapter which only adds B @ A to some weights.
+_PLAIN_KEYS = """auto_mapping base_model_name_or_path bias exclude_modules inference_mode init_lora_weights
+layers_pattern layers_to_transform lora_alpha lora_dropout megatron_core peft_type peft_version qalora_group_size r
+revision target_modules task_type use_rslora""".split()
+_TEXT_FILES = ("*token*.json", "chat_template.jinja")
+_CLASSES = {
+    **dict.fromkeys(("SEQ_CLS", "sequence-classification"), "AutoModelForSequenceClassification"),
+    "text-generation": "AutoModelForCausalLM",
+    "feature-extraction": "AutoModel",
+}
+
+
+def is_peft_folder(folder: Path) -> bool:
+    """Whether a folder holds an adapter and no model."""
+    return (folder / ADAPTER_CONFIG).exists() and not (folder / "config.json").exists()
+
+
+def base_of(folder: Path, hub: Hub) -> tuple[str, Path]:
+    """The name of the model that an adapter was made for, and its folder."""
+    config = read_json(folder / ADAPTER_CONFIG)
+    if not (name := config.get("base_model_name_or_path")):
+        raise ValueError(f"{folder / ADAPTER_CONFIG} does not name a base_model_name_or_path.")
+    if Path(name).expanduser().is_dir():
+        return name, Path(name).expanduser().resolve()
+    found = hub.fetch(name, config.get("revision"), any_type=True)
+    return name, hub.fetch(name, found.name) if is_cross_encoder(found) else found
+
+
+def is_plain_lora(folder: Path, base: Path) -> bool:
+    """Whether adding its factors to the weights is all that there is to it. PiSSA and OLoRA also rewrite those."""
+    config = read_json(folder / ADAPTER_CONFIG)
+    return (
+        config.get("peft_type") == "LORA"
+        and all(key in _PLAIN_KEYS for key, value in config.items() if value)
+        and config.get("bias", "none") == "none"
+        and config.get("init_lora_weights", True) in (True, False, "gaussian")
+        and not (needs_sentence_transformers(folder) or needs_sentence_transformers(base))
+        and not (is_cross_encoder(base) and matching(folder, *_TEXT_FILES))
+    )
+
+
+def merged(folder: Path, base: Path, hub: Hub) -> Path:
+    """A whole model's folder: the merged weights, with the adapter's tokenizer, modules and prompts over the base's."""
+    from huggingface_hub import cached_assets_path
+
+    if not find_spec("peft"):
+        raise OSError(f"{folder} is no plain LoRA, so PEFT must merge it: pip install 'rag-filters[peft]'")
+    if not (folder / ADAPTER_WEIGHTS).exists():
+        raise FileNotFoundError(f"The adapter in {folder} has no {ADAPTER_WEIGHTS}.")
+    files = {
+        path.relative_to(root): path
+        for root in (base, folder)
+        for path in matching(root, *BASE_FILES, *further_files(root))
+        if path.is_file() and (path.parent != root or not path.name.startswith(("config.", "model", "pytorch_model")))
+    }
+    inputs = [*files.values(), *weight_files(base), folder / ADAPTER_CONFIG, folder / ADAPTER_WEIGHTS]
+    name = hashlib.sha256(repr([(path, path.stat().st_mtime_ns) for path in inputs]).encode()).hexdigest()[:16]
+    cache = cached_assets_path("rag-filters", "merged", assets_dir=hub.cache_dir and Path(hub.cache_dir, "assets"))
+    with loading():
+        if not (cache / name).exists():
+            with tempfile.TemporaryDirectory(dir=cache) as temporary:
+                _merge(folder, base, files.get(Path("sentence_bert_config.json")), staged := Path(temporary, name))
+                for place, path in files.items():
+                    (staged / place).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, staged / place)
+                # Another process may have been quicker.
+                if not (cache / name).exists():
+                    staged.rename(cache / name)
+    return cache / name
+
+
+def _merge(folder: Path, base: Path, module_config: Path | None, target: Path) -> None:
+    import safetensors.torch
+    import torch
+    import transformers
+    from peft import PeftModel
+
+    from rag_filters.models.checkpoints import load_model, quiet_transformers
+
+    task = read_json(module_config).get("transformer_task") if module_config else None
+    usual = _CLASSES["SEQ_CLS"] if is_cross_encoder(base) else "AutoModelForSeq2SeqLM"
+    kind = _CLASSES.get(task or read_json(folder / ADAPTER_CONFIG).get("task_type") or "", usual)
+    try:
+        tensors = safetensors.torch.load_file(folder / ADAPTER_WEIGHTS)
+    except safetensors.SafetensorError as error:
+        raise OSError(f"{folder / ADAPTER_WEIGHTS} is damaged ({error}).") from error
+    whole = {name.removeprefix("base_model.model."): one for name, one in tensors.items() if "lora_" not in name}
+    options: dict[str, Any] = {}
+    # A base model with no head does not say how many labels the adapter's has.
+    if kind == _CLASSES["SEQ_CLS"] and not is_cross_encoder(base):
+        sizes = [len(one) for name, one in whole.items() if name.startswith(("classifier", "score"))]
+        options = {"num_labels": min(sizes, default=1)}
+    model = load_model(getattr(transformers, kind), base, torch.float32, None, whole, **options)
+    try:
+        with quiet_transformers(), warnings.catch_warnings():
+            warnings.filterwarnings("error", ".*missing adapter keys")
+            PeftModel.from_pretrained(model, str(folder)).merge_and_unload().save_pretrained(target)
+    except (AttributeError, KeyError, NotImplementedError, RuntimeError, UserWarning) as error:
+        raise ValueError(f"PEFT cannot merge the adapter in {folder} into its base model: {error}") from error

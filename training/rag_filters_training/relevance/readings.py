@@ -1,0 +1,36 @@
+"""A filter's raw scores and answerability on labelled lists, kept on disk so that each list is read once."""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from rag_filters.data.examples import Example
+from rag_filters.filtering.filter import CrossAttentionFilter
+from rag_filters.filtering.runtime import Runtime
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters_training.common.progress import Track, silently
+from rag_filters_training.common.remembering import remembered
+from rag_filters_training.common.workers import each
+from rag_filters_training.relevance.held_out import HeldOut
+
+
+def read_lists(
+    stored: StoredFilter, runtime: Runtime, examples: Sequence[Example], cache: Path, track: Track = silently
+) -> list[HeldOut]:
+    """A document that is empty or cannot be read has the raw score -100."""
+    if stored.query is None:
+        raise ValueError("This model has no trained step. Start from 'base' or 'small'.")
+    loaded, adapter = CrossAttentionFilter(stored, runtime), stored.adapters.get("query")
+    identity = hashlib.sha256(repr((stored.step, asdict(stored.query), adapter and adapter.weights)).encode()).digest()
+
+    def read(example: Example) -> HeldOut:
+        def compute() -> tuple[list[float], float | None]:
+            result = loaded.filter(example.query, example.passages, threshold=0)
+            return result.raw_scores, result.answerability
+
+        return HeldOut(example, *remembered(cache, (identity, runtime.dtype, example), compute))
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return each(read, examples, runtime.device, track, "Reading")
