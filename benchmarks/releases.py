@@ -58,6 +58,10 @@ def _results(calls: Sequence[Call]) -> Iterator[Call]:
             result["sentences"] = [
                 (one.text, one.supported) for one in summarizer().check(call["answer"], passages, **asked).sentences
             ]
+        elif call["kind"] == "summary":
+            passages = [Passage(doc["text"], doc["title"], section=tuple(doc["section"])) for doc in call["docs"]]
+            summary = summarizer().summarize(passages, call["query"], mode=call["mode"])
+            result["text"] = summary.text if summary.answered else ""
         else:
             documents = [
                 Document(doc["text"], metadata={key: doc[key] for key in ("title", "section", "source") if key in doc})

@@ -4,27 +4,22 @@ Scores are kept in --cache under a digest of each model, so a killed run resumes
 """
 
 import argparse
-import hashlib
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 from peers import logits
 from reporting import cell, table
 
-from rag_filters import CrossAttentionFilter
 from rag_filters.data.examples import Example, read_examples
 from rag_filters.evaluation.baselines import CROSS_ENCODER
 from rag_filters.evaluation.intervals import intervals, mean_resampled, resampled
 from rag_filters.evaluation.report import Figures, ScoredSet, figures, mean_figures
-from rag_filters.filtering.scores import focused_scores
+from rag_filters.filtering.runtime import Runtime
 from rag_filters.filtering.stored import StoredFilter, calibration_name
-from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.hub import Hub
-from rag_filters_training.common.remembering import remembered
+from rag_filters_training.relevance.readings import read_lists
 
 UNSEEN = ("covidqa", "cranfield", "policyqa", "scifact", "tatqa")
 SETS = (*UNSEEN, "nq", "hotpotqa", "nomiracl")
@@ -36,29 +31,14 @@ Run = dict[str, ScoredSet]
 
 def run_filter(model: str, sets: Sets, cache: Path, dtype: str | None = None) -> dict[bool, Run]:
     """A filter's scores and verdicts at its default threshold, list-relative and not."""
-    dtype = str(choose_dtype(dtype, choose_device(None), "t5", under_step=True))
-    loaded, stored = CrossAttentionFilter.from_pretrained(model, dtype=dtype), StoredFilter.open(model, Hub())
-    identity = hashlib.sha256(
-        repr((stored.step, asdict(stored.query), getattr(stored.adapters.get("query"), "weights", ""), dtype)).encode()
-    ).hexdigest()
-
-    def read(example: Example) -> tuple[list[float], float | None]:
-        result = loaded.filter(example.query, example.passages)
-        return result.raw_scores, result.answerability
-
-    runs: dict[bool, Run] = {True: {}, False: {}}
+    stored = StoredFilter.open(model, Hub())
+    runtime, runs = Runtime(stored, None, dtype), {True: {}, False: {}}
     for name, examples in sets.items():
-        raw, chances = zip(*(remembered(cache, (identity, e), partial(read, e)) for e in examples), strict=True)
+        rows = read_lists(stored, runtime, examples, cache)
         for relative, run in runs.items():
-            calibration = stored.calibrations[calibration_name("query", relative)]
-            threshold, bars = calibration.threshold(), map(calibration.floor.bar, chances)
-            scores = [focused_scores(row, stored.query, relative) for row in raw]
-            # An unscored document has the raw score -100, and is kept.
-            kept = [
-                [min(s, bar) >= threshold or r == -100 for s, r in zip(own, raws, strict=True)]
-                for own, raws, bar in zip(scores, raw, bars, strict=True)
-            ]
-            run[name] = ScoredSet(scores, list(raw), kept)
+            bar = stored.calibrations[calibration_name("query", relative)].bar()
+            lists = [row.scored(stored.query, relative) for row in rows]
+            run[name] = ScoredSet([one.scores for one in lists], [row.raw for row in rows], list(map(bar.kept, lists)))
     return runs
 
 

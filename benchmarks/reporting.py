@@ -5,9 +5,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-
-from rag_filters.evaluation.intervals import RESAMPLES
+from rag_filters_training.common.estimates import estimate
 
 
 def table(title: str, columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -25,8 +23,8 @@ def cell(value: float | None, ends: tuple[float, float] | None = None) -> str:
 
 def mean_cell(values: Sequence[float]) -> str:
     """A mean as a percentage, with its 95% bootstrap interval."""
-    means = np.random.default_rng(0).choice(values, (RESAMPLES, len(values))).mean(axis=1)
-    return cell(float(np.mean(values)), tuple(np.percentile(means, (2.5, 97.5))))
+    value, *ends = estimate(values)
+    return cell(value, tuple(ends))
 
 
 def data_parser(description: str) -> argparse.ArgumentParser:

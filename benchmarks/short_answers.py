@@ -1,7 +1,6 @@
 """Questions with short answers, compared as SQuAD's evaluation compares them."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,14 +30,3 @@ def holds(text: str, question: Question) -> bool:
     """Whether a text has the words of an answer, in a row."""
     whole = f" {' '.join(_words(text))} "
     return any(f" {' '.join(words)} " in whole for answer in question.answers if (words := _words(answer)))
-
-
-def exact_match(text: str, question: Question) -> bool:
-    """Whether a text is an answer."""
-    return _words(text) in map(_words, question.answers)
-
-
-def f1(text: str, question: Question) -> float:
-    """The overlap in words with the closest answer."""
-    own, answers = Counter(_words(text)), (Counter(_words(answer)) for answer in question.answers)
-    return max(2 * (own & answer).total() / (own.total() + answer.total() or 1) for answer in answers)

@@ -17,7 +17,7 @@ from relevance import UNSEEN, add_shared_options, cell, run_filter, table
 
 from rag_filters import CrossAttentionFilter, Passage
 from rag_filters.data.examples import Example, read_examples
-from rag_filters.evaluation.report import ScoredSet, figures
+from rag_filters.evaluation.report import FILTER, ScoredSet, figures, score_set
 from rag_filters.filtering.calibration import Calibration, ScoredList
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
@@ -84,9 +84,11 @@ def splits(arguments: argparse.Namespace) -> None:
             found = []
             for seed in range(500):
                 pairs = Random(seed).sample(list(zip(examples, run[name].scores, strict=True)), len(examples))
-                threshold = Calibration.from_lists(
-                    [ScoredList(row, e.relevant) for e, row in pairs[:50]], target
-                ).threshold()
+                threshold = (
+                    Calibration.from_lists([ScoredList(row, e.relevant) for e, row in pairs[:50]], target)
+                    .bar()
+                    .threshold
+                )
                 found.append(at(threshold, *zip(*pairs[50:], strict=True)))
             rows[-1].append(" / ".join(cell(fmean(column)) for column in zip(*found, strict=True)))
     table(
@@ -108,9 +110,11 @@ def transfer(arguments: argparse.Namespace) -> None:
                 train(["label", str(corpus), "--queries=60", f"--out={labelled}"])
         for model in arguments.models:
             loaded = CrossAttentionFilter.from_pretrained(model)
-            thresholds = (one.filter("?", []).threshold for one in (loaded, loaded.calibrate(read_examples(labelled))))
-            scores = run_filter(model, {name: examples}, arguments.cache)[True][name].scores
-            rows.append([name, model, *(" / ".join(map(cell, at(t, examples, scores))) for t in thresholds)])
+            cells = []
+            for one in (loaded, loaded.calibrate(read_examples(labelled))):
+                found = figures(examples, score_set(examples, one, {}, {}, lambda: None)[FILTER])
+                cells.append(f"{cell(found['recall'])} / {cell(found['irrelevant_dropped'])}")
+            rows.append([name, model, *cells])
     table("Recall / irrelevant dropped on real queries", ["Set", "Model", "Default", "From model-made labels"], rows)
 
 

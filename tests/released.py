@@ -9,7 +9,6 @@ from unittest import mock
 from samples import HIT, MISS, UNRELATED
 
 FOLDER = Path(__file__).parent / "stored" / "released"
-# What the pickled result was made from.
 TEXTS = [MISS, " ".join([*UNRELATED[1:5], HIT, *UNRELATED[5:9]])]
 
 CALLABLES = {
@@ -23,7 +22,6 @@ COMPONENTS = {
     "rag_filters.langchain.compressor": "CrossAttentionDocumentCompressor",
     "rag_filters.langchain.chain": "HQFSChain",
     "rag_filters.llama_index.postprocessor": "CrossAttentionPostprocessor",
-    "rag_filters.components.summarizing": "SummarizerComponent",
 }
 
 

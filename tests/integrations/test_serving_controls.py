@@ -6,7 +6,6 @@ import pytest
 
 from rag_filters import Passage
 from rag_filters.client import RemoteFilter, Server
-from rag_filters.filtering.calibration import Bar, Floor
 from rag_filters.filtering.focused.scorer import FocusedScorer
 from samples import HIT, MISS, Q, filler
 from servers import BODY, TEXTS, serve
@@ -46,32 +45,13 @@ def test_a_list_with_no_answer_is_emptied_but_still_reranked(remote, tiny, monke
     def read(self, requests, check, real=FocusedScorer.read):
         return [[one._replace(answer=-9.0) for one in some] for some in real(self, requests, check)]
 
-    def bar(method, selection, real=tiny._bar):
-        return Bar(0.01, Floor(odds=1.0)) if selection.threshold is None else real(method, selection)
-
     monkeypatch.setattr(FocusedScorer, "read", read)
-    monkeypatch.setattr(tiny, "_bar", bar)
-    found = remote.filter(Q, PASSAGES)
+    found = remote.filter(Q, PASSAGES, min_answerability=0.01)
     assert (found.kept, {one.reason for one in found.dropped}) == ([], {"no_answer"})
     assert found.answerability == pytest.approx(1.234e-4, rel=1e-3)
     for route in ("v1/rerank", "v2/rerank"):
         assert len(httpx.post(f"{remote.server.base_url}/{route}", json=BODY).json()["results"]) == len(TEXTS)
     assert len(httpx.post(f"{remote.server.base_url}/rerank", json={"query": Q, "texts": TEXTS}).json()) == len(TEXTS)
-
-
-def test_an_older_server_is_sent_nothing_new_and_needs_no_reasons(remote, tiny, monkeypatch):
-    def ask(self, verb, route, body, expected, real=Server.ask):
-        assert body.keys() == {"query", "documents", "threshold", "top_n", "prune"}
-        answer = real(self, verb, route, body, expected)
-        del answer["answerability"]
-        for row in answer["kept"] + answer["dropped"]:
-            del row["reason"]
-        return answer
-
-    monkeypatch.setattr(Server, "ask", ask)
-    options = {"threshold": 0, "top_n": 3, "prune": True, "dedupe": False, "max_tokens": None, "pinned": []}
-    found = remote.filter(Q, PASSAGES, **options)
-    assert (verdicts(found), found.answerability) == (verdicts(tiny.filter(Q, PASSAGES, **options)), None)
 
 
 def test_a_tokenizer_and_a_bad_pin_are_refused(remote):

@@ -42,9 +42,7 @@ def test_arguments_fields_and_flags_stay(current, name):
 
 @pytest.mark.parametrize(
     "path",
-    """serving.ray langchain.compressor langchain.chain llama_index.postprocessor llama_index.synthesizer
-    llama_index.engine components.summarizing filtering.results filtering.attention summarizing.results
-    passages""".split(),
+    "serving.ray langchain.compressor langchain.chain llama_index.postprocessor llama_index.synthesizer".split(),
 )
 def test_import_paths_stay(path):
     assert importlib.util.find_spec(f"rag_filters.{path}")
@@ -58,35 +56,12 @@ def test_routes_stay(tiny):
     assert paths >= {"/filter", "/summarize", "/v1/rerank", "/v2/rerank", "/health"}
 
 
-def test_a_pickled_result_still_selects_prunes_and_shows():
-    result = unpickled("result")
-    assert [one.passage.text for one in result.passages] == TEXTS
-    assert [one.index for one in result.with_threshold(0).kept] == [1, 0]
-    assert [one.text for one in result.dropped] == [MISS]
-    for kept in (result.kept[0], result.with_threshold(0).kept[0], unpickled("document")):
-        assert HIT in kept.text
-        assert len(kept.text) < len(TEXTS[1])
-    assert "<mark" in result._repr_html_()
-
-
 def test_results_pickle_compare_hash_and_turn_into_json(small):
     result = small.filter(Q, TEXTS, prune=True)
     copy = pickle.loads(pickle.dumps(result))
     assert (copy, copy.kept, hash(copy)) == (result, result.kept, hash(result))
     assert json.loads(json.dumps(asdict(result)))["passages"][1]["score"] == result.scores[1]
     assert json.loads(json.dumps(asdict(result.kept[0])))["index"] == 1
-
-
-@pytest.mark.parametrize("relative", [True, False])
-def test_the_highest_recall_target_of_the_first_release_is_still_met(shipped, relative):
-    with pytest.warns(UserWarning, match="recall=0.9993.*every document"):
-        assert len(shipped.filter(Q, TEXTS, recall=0.9993, relative=relative).kept) == len(TEXTS)
-
-
-def test_a_pickled_summary_still_cites_and_shows():
-    summary = unpickled("summary")
-    assert (summary.text, summary.answered, summary.sentences[0].citations[0].index) == (HIT, True, 1)
-    assert "Source 1" in summary._repr_html_()
 
 
 def test_pickled_components_still_run():

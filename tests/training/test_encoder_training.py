@@ -90,10 +90,10 @@ def test_held_out_lists_give_a_finetuned_filter_its_floor(kind, start, data):
     marked_file(data, None)
     recipe = RECIPE.replace('domain = "b"', 'trains = "nothing"').replace('domain = "a"', "withheld = true")
     marked = 'sources = [{ name = "marked.jsonl", lists = 4, whole = true },'
-    (data / "recipe.toml").write_text(recipe.replace("sources = [", f"floor_odds = 2.0\n{marked}"))
+    (data / "recipe.toml").write_text(recipe.replace("sources = [", marked))
     assert train(model, data, "tuned", "finetune", "--dtype=int8") == 0
     stored = StoredFilter.open(data / "tuned", Hub())
-    assert stored.floor("relative").odds == 2
+    assert stored.calibrations["relative"].bar().floor > 0
     assert all(b.abs().sum() > 0 for _, b in stored.adapters["query"].factors().values())
     assert 0 < CrossAttentionFilter.from_pretrained(data / "tuned").filter(Q, [HIT, MISS]).answerability < 1
 

@@ -96,7 +96,7 @@ def test_flan_keeps_its_own_output_layer():
     assert not torch.equal(model.lm_head.weight, model.shared.weight)
 
 
-@pytest.mark.parametrize("name", ["cpu", "paper", "shipped"])
+@pytest.mark.parametrize("name", ["cpu", "paper"])
 def test_the_shipped_recipes_are_valid(name):
     assert QFSRecipe.read(name).generator.learning_rate > 0
 

@@ -127,7 +127,7 @@ def test_refit_teaches_answerability_which_calibrating_and_saving_keep(stock_fol
     assert after.filter("zinc x", [MISS]).answerability < 0.5 < after.filter("sleep in shallow", [MISS]).answerability
     assert after.filter(Q, [HIT, MISS]).answerability >= after.filter(Q, [HIT]).answerability - 1e-5
     after.calibrate(read_examples(data / "a.jsonl"), recall=0.8).save_pretrained(data / "mine")
-    assert StoredFilter.open(data / "mine", Hub()).floor("relative").odds == 1
+    assert StoredFilter.open(data / "mine", Hub()).calibrations["relative"].bar().floor > 0
 
 
 def test_evidence_learns_from_offsets_and_changes_no_score(tiny, tiny_folder, tmp_path):

@@ -26,12 +26,12 @@ def test_the_promised_recall_holds_over_repeated_splits(recall, size):
         return [(centre + rng.random() / 20) % 1 for _ in range(rng.randint(1, 4))]
 
     # With uniform scores, the expected recall of threshold t is exactly 1 - t.
-    recalls = [1 - Calibration([query() for _ in range(size)], recall).threshold() for _ in range(1500)]
+    recalls = [1 - Calibration([query() for _ in range(size)], recall).bar().threshold for _ in range(1500)]
     assert recall - 0.003 <= fmean(recalls) <= recall + 2 / (size + 1)
 
 
 def test_each_query_counts_once_however_many_documents_it_has():
-    assert Calibration([[0.1, 0.2, 0.3, 0.4], [0.5], [0.6], [0.7]], recall=0.7).threshold() == 0.3
+    assert Calibration([[0.1, 0.2, 0.3, 0.4], [0.5], [0.6], [0.7]], recall=0.7).bar().threshold == 0.3
 
 
 def test_too_few_examples_are_refused_with_the_number_needed(tiny):

@@ -70,6 +70,7 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("selection")
     group.add_argument("--recall", type=float, help="the share of relevant documents to keep, such as 0.9")
     group.add_argument("--threshold", type=float, help="keep scores at or above this, in place of --recall")
+    group.add_argument("--min-answerability", type=float, metavar="P", help="empty a list less likely to answer")
     group.add_argument("--top-n", type=int, metavar="N", help="keep at most N")
     group.add_argument("--min-keep", type=int, metavar="N", help="keep the best N, whatever they score")
     group.add_argument("--relative", action=argparse.BooleanOptionalAction, help="judge against the list's best")

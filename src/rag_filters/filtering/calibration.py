@@ -1,15 +1,13 @@
 """Choosing a threshold from a recall target, by conformal risk control.
 
-One threshold makes both decisions. A list's answerability is turned into the highest threshold at which the list
-passes, so a document is kept when the lower of that and its own score reaches the threshold. The promise is made
-about that lower figure.
+A list must reach a floor on answerability, and a document a threshold that rises with the list's best raw score. The
+promise covers both: the calibration queries that the floor empties count as wholly lost when the threshold is chosen.
 """
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate, compress
 from statistics import fmean
 from typing import NamedTuple
@@ -17,9 +15,8 @@ from typing import NamedTuple
 _ROUNDING = 1e-9
 # Strictly above one half, because r = delta is dropped.
 OWN_CUT_OFF = math.nextafter(0.5, 1)
-# Shipped models differ in how many queries calibrate them, from release to release. A target between these must not
-# turn into an error for that.
-_ALWAYS_MET = 0.99, 0.9995
+# With too few queries to spare one, the floor lies this many times under the lowest answerability among them.
+_FLOOR_MARGIN = 10
 
 
 def queries_needed(recall: float) -> int:
@@ -41,101 +38,116 @@ def check_enough(queries: int, recall: float) -> None:
 
 
 class ScoredList(NamedTuple):
-    """An example's scores and labels, with its answerability."""
+    """An example's scores and labels, with its answerability and its best raw score."""
 
     scores: Sequence[float]
     relevant: Sequence[bool]
     answerability: float | None = None
+    best: float = 0.0
 
 
 @dataclass(frozen=True)
-class Floor:
-    """How the floor on answerability follows the threshold.
+class Rule:
+    """The shape of a decision, which is fitted on validation domains before any calibration.
 
     Attributes:
-        odds: The floor's odds are this many times the threshold's. With 0, there is no floor.
-        ceiling: A list above this answerability passes at any threshold.
+        weight: The threshold's log odds rise by this many times the list's best raw score.
+        bounds: That score is first clamped to this range.
+        emptied: The share of the lists with an answer that the floor may empty. With 0, there is no floor.
     """
 
-    odds: float = 0.0
-    ceiling: float = 1.0
+    weight: float = 0.0
+    bounds: Sequence[float] = (0.0, 0.0)
+    emptied: float = 0.0
 
-    def bar(self, answerability: float | None) -> float:
-        """The highest threshold at which a list passes.
+    def shifted(self, chance: float, best: float, sign: int = 1) -> float:
+        """A threshold as it stands in one list or, with a `sign` of -1, the highest threshold that a score passes.
 
-        >>> Floor(odds=3.0).bar(0.5), Floor().bar(0.01)
-        (0.25, 1.0)
+        >>> round(Rule(0.5, (-2, 2)).shifted(0.5, best=9.0), 2)
+        0.73
         """
-        if answerability is None or not self.odds or answerability > self.ceiling:
-            return 1.0
-        return answerability / (answerability + self.odds * (1 - answerability))
+        factor = math.exp(sign * self.weight * min(max(best, self.bounds[0]), self.bounds[1]))
+        return chance if factor == 1 else chance * factor / (chance * factor + 1 - chance)
 
-    def fitted(self, lists: Iterable[ScoredList], recall: float) -> "Floor":
-        """Stop the floor from rising above all of the lists with no answer, where it would only cost recall.
 
-        No other list is looked at, so those that set the threshold stay as good as new ones.
-        """
-        empty = [one.answerability for one in lists if one.answerability is not None and not any(one.relevant)]
-        return replace(self, ceiling=max(empty) if len(empty) >= queries_needed(recall) else 1.0)
+USUAL_RULE = Rule(emptied=0.01)
 
 
 class Bar(NamedTuple):
-    """What a call's documents and its list must reach."""
+    """What a list and its documents must reach. With `keeps_best`, a list above the floor keeps its best document."""
 
     threshold: float
-    floor: Floor = Floor()
+    floor: float = 0.0
+    rule: Rule = Rule()
+    keeps_best: bool = False
+
+    def passes(self, answerability: float | None) -> bool:
+        """Whether a list is above the floor."""
+        return answerability is None or answerability >= self.floor
+
+    def lowest_kept(self, scores: Sequence[float], best: float) -> float:
+        """The threshold of one list, from its scores and its best raw score."""
+        threshold = self.rule.shifted(self.threshold, best)
+        return min(threshold, max(scores, default=1.0)) if self.keeps_best else threshold
+
+    def kept(self, one: ScoredList) -> list[bool]:
+        """Each document's verdict."""
+        threshold = self.lowest_kept(one.scores, one.best)
+        return [self.passes(one.answerability) and score >= threshold for score in one.scores]
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The scores that relevant documents got, query by query, and the default recall target.
+    """What some queries with an answer got, and the default recall target.
 
-    With no default target, the scorer's own cut-off is the default.
+    Attributes:
+        scores: For each query, the highest threshold that each of its relevant documents passes.
+        recall: With none, the scorer's own cut-off is the default.
+        rule: What those thresholds are for.
+        answerabilities: Each query's, if there is a floor. The queries are then in ascending order of these.
     """
 
     scores: Sequence[Sequence[float]]
     recall: float | None
-    floor: Floor = Floor()
+    rule: Rule = Rule()
+    answerabilities: Sequence[float] = ()
 
     @classmethod
-    def from_lists(cls, lists: Sequence[ScoredList], recall: float, floor: Floor | None = None) -> "Calibration":
-        """Take scored examples. Those with nothing relevant say nothing about recall, but bound the floor."""
-        floor = floor.fitted(lists, recall) if floor else Floor()
-        scores = [
-            [min(score, floor.bar(one.answerability)) for score in compress(one.scores, one.relevant)]
-            for one in lists
-            if any(one.relevant)
-        ]
-        check_enough(len(scores), recall)
-        return cls(scores, float(recall), floor)
+    def from_lists(cls, lists: Sequence[ScoredList], recall: float, rule: Rule = Rule()) -> "Calibration":
+        """Take scored examples. Those with nothing relevant say nothing about recall."""
+        useful = sorted((one for one in lists if any(one.relevant)), key=lambda one: one.answerability or 0)
+        check_enough(len(useful), recall)
+        # Rounding down keeps a document whose score set the threshold.
+        slack = 1 - _ROUNDING * bool(rule.weight)
+        scores = [[slack * rule.shifted(x, one.best, -1) for x in compress(one.scores, one.relevant)] for one in useful]
+        chances = [one.answerability for one in useful if one.answerability is not None]
+        return cls(scores, float(recall), rule, chances if rule.emptied and len(chances) == len(useful) else ())
 
-    def threshold(self, recall: float | None = None) -> float:
-        """The highest threshold whose expected recall on a new query of the same kind meets the target.
+    def bar(self, recall: float | None = None) -> Bar:
+        """The floor, and the highest threshold whose expected recall on a new query of the same kind meets the target.
 
         Recall is the share of a query's relevant documents that are kept. The bound counts one more query
-        than was seen, as wholly lost. Enough queries for 0.99 meet a somewhat higher target by keeping everything.
+        than was seen, as wholly lost. The floor may spend half of what else can be lost.
 
-        >>> Calibration([[0.1], [0.2], [0.3], [0.4]], recall=0.6).threshold()
+        >>> Calibration([[0.1], [0.2], [0.3], [0.4]], recall=0.6).bar().threshold
         0.2
-        >>> Calibration([[0.5]] * 99, recall=0.95).threshold(0.999)
-        0.0
         """
         recall = recall or self.recall
         if recall is None:
-            return OWN_CUT_OFF
-        low, high = _ALWAYS_MET
-        if queries_needed(low) <= len(self.scores) < queries_needed(recall) and recall <= high:
-            return 0.0
-        check_enough(len(self.scores), recall)
-        scores, losses = self._losses
-        allowed = (1 - recall) * (len(self.scores) + 1) - 1
-        return scores[min(bisect_right(losses, allowed + _ROUNDING), len(scores) - 1)]
-
-    @cached_property
-    def _losses(self) -> tuple[list[float], list[float]]:
-        """All scores, ascending, and how many queries' worth of recall is lost by dropping up to each."""
-        shares = sorted((score, 1 / len(query)) for query in self.scores for score in query)
-        return [score for score, _ in shares], list(accumulate(share for _, share in shares))
+            return Bar(OWN_CUT_OFF)
+        check_enough(count := len(self.scores), recall)
+        allowed = (1 - recall) * (count + 1) - 1 + _ROUNDING
+        chances, spared, lost, floor = self.answerabilities, 0, 0, 0.0
+        if chances and (spared := int(min(self.rule.emptied * (count + 1) + _ROUNDING, allowed / 2))):
+            lost, floor = spared, chances[spared - 1]
+        elif len(chances) > 1:
+            # A query is lost if the floor that the others set would empty it.
+            lost, floor = int(chances[0] < chances[1] / _FLOOR_MARGIN), chances[0] / _FLOOR_MARGIN
+        if lost > allowed:
+            return Bar(0.0)
+        shares = sorted((score, 1 / len(query)) for query in self.scores[lost:] for score in query)
+        dropped = bisect_right(list(accumulate(share for _, share in shares)), allowed - lost)
+        return Bar(shares[min(dropped, len(shares) - 1)][0], floor, self.rule, spared > 0)
 
 
 @dataclass(frozen=True)
@@ -145,7 +157,7 @@ class CalibrationReport:
     Attributes:
         queries: How many had a relevant document.
         target: The recall that was asked for.
-        threshold: The lowest score that is kept.
+        threshold: The lowest score that is kept, in a list whose best raw score is 0.
         recall: On these queries. It is a little above the target, so that new queries meet it.
         irrelevant_dropped: Of the irrelevant documents, or None if there were none.
         dropped: Of all documents.
@@ -167,16 +179,16 @@ class CalibrationReport:
     @classmethod
     def of(cls, lists: Sequence[ScoredList], calibration: Calibration) -> "CalibrationReport":
         """Take the lists that a calibration was made from."""
-        threshold, lists = calibration.threshold(), [one for one in lists if one.scores]
-        dropped = [[min(s, calibration.floor.bar(one.answerability)) < threshold for s in one.scores] for one in lists]
+        bar, lists = calibration.bar(), [one for one in lists if one.scores]
+        dropped = [[not kept for kept in bar.kept(one)] for one in lists]
         pairs = list(zip(dropped, (one.relevant for one in lists), strict=True))
         irrelevant = [gone for pair in pairs for gone, label in zip(*pair, strict=True) if not label]
         unanswerable = [all(gone) for gone, labels in pairs if not any(labels)]
         return cls(
             len(calibration.scores),
             calibration.recall or 0.0,
-            threshold,
-            fmean(fmean(score >= threshold for score in query) for query in calibration.scores),
+            bar.threshold,
+            fmean(1 - fmean(compress(gone, labels)) for gone, labels in pairs if any(labels)),
             fmean(irrelevant) if irrelevant else None,
             fmean(gone for row in dropped for gone in row),
             fmean(map(all, dropped)),

@@ -196,7 +196,8 @@ class CrossAttentionFilter:
             chance = answerability(one.answer for one in readings)
             for relative, found in lists.items():
                 scored = [passage for passage in job.scored(readings, relative) if passage.scored]
-                found.append(ScoredList([p.score for p in scored], [example.relevant[p.index] for p in scored], chance))
+                labels = [example.relevant[passage.index] for passage in scored]
+                found.append(ScoredList([passage.score for passage in scored], labels, chance, job.best(readings)))
             unread_queries += not job.query_is_readable
             unread_documents += job.query_is_readable * (len(example.passages) - len(scored))
             if on_progress:
@@ -205,9 +206,7 @@ class CrossAttentionFilter:
             if count:
                 warnings.warn(f"The model cannot read {count} of the {what}, so they were left out.", stacklevel=2)
         names = {relative: calibration_name(self.method, relative) for relative in lists}
-        new = {
-            name: Calibration.from_lists(lists[key], recall, self._stored.floor(name)) for key, name in names.items()
-        }
+        new = {name: Calibration.from_lists(lists[key], recall, self._stored.rule(name)) for key, name in names.items()}
         stored = replace(self._stored, calibrations={**self._stored.calibrations, **new})
         return type(self)(stored, self._runtime, CalibrationReport.of(lists[True], new[names[True]]))
 
@@ -245,6 +244,8 @@ class CrossAttentionFilter:
         job = Job((method == "query" and query) or "", passages, scorer, selection, bar, pinned, tokenizer)
         if passages and method != self.method and self._uncalibrated:
             job.notes.append(_UNCALIBRATED)
+        if selection.min_answerability and method == "summary":
+            job.notes.append("With no query there is no answerability, so min_answerability has no effect.")
         if selection.recall and not bar.threshold:
             job.notes.append(f"To promise recall={selection.recall}, this calibration must keep every document.")
         return job
@@ -276,10 +277,14 @@ class CrossAttentionFilter:
         return "query"
 
     def _bar(self, method: Method, selection: Selection) -> Bar:
+        bar = self._own_bar(method, selection)
+        return bar if selection.min_answerability is None else bar._replace(floor=selection.min_answerability)
+
+    def _own_bar(self, method: Method, selection: Selection) -> Bar:
         if selection.threshold is not None:
             return Bar(float(selection.threshold))
         if calibration := self._stored.calibrations.get(calibration_name(method, selection.relative)):
-            return Bar(calibration.threshold(selection.recall), calibration.floor)
+            return calibration.bar(selection.recall)
         if selection.recall is not None:
             raise ValueError(
                 f"recall= needs a calibration, and this model has none for method={method!r}. "

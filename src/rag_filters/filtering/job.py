@@ -87,8 +87,14 @@ class Job:
         copies = find_copies(self._passages) if options.dedupe else [None] * len(passages)
         candidates = tuple(map(self._candidate, passages, attention, copies))
         chance = answerability(one.answer for one in self._whole(readings))
-        answered = self._bar.floor.bar(chance) >= self._bar.threshold
-        return FilterResult(passages, self._bar.threshold, options, chance, answered, candidates, attention)
+        scores = [one.score for one in passages if one.index in self._documents]
+        threshold = self._bar.lowest_kept(scores, self.best(readings))
+        answered = self._bar.passes(chance)
+        return FilterResult(passages, threshold, options, chance, answered, candidates, attention)
+
+    def best(self, readings: Sequence[Reading]) -> float:
+        """The list's best raw score, or 0 if it has none."""
+        return max((one.raw for one in self._whole(readings)), default=0.0)
 
     def _whole(self, readings: Sequence[Reading]) -> Sequence[Reading]:
         """Those of the documents, without their units'."""

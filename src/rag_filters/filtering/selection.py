@@ -33,6 +33,8 @@ class Selection:
         prune: Cut each kept document down to its relevant parts.
         max_tokens: The most tokens that the kept texts may have together. With `prune`, their best parts fill it.
         dedupe: Keep one of each set of copies.
+        min_answerability: Empty a list whose answerability is below this, in place of the calibration's floor. A
+            higher one empties more lists, and `recall` makes no promise for those.
     """
 
     recall: float | None = None
@@ -45,6 +47,7 @@ class Selection:
     prune: bool = False
     max_tokens: int | None = None
     dedupe: bool = False
+    min_answerability: float | None = None
 
     def __post_init__(self) -> None:
         """Refuse bad values before any work is done."""
@@ -54,6 +57,8 @@ class Selection:
             check_number("recall", self.recall, 0, 1, ends=False)
         if self.threshold is not None:
             check_number("threshold", self.threshold, 0, 1)
+        if self.min_answerability is not None:
+            check_number("min_answerability", self.min_answerability, 0, 1)
         check_count("min_keep", self.min_keep, 0)
         if self.top_n is not None:
             check_count("top_n", self.top_n, 1)

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rag_filters.checks import check_choice
-from rag_filters.filtering.calibration import Calibration, Floor
+from rag_filters.filtering.calibration import USUAL_RULE, Calibration, Rule
 from rag_filters.filtering.cross_encoder.settings import CrossEncoderSettings
 from rag_filters.filtering.focused.settings import FocusedSettings, Windowing
+from rag_filters.filtering.format_3 import TiedCalibration
 from rag_filters.filtering.query_free.settings import QueryFreeSettings
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.files import DamagedFileError
@@ -29,7 +30,7 @@ from rag_filters.models.hub import (
 from rag_filters.models.layouts import CODE_FILES, further_files, is_cross_encoder
 from rag_filters.models.peft_folders import base_of, is_peft_folder, is_plain_lora, merged
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 Method = Literal["query", "summary"]
 
@@ -107,11 +108,12 @@ class StoredFilter:
         """The same filter with its base model on this machine."""
         return self if self.bundled else replace(self, base_folder=hub.fetch(str(self.base_model), self.base_revision))
 
-    def floor(self, calibration: str) -> Floor:
-        """The floor on answerability that goes with a calibration."""
-        if calibration in self.calibrations:
-            return self.calibrations[calibration].floor
-        return Floor(self.cross_encoder.floor_odds) if self.cross_encoder else Floor()
+    def rule(self, calibration: str) -> Rule:
+        """The rule for a new calibration. Only a list-relative one looks at the rest of a list."""
+        if calibration != "relative":
+            return Rule()
+        own = self.calibrations.get(calibration)
+        return own.rule if own and own.rule.emptied else USUAL_RULE
 
     def check_target(self, folder: Path) -> None:
         """Refuse a folder that saving would damage or cannot write to."""
@@ -176,9 +178,10 @@ def read_filter(folder: Path) -> StoredFilter:
     path = folder / SETTINGS_FILE
     table = read_settings(path, FORMAT_VERSION)
     try:
-        check_choice("format_version", table.get("format_version"), 1, 2, FORMAT_VERSION)
+        check_choice("format_version", table.get("format_version"), 1, 2, 3, FORMAT_VERSION)
         step = (folder / table["step_file"]).read_bytes() if table["step_file"] else b""
-        query = table["query"]
+        query, own = table["query"], table.get("cross_encoder")
+        own = own and CrossEncoderSettings(**{key: value for key, value in own.items() if key != "floor_odds"})
         stored = StoredFilter(
             folder,
             **{key: table[key] for key in ("base_model", "base_revision", "bundled", "method")},
@@ -187,13 +190,9 @@ def read_filter(folder: Path) -> StoredFilter:
             step=step,
             # Format 1 has no adapters.
             adapters={method: Adapter.read(folder / name) for method, name in table.get("adapters", {}).items()},
-            # Formats 1 and 2 have no floor.
-            calibrations={
-                name: Calibration(c["scores"], c["recall"], Floor(**c.get("floor", {})))
-                for name, c in table["calibrations"].items()
-            },
+            calibrations={name: _calibration(name, entry) for name, entry in table["calibrations"].items()},
             card=(folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).exists() else b"",
-            cross_encoder=CrossEncoderSettings(**table["cross_encoder"]) if "cross_encoder" in table else None,
+            cross_encoder=own,
         )
         stale = [n for n, c in table["calibrations"].items() if c["fingerprint"] not in _fingerprints(table, n, stored)]
     except (KeyError, TypeError, ValueError) as error:
@@ -204,6 +203,14 @@ def read_filter(folder: Path) -> StoredFilter:
             "weights: one of them was changed. Restore it, or calibrate the original model again."
         )
     return stored
+
+
+def _calibration(name: str, entry: Mapping[str, Any]) -> Calibration:
+    """Formats 1 to 3 have no rule. A floor that format 3 gave `relative=False` is set aside."""
+    if name == "relative" and entry.get("floor", {}).get("odds"):
+        return TiedCalibration(entry["scores"], entry["recall"], floor=entry["floor"])
+    rule = Rule(**entry.get("rule", {}))
+    return Calibration(entry["scores"], entry["recall"], rule, entry.get("answerabilities", ()))
 
 
 def _fingerprints(table: Mapping[str, Any], calibration: str, stored: StoredFilter) -> list[str]:

@@ -50,7 +50,7 @@ def adapt_filter(
     folds = cross_fit(encoded, [fold[one.example.query] for one in lists], train, settings, track)
     before = [score(start, one, settings) for one in encoded]
     rows = {"before": before, "after": [row for part in folds.values() for row in part]}
-    found = {name: calibrations(some, settings, recipe.recall, stored.floor("relative")) for name, some in rows.items()}
+    found = {name: calibrations(some, settings, recipe.recall, stored.rule("relative")) for name, some in rows.items()}
     report = {name: held_out_figures(some, settings, found[name]) for name, some in rows.items()}
     if (report["after"]["auroc"] or 0) <= (report["before"]["auroc"] or 0):
         return replace(stored, calibrations={**stored.calibrations, **found["before"]}), report

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from rag_filters.evaluation.report import Figures
-from rag_filters.filtering.calibration import Floor
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.layouts import is_sentence_transformers
@@ -89,7 +88,7 @@ def finetune(
     held_out: dict[str, list[HeldOut]] = {}
     for one, row in zip(unseen, scored(trained, unseen, plan, cache, device, track, dtype), strict=True):
         held_out.setdefault(one.source.domain or one.source.name, []).append(row)
-    return calibrated(trained, upper.lists.settings, held_out, recipe, Floor(recipe.floor_odds))
+    return calibrated(trained, upper.lists.settings, held_out, recipe)
 
 
 def scored(

@@ -8,7 +8,7 @@ import torch
 
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.report import Figures, ScoredSet, figures
-from rag_filters.filtering.calibration import Calibration, Floor, ScoredList, check_enough
+from rag_filters.filtering.calibration import USUAL_RULE, Calibration, Rule, ScoredList, check_enough
 from rag_filters.filtering.focused.settings import FocusedSettings
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.scores import answerability, focused_scores
@@ -27,6 +27,11 @@ class HeldOut:
     example: Example
     raw: list[float]
     answerability: float | None = None
+
+    def scored(self, settings: FocusedSettings, relative: bool = True) -> ScoredList:
+        """As a calibration takes it."""
+        scores = focused_scores(self.raw, settings, relative)
+        return ScoredList(scores, self.example.relevant, self.answerability, max(self.raw))
 
 
 @torch.no_grad()
@@ -66,37 +71,31 @@ def calibrated(
     settings: FocusedSettings,
     held_out: Mapping[str, Sequence[HeldOut]],
     recipe: Recipe,
-    floor: Floor | None = None,
 ) -> tuple[StoredFilter, dict[str, Figures]]:
     """A filter with the thresholds that held-out domains give it, and its figures on each."""
     settings = replace(settings, relative_weight=recipe.relative_weight, relative_bounds=recipe.relative_bounds)
     random = Random(recipe.seed)
     useful = ([row for row in domain if any(row.example.relevant)] for domain in held_out.values())
     rows = [row for domain in useful for row in random.sample(domain, min(len(domain), recipe.calibration_lists))]
-    found = calibrations(rows, settings, recipe.recall, floor)
+    found = calibrations(rows, settings, recipe.recall)
     stored = replace(stored, method="query", query=settings, calibrations={**stored.calibrations, **found})
     return stored, {domain: held_out_figures(rows, settings, found) for domain, rows in held_out.items()}
 
 
 def calibrations(
-    rows: Sequence[HeldOut], settings: FocusedSettings, recall: float, floor: Floor | None = None
+    rows: Sequence[HeldOut], settings: FocusedSettings, recall: float, rule: Rule = USUAL_RULE
 ) -> dict[str, Calibration]:
-    """The list-relative and the absolute calibration, by their stored names. Only the first has the floor."""
-
-    def calibration(relative: bool) -> Calibration:
-        scores = ([round(s, 6) for s in focused_scores(row.raw, settings, relative)] for row in rows)
-        scored = [
-            ScoredList(own, row.example.relevant, row.answerability) for own, row in zip(scores, rows, strict=True)
-        ]
-        return Calibration.from_lists(scored, recall, floor if relative else None)
-
-    return {calibration_name("query", relative): calibration(relative) for relative in (True, False)}
+    """The list-relative and the absolute calibration, by their stored names. Only the first has the rule."""
+    return {
+        calibration_name("query", relative): Calibration.from_lists(
+            [row.scored(settings, relative) for row in rows], recall, rule if relative else Rule()
+        )
+        for relative in (True, False)
+    }
 
 
 def held_out_figures(rows: Sequence[HeldOut], settings: FocusedSettings, found: dict[str, Calibration]) -> Figures:
     """The list-relative figures of some rows, at the threshold of `found`."""
-    calibration = found[calibration_name("query", relative=True)]
-    threshold, bars = calibration.threshold(), (calibration.floor.bar(row.answerability) for row in rows)
-    scores = [focused_scores(row.raw, settings, relative=True) for row in rows]
-    kept = [[min(value, bar) >= threshold for value in row] for row, bar in zip(scores, bars, strict=True)]
-    return figures([row.example for row in rows], ScoredSet(scores, [row.raw for row in rows], kept))
+    bar, lists = found[calibration_name("query", relative=True)].bar(), [row.scored(settings) for row in rows]
+    scored = ScoredSet([list(one.scores) for one in lists], [row.raw for row in rows], list(map(bar.kept, lists)))
+    return figures([row.example for row in rows], scored)

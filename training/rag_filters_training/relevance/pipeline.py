@@ -8,7 +8,6 @@ from pathlib import Path
 import torch
 
 from rag_filters.evaluation.report import Figures
-from rag_filters.filtering.calibration import Floor
 from rag_filters.filtering.focused.settings import FocusedSettings
 from rag_filters.filtering.focused.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
@@ -74,7 +73,7 @@ def refit_filter(
     def train(some: Sequence[EncodedList]) -> CrossAttentionStep:
         return fit_answerability(fit(start, some, recipe, settings.window_penalty), some)
 
-    return _calibrated(stored, settings, encoded, train, recipe, track, Floor(recipe.floor_odds))
+    return _calibrated(stored, settings, encoded, train, recipe, track)
 
 
 def _check_domains(lists: Sequence[TrainingList], recipe: Recipe) -> None:
@@ -90,7 +89,6 @@ def _calibrated(
     train: Callable[[Sequence[EncodedList]], CrossAttentionStep],
     recipe: Recipe,
     track: Track,
-    floor: Floor | None = None,
 ) -> tuple[StoredFilter, dict[str, Figures]]:
     steps: dict[tuple[int, ...], CrossAttentionStep] = {}
 
@@ -102,4 +100,4 @@ def _calibrated(
         return steps[key]
 
     held_out = cross_fit(encoded, [one.drawn.source.domain for one in encoded], fitted, settings, track)
-    return calibrated(replace(base, step=fitted(encoded).to_bytes()), settings, held_out, recipe, floor)
+    return calibrated(replace(base, step=fitted(encoded).to_bytes()), settings, held_out, recipe)

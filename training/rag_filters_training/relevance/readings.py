@@ -3,7 +3,7 @@
 import hashlib
 import warnings
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
 
 from rag_filters.data.examples import Example
@@ -16,21 +16,26 @@ from rag_filters_training.common.workers import each
 from rag_filters_training.relevance.held_out import HeldOut
 
 
+@dataclass(frozen=True)
+class Read(HeldOut):
+    """A list with what pruning would leave of each document."""
+
+    pruned: Sequence[str] = ()
+
+
 def read_lists(
     stored: StoredFilter, runtime: Runtime, examples: Sequence[Example], cache: Path, track: Track = silently
-) -> list[HeldOut]:
+) -> list[Read]:
     """A document that is empty or cannot be read has the raw score -100."""
-    if stored.query is None:
-        raise ValueError("This model has no trained step. Start from 'base' or 'small'.")
     loaded, adapter = CrossAttentionFilter(stored, runtime), stored.adapters.get("query")
-    identity = hashlib.sha256(repr((stored.step, asdict(stored.query), adapter and adapter.weights)).encode()).digest()
+    identity = hashlib.sha256(repr((stored.step, stored.query, adapter and adapter.weights)).encode()).digest()
 
-    def read(example: Example) -> HeldOut:
-        def compute() -> tuple[list[float], float | None]:
-            result = loaded.filter(example.query, example.passages, threshold=0)
-            return result.raw_scores, result.answerability
+    def read(example: Example) -> Read:
+        def compute() -> tuple[list[float], float | None, list[str]]:
+            result = loaded.filter(example.query, example.passages, threshold=0, prune=True, order="input")
+            return result.raw_scores, result.answerability, [one.text for one in result.kept]
 
-        return HeldOut(example, *remembered(cache, (identity, runtime.dtype, example), compute))
+        return Read(example, *remembered(cache, (identity, runtime.dtype, example), compute))
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return each(read, examples, runtime.device, track, "Reading")

@@ -134,7 +134,6 @@ class Recipe:
         relative_bounds: That best score is first clamped to this range.
         recall: The default target of the saved filter.
         calibration_lists: The most lists that one domain gives the calibration, so that none dominates it.
-        floor_odds: The odds of the floor on answerability, as a multiple of the threshold's.
         distilling: The settings of `finetune` and `distil`.
     """
 
@@ -151,7 +150,6 @@ class Recipe:
     relative_bounds: Sequence[float] = (-1.0, 4.0)
     recall: float = 0.95
     calibration_lists: int = 130
-    floor_odds: float = 1.0
     distilling: Distilling = Distilling()
 
     def __post_init__(self) -> None:
@@ -165,7 +163,6 @@ class Recipe:
         low, high = self.relative_bounds
         check_number("The upper of relative_bounds", high, low)
         check_number("weight_decay", self.weight_decay, 0)
-        check_number("floor_odds", self.floor_odds, 0)
         if any(s.kind == "generated" for s in self.sources) and not any(s.lends_text for s in self.sources):
             raise ValueError("Generated sources need text: set lends_text = true on another source.")
 

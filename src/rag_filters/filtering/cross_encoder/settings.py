@@ -14,7 +14,6 @@ class CrossEncoderSettings:
         relative_weight: The share of the list's best logit that is taken off every logit.
         relative_bounds: That best logit is first clamped to this range.
         guessed_threshold: The lowest score that is kept while there is no calibration.
-        floor_odds: The `odds` of the floor that a calibration gets.
     """
 
     window_tokens: int = 8192
@@ -22,4 +21,3 @@ class CrossEncoderSettings:
     relative_weight: float = 0.5
     relative_bounds: Sequence[float] = (-1.0, 4.0)
     guessed_threshold: float = 0.01
-    floor_odds: float = 3.0
