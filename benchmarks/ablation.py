@@ -10,15 +10,14 @@ from statistics import fmean
 import torch
 from reporting import cell, table
 
-from rag_filters.filtering.focused.overlap import OVERLAP_FEATURES
-from rag_filters.filtering.focused.step import StepInput
+from rag_filters.filtering.step import OVERLAP_FEATURES, StepInput
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
 from rag_filters_training.commands.options import list_inputs
-from rag_filters_training.common.progress import silently
-from rag_filters_training.relevance.encoding import ListEncoder
-from rag_filters_training.relevance.fitting import fit
-from rag_filters_training.relevance.held_out import calibrations, cross_fit, held_out_figures
+from rag_filters_training.common.workers import silently
+from rag_filters_training.filter.encoding import ListEncoder
+from rag_filters_training.filter.fitting import fit
+from rag_filters_training.filter.held_out import calibrations, cross_fit, held_out_figures
 
 
 def hide(windows: StepInput, features: slice) -> StepInput:

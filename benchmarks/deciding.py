@@ -22,8 +22,8 @@ from rag_filters.evaluation.report import ScoredSet, figures
 from rag_filters.filtering.runtime import Runtime
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
-from rag_filters_training.qfs.quoting import holds_all
-from rag_filters_training.relevance.readings import Read, read_lists
+from rag_filters_training.filter.readings import Read, read_lists
+from rag_filters_training.hqfs.quoting import holds_all
 
 OFF_TOPIC_LISTS = 10
 

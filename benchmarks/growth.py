@@ -12,7 +12,7 @@ from rag_filters.filtering.attention import Attention
 from rag_filters.filtering.copies import find_copies
 from rag_filters.filtering.pruning import cuts
 from rag_filters.filtering.selection import Candidate, Selection
-from rag_filters.summarizing.hqfs.sources import read_sentences
+from rag_filters.summarizing.hqfs.sentences import read_sentences
 from rag_filters.text.readability import Legible
 
 

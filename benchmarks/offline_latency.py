@@ -17,13 +17,13 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import BertConfig, BertForSequenceClassification, T5Config, T5EncoderModel
 
-from rag_filters.filtering.focused.scorer import FocusedScorer
-from rag_filters.filtering.focused.settings import FocusedSettings, Windowing
-from rag_filters.filtering.focused.step import CrossAttentionStep
-from rag_filters.filtering.scorer import Document, Request
+from rag_filters.filtering.query_scorer import FocusedScorer
+from rag_filters.filtering.scoring import Document, Request
+from rag_filters.filtering.settings import FocusedSettings, Windowing
+from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.encoder.graphs import GraphedEncoder
-from rag_filters.models.encoder.loading import encoder_class
+from rag_filters.models.encoder.layers import encoder_class
 from rag_filters.models.int8 import float_format
 from rag_filters.models.vocabulary import Vocabulary
 

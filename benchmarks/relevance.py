@@ -14,12 +14,19 @@ from reporting import cell, table
 
 from rag_filters.data.examples import Example, read_examples
 from rag_filters.evaluation.baselines import CROSS_ENCODER
-from rag_filters.evaluation.intervals import intervals, mean_resampled, resampled
-from rag_filters.evaluation.report import Figures, ScoredSet, figures, mean_figures
+from rag_filters.evaluation.report import (
+    Figures,
+    ScoredSet,
+    figures,
+    intervals,
+    mean_figures,
+    mean_resampled,
+    resampled,
+)
 from rag_filters.filtering.runtime import Runtime
 from rag_filters.filtering.stored import StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
-from rag_filters_training.relevance.readings import read_lists
+from rag_filters_training.filter.readings import read_lists
 
 UNSEEN = ("covidqa", "cranfield", "policyqa", "scifact", "tatqa")
 SETS = (*UNSEEN, "nq", "hotpotqa", "nomiracl")

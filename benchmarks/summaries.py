@@ -23,8 +23,8 @@ from rag_filters.summarizing.hqfs.ranker import Ranker
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters_training.common.tasks import Task
+from rag_filters_training.hqfs.splits import read_with_intents
 from rag_filters_training.labelled.lists import Library
-from rag_filters_training.qfs.splits import read_with_intents
 
 SELECTED_TOKENS = 1024
 _ROUGE = RougeScorer(["rouge1", "rouge2", "rougeL"], use_stemmer=True)

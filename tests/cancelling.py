@@ -3,7 +3,7 @@
 import asyncio
 import threading
 
-from rag_filters.models.cancelling import check_not_cancelled
+from rag_filters.models.process import check_not_cancelled
 
 
 def passes_after_cancelling(call, monkeypatch):

@@ -3,7 +3,7 @@
 import torch
 from transformers import AutoModelForSeq2SeqLM
 
-from rag_filters.models.encoder.loading import load_encoder
+from rag_filters.models.encoder.layers import load_encoder
 from rag_filters.models.encoder.packing import Packing
 
 CPU = torch.device("cpu")

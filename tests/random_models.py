@@ -14,8 +14,8 @@ from transformers import (
     T5Config,
 )
 
-from rag_filters.filtering.focused.settings import FocusedSettings
-from rag_filters.filtering.focused.step import CrossAttentionStep
+from rag_filters.filtering.settings import FocusedSettings
+from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
 
 _T5 = {"decoder_start_token_id": 0, "num_decoder_layers": 2}

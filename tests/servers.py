@@ -11,7 +11,7 @@ import uvicorn
 
 from rag_filters import HQFSSummarizer
 from rag_filters import client as remote
-from rag_filters.filtering.focused.scorer import FocusedScorer
+from rag_filters.filtering.query_scorer import FocusedScorer
 from rag_filters.serving.app import create_app
 from rag_filters.serving.connections import ImpatientProtocol
 from rag_filters.serving.limits import Limits

@@ -6,7 +6,7 @@ import pytest
 
 from rag_filters import Passage
 from rag_filters.client import RemoteFilter, Server
-from rag_filters.filtering.focused.scorer import FocusedScorer
+from rag_filters.filtering.query_scorer import FocusedScorer
 from samples import HIT, MISS, Q, filler
 from servers import BODY, TEXTS, serve
 

@@ -11,12 +11,12 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from rag_filters.filtering.focused.scorer import FocusedScorer
 from rag_filters.filtering.job import Job
+from rag_filters.filtering.query_scorer import FocusedScorer
 from rag_filters.models.process import loading
 from rag_filters.serving import service
-from rag_filters.serving.bodies import decode
 from rag_filters.serving.limits import Limits
+from rag_filters.serving.routes import decode
 from samples import HIT, UNRELATED, Q, filler
 from servers import BODY, held, in_hand, scores, serve, until
 

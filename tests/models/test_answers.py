@@ -7,7 +7,7 @@ import pytest
 
 from rag_filters import CrossAttentionFilter, FilterResult, HQFSSummarizer, Passage
 from rag_filters.cli.main import main
-from rag_filters.filtering.focused.scorer import FocusedScorer
+from rag_filters.filtering.query_scorer import FocusedScorer
 from rag_filters.models.hub import Hub
 from rag_filters.summarizing.results import NOT_ANSWERED
 from samples import CHINESE, GERMAN, HANDBOOK, HANDBOOK_FILE, HIT, MISS, UNRELATED, Q

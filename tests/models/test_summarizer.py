@@ -13,10 +13,9 @@ from rag_filters import HQFSSummarizer, Passage
 from rag_filters.cli.main import main
 from rag_filters.models.hub import Hub
 from rag_filters.summarizing.hqfs.generator import Generator
-from rag_filters.summarizing.hqfs.inputs import generator_input, ranker_input
-from rag_filters.summarizing.hqfs.queries import Query
+from rag_filters.summarizing.hqfs.inputs import Query, generator_input, ranker_input
+from rag_filters.summarizing.hqfs.sentences import read_sentences
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
-from rag_filters.summarizing.hqfs.sources import read_sentences
 from rag_filters.summarizing.stored import StoredSummarizer
 from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q
 

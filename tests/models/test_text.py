@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from rag_filters import Passage
-from rag_filters.filtering.focused.settings import Windowing
-from rag_filters.filtering.focused.windows import WindowCutter, slide
+from rag_filters.filtering.settings import Windowing
+from rag_filters.filtering.windows import WindowCutter, slide
 from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.text.cleaning import clean

@@ -10,10 +10,9 @@ from rag_filters.models.hub import Hub
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters_training.cli import main
+from rag_filters_training.hqfs.adapting import Example, Learner, Written
+from rag_filters_training.hqfs.recipe import AdapterRecipe
 from rag_filters_training.labelled import lists
-from rag_filters_training.qfs.adapting import Learner
-from rag_filters_training.qfs.recipe import AdapterRecipe
-from rag_filters_training.qfs.references import Example, Written
 from samples import HIT, MISS, PAIRS
 
 RECIPE = """
@@ -80,7 +79,7 @@ def test_references_that_share_an_input_get_the_gradients_that_they_get_alone(st
     alone = [own.gradients(Example(ids, [one], 1.0))[2] for one in references]
     found, expected = (torch.cat([x.flatten() for x in some]) for some in (together, map(torch.add, *alone)))
     assert torch.cosine_similarity(found, expected, dim=0) > 0.99
-    assert found.norm() == pytest.approx(expected.norm(), rel=0.05)
+    assert float(found.norm()) == pytest.approx(float(expected.norm()), rel=0.05)
 
 
 def test_a_sentence_that_its_input_lacks_counts_for_less(stock_folder):

@@ -10,11 +10,11 @@ import pytest
 
 from rag_filters import Passage
 from rag_filters.data.examples import Example
-from rag_filters_training.relevance.generated import GENERATORS, identifiers
-from rag_filters_training.relevance.lists import TrainingList, draw_lists
-from rag_filters_training.relevance.mismatches import labelled, swapped
-from rag_filters_training.relevance.recipe import Recipe, Source
-from rag_filters_training.relevance.soft_labels import soften
+from rag_filters_training.filter.generated import GENERATORS, identifiers
+from rag_filters_training.filter.lists import TrainingList, draw_lists
+from rag_filters_training.filter.mismatches import labelled, swapped
+from rag_filters_training.filter.recipe import Recipe, Source
+from rag_filters_training.filter.soft_labels import soften
 from samples import HIT, MISS, UNRELATED, Q, filler
 from training_lists import marked_file, write_lists
 

@@ -9,22 +9,22 @@ from sentence_transformers import CrossEncoder
 
 from rag_filters import CrossAttentionFilter, Passage
 from rag_filters.data.examples import Example
-from rag_filters.filtering.focused.scorer import FocusedScorer
-from rag_filters.filtering.focused.step import CrossAttentionStep
-from rag_filters.filtering.scores import answerability
+from rag_filters.filtering.query_scorer import FocusedScorer
+from rag_filters.filtering.scoring import answerability
+from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.hub import Hub
 from rag_filters_training.cli import main
 from rag_filters_training.common.lora import LowRankLinear
-from rag_filters_training.common.progress import silently
-from rag_filters_training.relevance import finetuning
-from rag_filters_training.relevance.encoding import ListEncoder
-from rag_filters_training.relevance.fitting import joined
-from rag_filters_training.relevance.lists import TrainingList
-from rag_filters_training.relevance.objective import Lesson, lesson_loss
-from rag_filters_training.relevance.recipe import Distilling, Source
-from rag_filters_training.relevance.teaching import Taught, taught
+from rag_filters_training.common.workers import silently
+from rag_filters_training.filter import finetuning
+from rag_filters_training.filter.encoding import ListEncoder
+from rag_filters_training.filter.fitting import joined
+from rag_filters_training.filter.lists import TrainingList
+from rag_filters_training.filter.objective import Lesson, lesson_loss
+from rag_filters_training.filter.recipe import Distilling, Source
+from rag_filters_training.filter.teaching import Taught, taught
 from random_models import save_cross_encoder
 from samples import HIT, MISS, UNRELATED, Q, filler
 from training_lists import RECIPE, marked_file, train, write_lists

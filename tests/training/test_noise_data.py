@@ -12,13 +12,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_filters_training.cli import main
-from rag_filters_training.noise.corpora import Record, read_records
-from rag_filters_training.noise.encoding import fair_share
-from rag_filters_training.noise.measures import detection_figures
-from rag_filters_training.noise.recipe import NoiseRecipe
-from rag_filters_training.noise.samples import Corpus, halves, split_records
-from rag_filters_training.noise.sets import tuning_set
-from rag_filters_training.noise.varied import VariedCorpus
+from rag_filters_training.code.corpora import Record, read_records
+from rag_filters_training.code.readings import fair_share
+from rag_filters_training.code.recipe import NoiseRecipe
+from rag_filters_training.code.samples import Corpus, halves, split_records
+from rag_filters_training.code.sets import VariedCorpus, tuning_set
+from rag_filters_training.code.tuning import detection_figures
 from samples import write_corpus
 
 TEXT, SUMMARY = "The kiln is hot. Do not open it.", "Keep the kiln shut."

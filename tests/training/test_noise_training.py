@@ -14,19 +14,19 @@ from llama_index.core.schema import NodeWithScore, TextNode
 from transformers import AutoModelForSeq2SeqLM, Trainer
 
 from rag_filters import CrossAttentionFilter
+from rag_filters.filtering.code import load_seq2seq
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.langchain import CrossAttentionDocumentCompressor
 from rag_filters.llama_index import CrossAttentionPostprocessor
 from rag_filters.models.hub import Hub
-from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters_training.cli import main
-from rag_filters_training.common.rouge import rouge
-from rag_filters_training.noise.corpora import read_records
-from rag_filters_training.noise.measures import auroc_lead, detection_figures
-from rag_filters_training.noise.recipe import NoiseRecipe
-from rag_filters_training.noise.samples import split_records
-from rag_filters_training.noise.sets import tuning_set
-from rag_filters_training.noise.trainer import attention_loss
+from rag_filters_training.code.corpora import read_records
+from rag_filters_training.code.recipe import NoiseRecipe
+from rag_filters_training.code.samples import split_records
+from rag_filters_training.code.sets import tuning_set
+from rag_filters_training.code.trainer import attention_loss
+from rag_filters_training.code.tuning import auroc_lead, detection_figures
+from rag_filters_training.common.reports import rouge
 from samples import HIT, MISS, UNRELATED, Q, write_corpus
 
 RECIPE = """
@@ -168,7 +168,7 @@ def test_tuning_reads_summaries_of_the_length_that_it_saves(run, stock_folder):
 def test_tuning_again_reads_the_cached_attentions(run, stock_folder, tmp_path, monkeypatch):
     cache = f"--attentions={tmp_path / 'cache'}"
     first = run("tune", stock_folder("bart"), "first", cache)
-    monkeypatch.setattr("rag_filters.models.seq2seq.Seq2Seq.attend", None)
+    monkeypatch.setattr("rag_filters.filtering.code.Seq2Seq.attend", None)
     assert (run("tune", stock_folder("bart"), "second", cache) / "tuning.json").read_text() == (
         first / "tuning.json"
     ).read_text()

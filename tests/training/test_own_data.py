@@ -10,7 +10,7 @@ from rag_filters import CrossAttentionFilter, Passage
 from rag_filters.cli.main import main
 from rag_filters.data.examples import Example, read_examples
 from rag_filters_training.cli import main as train
-from rag_filters_training.relevance.labelling import chunk
+from rag_filters_training.filter.labelling import chunk
 from samples import CHINESE, HIT, MISS, PAIRS, UNRELATED, Q
 
 QUOTED = 'It costs 3,50; "cheap",\nthey say.'

@@ -11,16 +11,15 @@ from rouge_score.rouge_scorer import RougeScorer
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, BartConfig
 
 from rag_filters import HQFSSummarizer
-from rag_filters.models.checkpoints import load_writer
 from rag_filters.models.hub import Hub
+from rag_filters.models.loading import load_writer
 from rag_filters.summarizing.intent import INTENT_FILE
 from rag_filters_training.cli import main
 from rag_filters_training.common.tasks import read_tasks
-from rag_filters_training.qfs.masking import mask_summary
-from rag_filters_training.qfs.ranker_training import ranking_loss
-from rag_filters_training.qfs.recipe import QFSRecipe
-from rag_filters_training.qfs.splits import read_with_intents
-from rag_filters_training.qfs.targets import down_sampled, rouge_target
+from rag_filters_training.hqfs.ranker import ranking_loss
+from rag_filters_training.hqfs.recipe import QFSRecipe
+from rag_filters_training.hqfs.splits import read_with_intents
+from rag_filters_training.hqfs.targets import down_sampled, mask_summary, rouge_target
 from samples import HIT, MISS, PAIRS, UNRELATED, Q, write_corpus
 
 WRITER = FakeListChatModel(responses=["What happens? [/Query] More."])

@@ -9,17 +9,17 @@ import torch
 
 from rag_filters import CrossAttentionFilter, Passage
 from rag_filters.data.examples import Example, read_examples
-from rag_filters.filtering.focused.step import CrossAttentionStep
+from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.encoder.layers import Encoder
 from rag_filters.models.hub import Hub
 from rag_filters_training.cli import main
-from rag_filters_training.common.progress import silently
-from rag_filters_training.relevance import held_out, pipeline
-from rag_filters_training.relevance.encoding import ListEncoder
-from rag_filters_training.relevance.fitting import list_loss, raw_scores
-from rag_filters_training.relevance.lists import TrainingList
-from rag_filters_training.relevance.recipe import Source
+from rag_filters_training.common.workers import silently
+from rag_filters_training.filter import held_out, pipeline
+from rag_filters_training.filter.encoding import ListEncoder
+from rag_filters_training.filter.fitting import list_loss, raw_scores
+from rag_filters_training.filter.lists import TrainingList
+from rag_filters_training.filter.recipe import Source
 from samples import CHINESE, HIT, MISS, UNRELATED, Q, filler
 from training_lists import RECIPE, marked_file, train, write_lists
 

@@ -12,9 +12,9 @@ from rag_filters.filtering.attention import Attention
 from rag_filters.filtering.pruning import cuts, joined
 from rag_filters.filtering.results import Evidence
 from rag_filters.summarizing.extracts import quotes
-from rag_filters.summarizing.hqfs.sources import read_sentences
+from rag_filters.summarizing.hqfs.sentences import read_sentences
 from rag_filters.summarizing.quoting import QuoteBudget, Quoter
-from rag_filters.summarizing.sections import cut_sections
+from rag_filters.summarizing.request import cut_sections
 from rag_filters.text.pages import read_page
 from samples import HIT, MISS, filler
 

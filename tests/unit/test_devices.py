@@ -9,10 +9,10 @@ import torch
 from torch.torch_version import TorchVersion
 
 from rag_filters import CrossAttentionFilter
-from rag_filters.filtering.focused.scorer import FocusedScorer
+from rag_filters.filtering.query_scorer import FocusedScorer
 from rag_filters.filtering.runtime import Runtime
-from rag_filters.models.checkpoints import shared_weights
 from rag_filters.models.devices import choose_device, choose_dtype
+from rag_filters.models.loading import shared_weights
 from rag_filters.models.process import forward_pass
 from samples import HIT, Q
 

@@ -9,11 +9,11 @@ import pytest
 import torch
 
 from encoder_states import CPU, LENGTHS, SEQUENCES, encode, error_against_hugging_face
-from rag_filters.models.checkpoints import load_writer
 from rag_filters.models.encoder import graphs
 from rag_filters.models.encoder.graphs import GraphedEncoder
-from rag_filters.models.encoder.loading import load_encoder
+from rag_filters.models.encoder.layers import load_encoder
 from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.loading import load_writer
 
 
 @pytest.mark.parametrize("padded", [False, True], ids=["cpu-attention", "accelerator-attention"])

@@ -8,7 +8,7 @@ import torch
 
 import rag_filters
 from rag_filters import Passage
-from rag_filters.filtering.focused.scorer import FocusedScorer
+from rag_filters.filtering.query_scorer import FocusedScorer
 from samples import HIT, UNRELATED, Q
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from rag_filters.filtering.runtime import Runtime
-from rag_filters.filtering.scorer import Document, Request
+from rag_filters.filtering.scoring import Document, Request
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
 from random_models import save_filter

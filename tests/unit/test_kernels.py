@@ -9,8 +9,7 @@ from encoder_states import CPU, LENGTHS, SEQUENCES
 from rag_filters.models import kernels
 from rag_filters.models.devices import choose_dtype
 from rag_filters.models.encoder import fused
-from rag_filters.models.encoder.layers import T5Encoder
-from rag_filters.models.encoder.loading import load_encoder
+from rag_filters.models.encoder.layers import T5Encoder, load_encoder
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.int8 import Int8Linear, padded_rows, quantized
 

@@ -5,7 +5,7 @@ from langchain_core.messages import AIMessage
 
 from rag_filters import Citation, Passage, SummarySentence
 from rag_filters.summarizing.llm import LLMAnswer, Writing
-from rag_filters.summarizing.prompts import check_prompt
+from rag_filters.summarizing.messages import check_prompt
 from rag_filters.summarizing.results import CUT_OFF, Options, Stream
 from rag_filters.text.segments import split
 from samples import HIT, Q, filler

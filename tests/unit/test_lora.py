@@ -8,12 +8,12 @@ from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForSeq2SeqLM
 
 from rag_filters import CrossAttentionFilter
+from rag_filters.filtering.code import load_seq2seq
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.encoder.loading import load_encoder
+from rag_filters.models.encoder.layers import load_encoder
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.hub import Hub
-from rag_filters.models.seq2seq import load_seq2seq
 from samples import HIT, MISS, Q
 
 pytestmark = pytest.mark.filterwarnings("ignore:This model has no calibration")

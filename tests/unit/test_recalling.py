@@ -3,8 +3,8 @@
 import pytest
 
 from rag_filters import CrossAttentionFilter
-from rag_filters.filtering.focused import scorer
-from rag_filters.filtering.scorer import Document, Request
+from rag_filters.filtering import query_scorer as scorer
+from rag_filters.filtering.scoring import Document, Request
 from samples import HIT, MISS, UNRELATED, Q
 
 

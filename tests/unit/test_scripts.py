@@ -2,8 +2,8 @@
 
 import pytest
 
-from rag_filters.text.scripts import WORD_AND_GAP, word_count
 from rag_filters.text.segments import split
+from rag_filters.text.words import WORD_AND_GAP, word_count
 from samples import Q
 
 THAI = "เตาเผาของสตูดิโอจะถูกจุดทุกวันอังคารและสมาชิกต้องวางชิ้นงานที่แห้งแล้วไว้บนชั้นสีเขียวภายในคืนวันจันทร์"

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_filters import Passage
-from rag_filters.summarizing.hqfs.sources import read_sentences
+from rag_filters.summarizing.hqfs.sentences import read_sentences
 from rag_filters.text.segments import split
 from rag_filters.text.units import Excerpt, Outline
 

@@ -12,17 +12,15 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from rag_filters.checking import inputs
-from rag_filters.checking.citing import choose_citations
 from rag_filters.checking.figures import Literals
 from rag_filters.checking.model import REFUSAL, UNSUPPORTED, TokenHead, over_windows, sentence_logits
-from rag_filters.checking.results import Verdict
+from rag_filters.checking.results import Verdict, choose_citations
 from rag_filters.checking.stored import CheckerSettings, StoredChecker
-from rag_filters.models.checkpoints import shared_weights
 from rag_filters.models.devices import choose_dtype
-from rag_filters.models.encoder.layers import Encoder
-from rag_filters.models.encoder.loading import load_encoder
+from rag_filters.models.encoder.layers import Encoder, load_encoder
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.hub import Hub
+from rag_filters.models.loading import shared_weights
 from rag_filters.models.process import device_turn, forward_pass
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import Passage

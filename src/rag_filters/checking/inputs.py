@@ -7,9 +7,8 @@ from itertools import pairwise
 
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import Citation, Passage
-from rag_filters.text.cleaning import clean
+from rag_filters.text.cleaning import clean, without_addresses
 from rag_filters.text.lines import Span
-from rag_filters.text.markup import without_addresses
 from rag_filters.text.tables import named_cells
 from rag_filters.text.units import Outline
 

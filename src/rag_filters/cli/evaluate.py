@@ -11,9 +11,16 @@ from rag_filters.checks import check_choice, check_count
 from rag_filters.console import flags
 from rag_filters.console.printing import check_output, print_figures, print_json, progress_bar
 from rag_filters.data.examples import read_examples
-from rag_filters.evaluation.intervals import intervals, mean_resampled, resampled
 from rag_filters.evaluation.plots import plot_tradeoffs
-from rag_filters.evaluation.report import Figures, figures, mean_figures, score_set
+from rag_filters.evaluation.report import (
+    Figures,
+    figures,
+    intervals,
+    mean_figures,
+    mean_resampled,
+    resampled,
+    score_set,
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,9 +12,9 @@ from rag_filters.checks import check_number
 from rag_filters.client import TOKEN_VARIABLE
 from rag_filters.console import flags
 from rag_filters.console.printing import print_line
+from rag_filters.serving.batching import switch_threads_often
 from rag_filters.serving.bearer import server_token
 from rag_filters.serving.limits import Limits
-from rag_filters.serving.threads import switch_threads_often
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 

@@ -9,13 +9,12 @@ from pydantic import Field, StrictInt, field_validator, model_validator
 from rag_filters.checks import check_choice
 from rag_filters.client import RemoteSummarizer
 from rag_filters.components.base import Component
-from rag_filters.models.cancelling import in_thread
 from rag_filters.models.hub import SUMMARIZER_FILE
+from rag_filters.models.process import in_thread
 from rag_filters.passages import Passage
 from rag_filters.summarizing.hqfs.settings import LAYOUTS
 from rag_filters.summarizing.llm import AsyncWriter, LLMAnswer, Writer, Writing
-from rag_filters.summarizing.prompts import check_prompt
-from rag_filters.summarizing.replies import without_reasoning
+from rag_filters.summarizing.messages import check_prompt, without_reasoning
 from rag_filters.summarizing.results import (
     CUT_OFF,
     EVIDENCE_TOKENS,

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from rag_filters.data.documents import read_call
+from rag_filters.filtering.budget import named_counter
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.selection import Selection
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.models.counting import named_counter
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage
 from rag_filters.summarizing.stored import StoredSummarizer

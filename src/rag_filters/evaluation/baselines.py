@@ -7,9 +7,9 @@ import torch
 
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.bm25 import BM25
-from rag_filters.models.checkpoints import quiet_transformers
 from rag_filters.models.devices import choose_device
 from rag_filters.models.hub import Hub
+from rag_filters.models.loading import quiet_transformers
 from rag_filters.text.cleaning import drop_invisible
 
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"

@@ -1,9 +1,12 @@
-"""Scoring sets of examples, and the figures that `rag-filters evaluate` prints."""
+"""Scoring sets of examples, and the figures that `rag-filters evaluate` prints, with their bootstrap intervals."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from random import Random
 from statistics import fmean
 from typing import Any
+
+import numpy as np
 
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.metrics import aupr, auroc, irrelevant_kept
@@ -13,6 +16,11 @@ FILTER = "filter"
 
 # A figure is None where it is undefined, such as AUROC on a set with nothing relevant.
 Figures = dict[str, float | None]
+
+RESAMPLES = 500
+
+# The 95% interval of each figure that is defined.
+Intervals = dict[str, tuple[float, float]]
 
 
 @dataclass
@@ -79,3 +87,27 @@ def mean_figures(sets: Sequence[Figures]) -> Figures:
 def _mean(values: Sequence[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return fmean(known) if known else None
+
+
+def resampled(examples: Sequence[Example], scored: ScoredSet) -> list[Figures]:
+    """The figures of each resample. Every scorer gets the same resamples of a set, so differences are paired."""
+    random = Random(examples[0].query)
+    found = []
+    for _ in range(RESAMPLES):
+        rows = random.choices(range(len(examples)), k=len(examples))
+        scores, raw = ([part[i] for i in rows] for part in (scored.scores, scored.raw_scores))
+        kept = [scored.kept[i] for i in rows] if scored.kept else []
+        found.append(figures([examples[i] for i in rows], ScoredSet(scores, raw, kept)))
+    return found
+
+
+def mean_resampled(sets: Sequence[Sequence[Figures]]) -> list[Figures]:
+    """The resamples of the mean over several sets."""
+    return [mean_figures(one) for one in zip(*sets, strict=True)]
+
+
+def intervals(resamples: Sequence[Figures]) -> Intervals:
+    """The middle 95% of each figure."""
+    values = {name: [value for one in resamples if (value := one[name]) is not None] for name in resamples[0]}
+    ends = {name: np.percentile(some, (2.5, 97.5)) for name, some in values.items() if some}
+    return {name: (float(low), float(high)) for name, (low, high) in ends.items()}

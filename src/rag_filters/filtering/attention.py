@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from rag_filters.text.cleaning import blank_invisible, blocks, normalize
-from rag_filters.text.scripts import WORD_AND_GAP
+from rag_filters.text.words import WORD_AND_GAP
 
 
 def count_letters(text: str) -> int:

@@ -1,13 +1,38 @@
 """Counting the tokens of what is returned."""
 
 from collections.abc import Callable, Sized
+from functools import lru_cache
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
+from rag_filters.models.hub import Hub
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.text.cleaning import clean, drop_invisible
 
+_FILE = "tokenizer.json"
+
 Count = Callable[[str], int]
+
+
+@lru_cache(maxsize=8)
+def named_counter(name: str, hub: Hub) -> Callable[[str], int]:
+    """Count with a `tokenizer.json`, or that of a folder or a Hugging Face id. Special tokens are not added."""
+    from tokenizers import Tokenizer
+
+    path = Path(name).expanduser()
+    try:
+        if not path.exists() and not path.is_absolute() and path.suffix != ".json":
+            path = hub._snapshot(name, None, (_FILE,))
+        tokenizer = Tokenizer.from_file(str(path / _FILE if path.is_dir() else path))
+    except Exception as error:  # The tokenizers library raises nothing narrower.
+        cause = str(error).strip().partition("\n")[0]
+        raise OSError(
+            f"The tokenizer {name!r} cannot be loaded ({cause}). Give a {_FILE}, or a Hugging Face id that has one."
+        ) from error
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
 
 
 def token_counter(tokenizer: Any, vocabulary: Vocabulary) -> Count:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
-from rag_filters.text.scripts import spaced
 from rag_filters.text.segments import split
+from rag_filters.text.words import spaced
 
 # A text is a near-copy of one that adds whole sentences around it, if it makes up this share of that one's words.
 _LEAST_SHARE = 0.7

@@ -13,11 +13,10 @@ from rag_filters.checks import check_choice
 from rag_filters.data.examples import Example
 from rag_filters.filtering.calibration import OWN_CUT_OFF, Bar, Calibration, CalibrationReport, ScoredList, check_enough
 from rag_filters.filtering.job import Job
-from rag_filters.filtering.query_free.settings import QueryFreeSettings
 from rag_filters.filtering.results import Evidence, FilterResult, Findings
-from rag_filters.filtering.scorer import Progress, Reading
-from rag_filters.filtering.scores import answerability
+from rag_filters.filtering.scoring import Progress, Reading, answerability
 from rag_filters.filtering.selection import Selection
+from rag_filters.filtering.settings import QueryFreeSettings
 from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage, Texts, as_passages, check_size
@@ -27,7 +26,7 @@ from rag_filters.text.readability import language_identifier
 if TYPE_CHECKING:
     import torch
 
-    from rag_filters.filtering.focused.scorer import FocusedScorer
+    from rag_filters.filtering.query_scorer import FocusedScorer
     from rag_filters.filtering.runtime import Runtime
     from rag_filters.models.vocabulary import Vocabulary
 

@@ -10,8 +10,7 @@ from rag_filters.filtering.calibration import Bar
 from rag_filters.filtering.copies import Copies, find_copies
 from rag_filters.filtering.pruning import cuts, joined
 from rag_filters.filtering.results import FilterResult, ScoredPassage
-from rag_filters.filtering.scorer import Document, Reading, Request, Scorer, UnitScorer
-from rag_filters.filtering.scores import answerability
+from rag_filters.filtering.scoring import Document, Reading, Request, Scorer, UnitScorer, answerability
 from rag_filters.filtering.selection import Candidate, Cut, Selection
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean

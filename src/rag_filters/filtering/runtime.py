@@ -6,22 +6,21 @@ from typing import TypeVar
 import torch
 from safetensors import SafetensorError
 
-from rag_filters.filtering.cross_encoder.scorer import CrossEncoderScorer
-from rag_filters.filtering.focused.scorer import FocusedScorer
-from rag_filters.filtering.focused.step import CrossAttentionStep
-from rag_filters.filtering.query_free.scorer import QueryFreeScorer
-from rag_filters.filtering.scorer import Scorer
+from rag_filters.filtering.code import QueryFreeScorer, load_seq2seq
+from rag_filters.filtering.query_scorer import FocusedScorer
+from rag_filters.filtering.reranker import CrossEncoderScorer
+from rag_filters.filtering.scoring import Scorer
+from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.filtering.stored import NEEDS_A_QUERY, Method, StoredFilter
-from rag_filters.models.checkpoints import Loader, shared_weights
 from rag_filters.models.cross_encoders import load_cross_encoder
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.encoder.graphs import GraphedEncoder
-from rag_filters.models.encoder.loading import load_encoder
+from rag_filters.models.encoder.layers import load_encoder
 from rag_filters.models.encoder.pairs import load_pair_encoder
 from rag_filters.models.files import read_json
 from rag_filters.models.hub import STEP_FILES, Hub
+from rag_filters.models.loading import Loader, shared_weights
 from rag_filters.models.process import device_turn, loading
-from rag_filters.models.seq2seq import load_seq2seq
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.text.readability import language_identifier
 

@@ -10,12 +10,10 @@ from typing import Any, Literal
 
 from rag_filters.checks import check_choice
 from rag_filters.filtering.calibration import USUAL_RULE, Calibration, Rule
-from rag_filters.filtering.cross_encoder.settings import CrossEncoderSettings
-from rag_filters.filtering.focused.settings import FocusedSettings, Windowing
 from rag_filters.filtering.format_3 import TiedCalibration
-from rag_filters.filtering.query_free.settings import QueryFreeSettings
+from rag_filters.filtering.settings import CrossEncoderSettings, FocusedSettings, QueryFreeSettings, Windowing
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.files import DamagedFileError
+from rag_filters.models.files import CODE_FILES, DamagedFileError, further_files, is_cross_encoder
 from rag_filters.models.folders import clear_killed_saves, matching, read_settings, settings_json, write_folder
 from rag_filters.models.hub import (
     ADAPTER_FOLDERS,
@@ -27,7 +25,6 @@ from rag_filters.models.hub import (
     Hub,
     check_base,
 )
-from rag_filters.models.layouts import CODE_FILES, further_files, is_cross_encoder
 from rag_filters.models.peft_folders import base_of, is_peft_folder, is_plain_lora, merged
 
 FORMAT_VERSION = 4

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict
 from rag_filters.components.filtering import FilterComponent, event_data
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.langchain.inputs import Retrieved, checked, unpack
-from rag_filters.models.cancelling import in_thread
+from rag_filters.models.process import in_thread
 from rag_filters.passages import Passage
 
 _EVENT = "rag_filters"

@@ -21,9 +21,9 @@ from rag_filters.checks import check_choice
 from rag_filters.components.base import Component
 from rag_filters.components.summarizing import SummarizerComponent, citation_records
 from rag_filters.langchain.compressor import CrossAttentionDocumentCompressor
-from rag_filters.models.cancelling import in_thread
+from rag_filters.models.process import in_thread
 from rag_filters.passages import Passage
-from rag_filters.summarizing.replies import ran_out_of_tokens
+from rag_filters.summarizing.messages import ran_out_of_tokens
 
 KEY = "rag_filters"
 _EMPTY = "The search found no document that is relevant to this query."

@@ -10,7 +10,7 @@ from llama_index.core.evaluation import BaseEvaluator, EvaluationResult
 
 from rag_filters.components.summarizing import SummarizerComponent, citation_records
 from rag_filters.llama_index.nodes import as_passage
-from rag_filters.models.cancelling import in_thread
+from rag_filters.models.process import in_thread
 from rag_filters.passages import Passage, as_passages
 
 

@@ -1,4 +1,8 @@
-"""Reading a LlamaIndex node."""
+"""Reading a LlamaIndex node, and keeping our metadata out of its `hash`, by which fusion retrievers match results."""
+
+from copy import copy
+from functools import cache
+from typing import Any
 
 from llama_index.core.schema import BaseNode, ImageNode, MetadataMode, Node
 
@@ -12,3 +16,43 @@ def as_passage(node: BaseNode, component: Component) -> Passage:
     kind = OpaquePassage if isinstance(node, ImageNode) or any(one is not None for one in media) else Passage
     passage = kind(node.get_content(metadata_mode=MetadataMode.NONE), id=node.node_id)
     return component._passage(passage, node.metadata, node.excluded_llm_metadata_keys)
+
+
+def with_stable_hash(node: BaseNode) -> BaseNode:
+    """A shallow copy whose hash does not depend on what a filter added to its metadata."""
+    return node if isinstance(node, _StableHash) else _as_kind(node, _stable_kind(type(node)))
+
+
+class _StableHash:
+    """In every other way the node is one of its own class, and it is serialized as one."""
+
+    __slots__ = ()
+
+    @property
+    def hash(self) -> str:
+        plain = self._plain()
+        plain.metadata = {key: value for key, value in plain.metadata.items() if key not in _ADDED}
+        return plain.hash
+
+    def __eq__(self, other: object) -> bool:
+        return self._plain() == (other._plain() if isinstance(other, _StableHash) else other)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return with_stable_hash, (self._plain(),)
+
+    def _plain(self) -> BaseNode:
+        return _as_kind(self, type(self).__bases__[-1])
+
+
+_ADDED = {"retrieval_score", *(f"relevance_{name}" for name in ("score", "scored", "kept", "reason", "spans"))}
+
+
+@cache
+def _stable_kind(kind: type) -> type:
+    return type(kind.__name__, (_StableHash, kind), {"__module__": kind.__module__, "__hash__": kind.__hash__})
+
+
+def _as_kind(node: Any, kind: type) -> BaseNode:
+    copied: BaseNode = copy(node)
+    object.__setattr__(copied, "__class__", kind)
+    return copied

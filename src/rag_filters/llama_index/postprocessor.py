@@ -11,9 +11,8 @@ from pydantic import ConfigDict, Field, model_validator
 
 from rag_filters.components.filtering import FilterComponent, event_data
 from rag_filters.filtering.results import ScoredPassage
-from rag_filters.llama_index.hashing import with_stable_hash
-from rag_filters.llama_index.nodes import as_passage
-from rag_filters.models.cancelling import in_thread
+from rag_filters.llama_index.nodes import as_passage, with_stable_hash
+from rag_filters.models.process import in_thread
 
 _dispatcher = get_dispatcher(__name__)
 

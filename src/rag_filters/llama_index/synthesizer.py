@@ -17,7 +17,7 @@ from llama_index.core.types import RESPONSE_TEXT_TYPE
 from rag_filters.components.summarizing import Piece, SummarizerComponent
 from rag_filters.llama_index.nodes import as_passage
 from rag_filters.passages import Passage
-from rag_filters.summarizing.replies import Chunk, ran_out_of_tokens
+from rag_filters.summarizing.messages import Chunk, ran_out_of_tokens
 
 _dispatcher = get_dispatcher(__name__)
 _AS_GIVEN = PromptTemplate("{text}")

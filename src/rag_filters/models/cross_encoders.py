@@ -15,11 +15,10 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.checkpoints import load_model, placed, quiet_transformers, with_float32_logits
-from rag_filters.models.files import parse_json
+from rag_filters.models.files import is_sentence_transformers, needs_sentence_transformers, parse_json
 from rag_filters.models.hub import Hub
 from rag_filters.models.int8 import float_format
-from rag_filters.models.layouts import is_sentence_transformers, needs_sentence_transformers
+from rag_filters.models.loading import load_model, placed, quiet_transformers, with_float32_logits
 from rag_filters.models.process import forward_pass
 from rag_filters.models.vocabulary import OpenVocabulary
 
@@ -142,7 +141,7 @@ def load_cross_encoder(
 
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-    model = load_model(AutoModelForSequenceClassification, folder, dtype, adapter, cache_dir=cache, **options)
+    model = load_model(AutoModelForSequenceClassification, folder, dtype, adapter, (), cache_dir=cache, **options)
     _check_labels(model.config.num_labels, folder)
     with quiet_transformers():
         tokenizer = AutoTokenizer.from_pretrained(folder, cache_dir=cache, **options)

@@ -6,8 +6,8 @@ import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from rag_filters.models.files import MODULES_CONFIG, further_files, has_vocabulary, is_cross_encoder, weight_files
 from rag_filters.models.files import read_json as read_json
-from rag_filters.models.layouts import MODULES_CONFIG, further_files, has_vocabulary, is_cross_encoder, weight_files
 
 SETTINGS_FILE = "rag_filters.json"
 STEP_FILES = "step-*.safetensors"

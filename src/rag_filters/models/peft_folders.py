@@ -8,10 +8,15 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from rag_filters.models.files import read_json
+from rag_filters.models.files import (
+    further_files,
+    is_cross_encoder,
+    needs_sentence_transformers,
+    read_json,
+    weight_files,
+)
 from rag_filters.models.folders import matching
 from rag_filters.models.hub import ADAPTER_CONFIG, ADAPTER_WEIGHTS, BASE_FILES, Hub
-from rag_filters.models.layouts import further_files, is_cross_encoder, needs_sentence_transformers, weight_files
 from rag_filters.models.process import loading
 
 # The keys of PEFT's configuration that may be set in an adapter which only adds B @ A to some weights.
@@ -71,7 +76,9 @@ def merged(folder: Path, base: Path, hub: Hub) -> Path:
     }
     inputs = [*files.values(), *weight_files(base), folder / ADAPTER_CONFIG, folder / ADAPTER_WEIGHTS]
     name = hashlib.sha256(repr([(path, path.stat().st_mtime_ns) for path in inputs]).encode()).hexdigest()[:16]
-    cache = cached_assets_path("rag-filters", "merged", assets_dir=hub.cache_dir and Path(hub.cache_dir, "assets"))
+    cache = cached_assets_path(
+        "rag-filters", "merged", assets_dir=Path(hub.cache_dir, "assets") if hub.cache_dir else None
+    )
     with loading():
         if not (cache / name).exists():
             with tempfile.TemporaryDirectory(dir=cache) as temporary:
@@ -91,7 +98,7 @@ def _merge(folder: Path, base: Path, module_config: Path | None, target: Path) -
     import transformers
     from peft import PeftModel
 
-    from rag_filters.models.checkpoints import load_model, quiet_transformers
+    from rag_filters.models.loading import load_model, quiet_transformers
 
     task = read_json(module_config).get("transformer_task") if module_config else None
     usual = _CLASSES["SEQ_CLS"] if is_cross_encoder(base) else "AutoModelForSeq2SeqLM"

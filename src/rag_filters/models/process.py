@@ -1,19 +1,43 @@
 """What the whole process shares: loaded models, the lock around loading, and the bound on forward passes."""
 
+import asyncio
 import os
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
-from rag_filters.models.cancelling import check_not_cancelled
-
 T = TypeVar("T")
 
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
+
+
+async def in_thread(work: Callable[..., T], *arguments: Any, executor: Executor | None = None) -> T:
+    """Like `asyncio.to_thread`, but once the call is cancelled the work starts no further forward pass."""
+    abandoned = threading.Event()
+
+    def run() -> T:
+        _abandoned.set(abandoned)
+        return work(*arguments)
+
+    try:
+        return await asyncio.get_running_loop().run_in_executor(executor, copy_context().run, run)
+    except asyncio.CancelledError:
+        abandoned.set()
+        raise
+
+
 FORWARD_PASSES_AT_ONCE = 2
+
+
+def check_not_cancelled() -> None:
+    """End this thread's work if nobody waits for it."""
+    if (abandoned := _abandoned.get()) and abandoned.is_set():
+        raise asyncio.CancelledError
 
 
 class _State:

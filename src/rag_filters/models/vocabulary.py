@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
 from rag_filters.passages import Passage
-from rag_filters.text.any_language import OpenLegible
-from rag_filters.text.readability import Legible
+from rag_filters.text.readability import Legible, OpenLegible
 
 # The tokenizer needs some hundred bytes for each character that it is given at once.
 _BLOCK = re.compile(r".{1,20000}(?= |\Z)|.{1,20000}", re.DOTALL)

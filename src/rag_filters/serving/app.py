@@ -12,13 +12,12 @@ except ImportError as error:
     raise ImportError("Serving needs its extra: pip install 'rag-filters[serve]'") from error
 
 from rag_filters.filtering.filter import CrossAttentionFilter
+from rag_filters.serving.batching import LARGE_BODY
 from rag_filters.serving.bearer import carries_token
-from rag_filters.serving.bodies import Body, encode
 from rag_filters.serving.limits import Limits
 from rag_filters.serving.rerank import cohere_route, rerank_route
-from rag_filters.serving.routes import filter_route
+from rag_filters.serving.routes import Body, encode, filter_route
 from rag_filters.serving.service import Handler, Route, Service
-from rag_filters.serving.threads import LARGE_BODY
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 _SCORING_ROUTES: dict[str, Route] = {

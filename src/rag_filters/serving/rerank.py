@@ -11,8 +11,7 @@ from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.filtering.selection import Selection
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import Passage
-from rag_filters.serving.bodies import Body, check_keys, read_passages
-from rag_filters.serving.routes import Call
+from rag_filters.serving.routes import Body, Call, check_keys, read_passages
 from rag_filters.text.cleaning import clean
 from rag_filters.text.units import Outline
 

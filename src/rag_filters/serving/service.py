@@ -13,11 +13,9 @@ from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.job import Job
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import Passage, check_size
-from rag_filters.serving.batching import Batcher
-from rag_filters.serving.bodies import Body, decode, encode
+from rag_filters.serving.batching import Batcher, Lanes, Lazy
 from rag_filters.serving.limits import Limits
-from rag_filters.serving.routes import Call, check_request, summarize_answer, summarize_request
-from rag_filters.serving.threads import Lanes, Lazy
+from rag_filters.serving.routes import Body, Call, check_request, decode, encode, summarize_answer, summarize_request
 from rag_filters.summarizing.results import Stream, SummarySentence
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 from rag_filters.text.cleaning import clean

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rag_filters.checking.citing import choose_citations
 from rag_filters.checking.figures import Literals
+from rag_filters.checking.results import choose_citations
 from rag_filters.models.hub import SETTINGS_FILE, SHIPPED, SUMMARIZER_FILE, read_json
-from rag_filters.summarizing.hqfs.sources import Sentence
+from rag_filters.summarizing.hqfs.sentences import Sentence
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.words import stems
 

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from rag_filters.models.hub import SHIPPED, read_json
-from rag_filters.summarizing.hqfs.queries import FACT_TOKENS, PARAGRAPH_TOKENS, Query
+from rag_filters.summarizing.hqfs.inputs import FACT_TOKENS, PARAGRAPH_TOKENS, Query
 from rag_filters.text.words import stem, stems, words
 
 INTENT_FILE = SHIPPED / "hqfs" / "intent.json"

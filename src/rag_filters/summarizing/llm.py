@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 from typing import Any, Protocol
 
-from rag_filters.models.cancelling import in_thread
+from rag_filters.models.process import in_thread
 from rag_filters.passages import Citation, Passage
-from rag_filters.summarizing.prompts import fill_prompt
-from rag_filters.summarizing.replies import Reasoning, read_chunk
+from rag_filters.summarizing.messages import Reasoning, fill_prompt, read_chunk
 from rag_filters.summarizing.results import EVIDENCE_TOKENS, Options, Stream, SummarySentence, is_refusal
 from rag_filters.text.units import Outline
 from rag_filters.text.words import stems

@@ -14,9 +14,8 @@ from rag_filters.filtering.results import Evidence
 from rag_filters.passages import Citation, Passage
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.quotations import quotations
-from rag_filters.text.scripts import word_count
 from rag_filters.text.units import Excerpt, Outline, Unit
-from rag_filters.text.words import stems
+from rag_filters.text.words import stems, word_count
 
 # A source's index, and a segment's number in it.
 Place = tuple[int, int]

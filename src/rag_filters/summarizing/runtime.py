@@ -11,9 +11,9 @@ from rag_filters.checking.checker import Checker
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.runtime import Runtime as Scorers
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.models.checkpoints import Loader, load_classifier, load_writer, shared_weights
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.hub import Hub, read_json
+from rag_filters.models.loading import Loader, load_classifier, load_writer, shared_weights
 from rag_filters.models.process import loading
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.models.weights import Weights

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from rag_filters.checks import check_choice
-from rag_filters.filtering.scorer import Progress
+from rag_filters.filtering.scoring import Progress
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage, Texts, as_passages
 from rag_filters.summarizing.llm import LLMAnswer, Writer, Writing
-from rag_filters.summarizing.prompts import check_prompt
+from rag_filters.summarizing.messages import check_prompt
 from rag_filters.summarizing.request import Request, read_request
 from rag_filters.summarizing.results import (
     EVIDENCE_TOKENS,

@@ -10,9 +10,8 @@ from rag_filters.checking.results import Verdict
 from rag_filters.passages import Passage
 from rag_filters.summarizing.extracts import quotes, repeats, with_antecedent
 from rag_filters.summarizing.hqfs.generator import Generator
-from rag_filters.summarizing.hqfs.inputs import Prompt, generator_input
-from rag_filters.summarizing.hqfs.queries import Query
-from rag_filters.summarizing.hqfs.sources import Sentence
+from rag_filters.summarizing.hqfs.inputs import Prompt, Query, generator_input
+from rag_filters.summarizing.hqfs.sentences import Sentence
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.words import stems
 

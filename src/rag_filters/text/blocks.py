@@ -1,13 +1,37 @@
 """Sorting a text's lines into headings, items, paragraphs, code and tables, whatever its format."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-from rag_filters.text.code import is_code, is_prose
+from markdown_it import MarkdownIt
+
 from rag_filters.text.lines import Block, Line
-from rag_filters.text.markdown import marked_blocks
 from rag_filters.text.tables import record_starts, table_at
+
+# Lists, tables and indentation are left to rules that also hold for man pages, reST and PDF text.
+_PARSER = MarkdownIt("zero").enable(["fence", "heading"]).disable(["inline", "text_join"])
+_FENCE = re.compile(r"`{3,}+[^`]*|~{3,}.*")
+_BARE_FENCE = re.compile(r"`{3,}|~{3,}")
+# Longer lines are rules between sections.
+LISTING = re.compile(r"-{4,8}|\.{4}")
+
+_CODE = re.compile(
+    r"""
+    (?:\$|>>>|\#!|//|/\*|\*/|[{}\]])            # a prompt, a comment or a bracket
+    | <[/?!]?\w[^<>]{0,200}>(?:$|<|[^<]{0,80}</)  # a tag
+    | \[[\w .:"*/@-]{1,80}\]$ | \[$ | \[[{"]    # a section, or a list
+    | "[^"]{1,200}"\ ?:                         # a JSON key
+    | (?:[a-z]+\ ){0,2}[\w.\[\]"'$-]{1,80}\ ?[-+*/:|]?=(?!=)  # an assignment
+    | [a-z_][\w.-]{0,60}:(?:\ \S+)?$            # a YAML key
+    | (?:[a-z]+\ ){0,3}[\w.:]{1,80}\(.{0,300}[):;,(]$  # a call or a definition
+    | @\w[\w.]{0,80}(?:\(|$)                    # a decorator
+    """,
+    re.VERBOSE,
+)
+_CODE_END = ("{", "}", "\\", ");", "},")
+_SENTENCE_END = re.compile(r"[^\W_][)\"'”`*]{0,3}[.!?](?:$| +[A-Z])|[。！？।؟]")  # noqa: RUF001
+_PLAIN_WORD = re.compile(r"[(\"“]?[^\W\d_]+(?:['\u2019-][^\W\d_]+)*[)\"”]?[.,;:!?\u2010]?")
 
 ITEM = re.compile(
     r"""(?: [-*+•◦▪‣\u2010\u2013] | \*{2,4}
@@ -26,6 +50,77 @@ _TITLE = re.compile(
 _LONGEST_TITLE, _USUAL_WIDTH = 100, 80
 # Code that is longer is cut between its top-level definitions, and JSON between its records.
 _LONGEST_FILE, _LONGEST_RECORD = 2000, 400
+
+
+def marked_blocks(lines: Sequence[Line]) -> Iterator[Block]:
+    """Those blocks, in order. A chunk may begin or end inside a fence."""
+    texts = list(_as_markdown(lines))
+    first = next((at for at, text in enumerate(texts) if _FENCE.fullmatch(text)), None)
+    # An opening fence has its code right below it, and a closing one right above.
+    if first and _BARE_FENCE.fullmatch(texts[first]) and texts[first - 1] and not any(texts[first + 1 : first + 2]):
+        yield Block("code", range(first + 1))
+        texts[: first + 1] = [""] * (first + 1)
+    tokens = _PARSER.parse("\n".join(texts))
+    for token, following in zip(tokens, [*tokens[1:], None], strict=False):
+        own = range(*token.map or (0,))
+        if token.type == "fence":
+            yield Block("code", own)
+        elif token.type == "heading_open" and following and following.content:
+            yield Block("heading", own, following.content, len(token.markup))
+
+
+def _as_markdown(lines: Sequence[Line]) -> Iterator[str]:
+    """The lines, with listings turned into fences, and without the underlines that look like fences."""
+    listing, fenced, last = "", False, {line.text: at for at, line in enumerate(lines)}
+    for at, line in enumerate(lines):
+        text, above = line.text, lines[at - 1].text if at else ""
+        below = lines[at + 1].text if at + 1 < len(lines) else ""
+        if listing:
+            yield "~" * 9 if text == listing else "x"
+            listing = "" if text == listing else listing
+        elif not fenced and (not above or above[0] in "[." or above.endswith(":")) and _opens_listing(lines, at, last):
+            listing = text
+            yield "~" * 9
+        elif not fenced and _BARE_FENCE.fullmatch(text) and len(text) > 3 and len(text) >= len(above or below) > 0:
+            yield ""
+        else:
+            fenced ^= bool(_FENCE.fullmatch(text))
+            yield text
+
+
+def _opens_listing(lines: Sequence[Line], at: int, last: Mapping[str, int]) -> bool:
+    """A line of over four marks may be a rule or a heading's overline. `last` is where each text last stands."""
+    text, below, after = [*(line.text for line in lines[at : at + 3]), "", ""][:3]
+    overline = after == text and len(below) <= len(text)
+    return bool(below and LISTING.fullmatch(text)) and (len(text) == 4 or (last[text] > at and not overline))
+
+
+def is_code(lines: Sequence[Line]) -> bool:
+    """Whether half of a paragraph's lines, comments apart, have the syntax of code.
+
+    >>> [is_code([Line(text, 0, 0, 0)]) for text in ("port = 80", "def fee(days):", "Pay the fee (in cash):")]
+    [True, True, False]
+    """
+    uncommented = [line for line in lines if not line.text.startswith(("#", ";"))]
+    own = [line.text for line in uncommented]
+    # What stands under the opening line of a function or a key may be anything.
+    opens = len(own) > 1 and lines[1].indent > lines[0].indent and own[0].endswith((":", "{")) and _has_syntax(own[0])
+    lead = 2 * sum(map(_has_syntax, own)) - len(own)
+    return bool(own) and (opens or lead > 0 or (lead == 0 and not any(is_prose([line]) for line in uncommented)))
+
+
+def is_prose(lines: Sequence[Line]) -> bool:
+    """Whether lines are mostly plain words, with the end of a sentence among them or enough of them to be one."""
+    text = " ".join(line.text for line in lines[:8])[:1000]
+    words = text.split()
+    plain = sum(bool(_PLAIN_WORD.fullmatch(word)) for word in words) / max(len(words), 1)
+    return plain >= 0.5 if _SENTENCE_END.search(text) else plain >= 0.8 and len(words) >= 7 * min(len(lines), 8)
+
+
+def _has_syntax(text: str) -> bool:
+    return (bool(_CODE.match(text)) or text.endswith(_CODE_END)) and not _SENTENCE_END.search(
+        text[-4:] if text[0] in '{["' else text
+    )
 
 
 def read_blocks(text: str, lines: Sequence[Line]) -> list[Block]:

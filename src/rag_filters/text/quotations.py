@@ -6,13 +6,11 @@ from itertools import groupby
 from operator import add
 from typing import NamedTuple
 
-from rag_filters.text.blocks import ITEM
-from rag_filters.text.cleaning import drop_invisible
+from rag_filters.text.blocks import ITEM, LISTING
+from rag_filters.text.cleaning import drop_invisible, without_markup
 from rag_filters.text.lines import Span
-from rag_filters.text.markdown import LISTING
-from rag_filters.text.markup import without_markup
-from rag_filters.text.scripts import unwrapped
 from rag_filters.text.units import Outline
+from rag_filters.text.words import unwrapped
 
 _BULLET = re.compile(r"[-+*•] ")
 # A typesetter's hyphen goes with its line break. A typed one may belong to the word.

@@ -13,7 +13,7 @@ import regex
 
 from rag_filters.passages import OpaquePassage, Passage
 from rag_filters.text.cleaning import blocks, clean
-from rag_filters.text.scripts import word_count
+from rag_filters.text.words import word_count
 
 _MOST_UNKNOWN_LETTERS = 0.3
 _SAMPLE_CHARACTERS = 500
@@ -166,3 +166,27 @@ def language_identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
     return LanguageIdentifier.from_model_file(MODEL_FILE)
+
+
+class OpenLegible(Legible):
+    """Asks nothing of a text's language or script."""
+
+    @classmethod
+    def of(cls, query: str, passages: Sequence[Passage], knows: Callable[[str], bool]) -> Legible:
+        """Read for a model that `knows` certain characters."""
+
+        @cache
+        def read(text: str) -> str | None:
+            letters = Counter(filter(str.isalpha, cleaned := clean(text)))
+            unknown = sum(count for letter, count in letters.items() if not knows(letter))
+            return cleaned if unknown <= _MOST_UNKNOWN_LETTERS * letters.total() else None
+
+        asked = read(query)
+        found = [None if asked is None or isinstance(one, OpaquePassage) else read(one.text) for one in passages]
+        texts = [None if cleaned is None else one.text for one, cleaned in zip(passages, found, strict=True)]
+        return cls(asked, texts, [cleaned or "" for cleaned in found])
+
+    def problem(self, reader: str) -> str | None:
+        """A sentence on what the named reader leaves out, if anything."""
+        said = super().problem(reader)
+        return said and f"{said.partition(':')[0]}: it reads only text in the letters that its tokenizer has."

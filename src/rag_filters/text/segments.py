@@ -1,18 +1,118 @@
 """Cutting any text into its smallest parts, by exact offsets. `units` says which of them belong together."""
 
+import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
+import regex
+import sentencex
+
 from rag_filters.text.blocks import ITEM, SPEAKER, read_blocks
-from rag_filters.text.lines import Block, Line, read_lines, trim
-from rag_filters.text.sentences import sentences
+from rag_filters.text.cleaning import blank_invisible
+from rag_filters.text.lines import Block, Line, Span, read_lines, trim
+from rag_filters.text.words import JOINED
+
+LONGEST_SENTENCE = 600
+
+# sentencex takes quadratic time in a text's quotation marks, so it gets this much at once.
+_STRETCH = 4000
+# A link or inline code. Nothing inside it ends a sentence.
+_WHOLE = re.compile(r"\[[^\[\]]{0,500}+\]\((?:[^()]|\([^()]{0,100}\)){0,500}+\)|`[^`]{1,300}`")
+_SPACE = re.compile(rf"{_WHOLE.pattern}|(?P<space>\s+)")
+# These end a sentence whatever follows, unless they stand inside a quotation.
+_FULL_WIDTH_STOP = re.compile(r"[。\uff01\uff1f]++(?![」』”\u2019\uff09)\]\"'])\s*+")
+# Thai and its neighbours end a sentence with a space, and also a phrase. So a cut needs this much text on each side.
+_PHRASE_GAP, _SHORTEST_PHRASES = regex.compile(rf"(?<={JOINED}) +(?={JOINED}{{8}})"), (80, 30)
+_GLUED = re.compile(r"[A-Z][a-z]*,? \w")
+_REFERS_BACK = re.compile(
+    r"\W*+(?:(?:[\w-]++ ){0,4}[\w-]++, |(?:and|but|so|then|now|later|if|when) )?"
+    r"(?:it|its|he|his|she|her|they|their|this|these|that|those|both|such|the (?:former|latter))\b"
+    r"(?! (?:paper|study|work|article|page|guide|document|section)\b)",
+    re.IGNORECASE,
+)
 
 Kind = Literal["sentence", "heading", "header", "row", "code"]
 
 # Every segment carries its headings, so a very long one would be repeated without end.
 _LONGEST_HEADING = 300
+
+
+def sentences(text: str, start: int, end: int, skip: int = 0) -> Iterator[Span]:
+    """The sentences of a paragraph. None ends within its first `skip` characters, which hold an item's number.
+
+    >>> text = "Dr. Ito lifts max. 30 kg.[2] See [the rota. It is new](a.md)."
+    >>> [text[slice(*span)] for span in sentences(text, 0, len(text))]
+    ['Dr. Ito lifts max. 30 kg.[2]', 'See [the rota. It is new](a.md).']
+    """
+    for cut in _cuts(text, start + skip, end):
+        yield from pieces(text, *trim(text, start, cut))
+        start = cut
+    yield from pieces(text, *trim(text, start, end))
+
+
+def pieces(text: str, start: int, end: int) -> Iterator[Span]:
+    """Cut a span that is too long for a sentence at white space, or anywhere if it has none."""
+    if end - start > LONGEST_SENTENCE:
+        for gap in _SPACE.finditer(text, start, end):
+            if gap["space"] and gap.start() - start >= LONGEST_SENTENCE // 2 and end - gap.end() > 50:
+                yield from _chopped(text, start, gap.start())
+                start = gap.end()
+    yield from _chopped(text, start, end)
+
+
+def refers_back(sentence: str) -> bool:
+    """Whether a sentence opens with a pronoun, and so needs the one before it.
+
+    >>> [refers_back(text) for text in ("In May, it is fired daily.", "Italy fires it daily.")]
+    [True, False]
+    """
+    return bool(_REFERS_BACK.match(sentence))
+
+
+def _chopped(text: str, start: int, end: int) -> Iterator[Span]:
+    size = 5 * LONGEST_SENTENCE
+    spans = (trim(text, at, min(at + size, end)) for at in range(start, end, size))
+    return (span for span in spans if span[0] < span[1])
+
+
+def _cuts(text: str, start: int, end: int) -> Iterator[int]:
+    while start < end:
+        stop = min(start + _STRETCH, end)
+        stretch = re.sub(r"\s", " ", blank_invisible(text[start:stop]))
+        whole = [edge for found in _WHOLE.finditer(stretch) for edge in (found.start() + 1, found.end())]
+        last = 0
+        proposed = {found["end_index"] for found in sentencex.get_sentence_boundaries("en", stretch)[:-1]}
+        stops, phrases = ({found.end() for found in gap.finditer(stretch)} for gap in (_FULL_WIDTH_STOP, _PHRASE_GAP))
+        for cut in sorted(proposed | stops | phrases):
+            before, after = stretch[last:cut], stretch[cut : cut + 40]
+            if bisect_right(whole, cut) % 2 == 0 and (
+                (cut in stops and after)
+                or (cut in phrases and len(before) >= _SHORTEST_PHRASES[0] and len(after) >= _SHORTEST_PHRASES[1])
+                or (cut in proposed and _is_sound(before, after, text[start + cut - 1]))
+            ):
+                yield start + (last := cut)
+        if stop == end:
+            return
+        start = start + last if last > _STRETCH // 2 else stop
+
+
+def _is_sound(before: str, after: str, gap: str) -> bool:
+    """A full stop also ends a short form ("max. 30 kg") and joins a name ("System.Console")."""
+    sentence, following = before.strip(), after.lstrip()
+    if not any(map(str.isalnum, sentence)) or not following:
+        return False
+    if not sentence.endswith(".") or sentence.endswith(" ."):
+        return not following[0].islower() or sentence[-2:-1] == " " or sentence[0].islower()
+    if before.endswith(".") and after == following:
+        return (
+            bool(_GLUED.match(following)) and sentence.count(" ") > 2 and not sentence.rpartition(" ")[2][0].isupper()
+        )
+    if following[0].isdigit():
+        return gap in "\r\n"
+    return not following[0].islower() or sentence[0].islower()
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple
 
 from rag_filters.text.blocks import ITEM
 from rag_filters.text.lines import Span
-from rag_filters.text.segments import Placed, Segment, read
-from rag_filters.text.sentences import refers_back
+from rag_filters.text.segments import Placed, Segment, read, refers_back
 
 # Up to so many characters, a list of bullets and a term with its description usually stay whole.
 _WHOLE_LIST, _WHOLE_ENTRY = 1200, 500

@@ -18,9 +18,8 @@ from rag_filters_training.check.data import Answer, draw, validation_sets
 from rag_filters_training.check.evaluate import Scored, fit_settings, rates, score
 from rag_filters_training.check.recipe import CheckRecipe
 from rag_filters_training.check.train import Learner
-from rag_filters_training.common.progress import tracking
 from rag_filters_training.common.trainer import Step, schedule, train
-from rag_filters_training.common.workers import each
+from rag_filters_training.common.workers import each, tracking
 from rag_filters_training.labelled.lists import Library
 
 _CARD = Path(__file__).with_name("card.md")

@@ -10,7 +10,7 @@ import numpy as np
 from rag_filters.checking.checker import Check, Checker
 from rag_filters.checking.figures import Literals
 from rag_filters.checking.stored import CheckerSettings
-from rag_filters.filtering.scores import sigmoid
+from rag_filters.filtering.scoring import sigmoid
 from rag_filters.text.pages import read_page
 from rag_filters_training.check.data import TWINS, Answer, overlaps
 from rag_filters_training.check.recipe import CheckRecipe

@@ -12,7 +12,7 @@ from rag_filters.checking import inputs
 from rag_filters.checking.model import REFUSAL, UNSUPPORTED, TokenHead, over_windows, sentence_logits
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.devices import choose_dtype, fastest_float
-from rag_filters.models.encoder.loading import load_encoder
+from rag_filters.models.encoder.layers import load_encoder
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.int8 import padded_rows
 from rag_filters.models.vocabulary import Vocabulary

@@ -9,7 +9,7 @@ from rag_filters.console.printing import print_figures, print_line
 from rag_filters.data.examples import read_examples
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.commands import options
-from rag_filters_training.relevance.recipe import Recipe
+from rag_filters_training.filter.recipe import Recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
     stored.check_target(arguments.out)
 
     from rag_filters.models.devices import choose_device
-    from rag_filters_training.relevance.adapting import adapt_filter
+    from rag_filters_training.filter.adapting import adapt_filter
 
     with options.workplace(arguments.states) as (cache, track):
         adapted, report = adapt_filter(stored, examples, recipe, cache, choose_device(arguments.device), track)

@@ -5,10 +5,10 @@ import argparse
 from rag_filters.console import flags
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.text.cleaning import clean
+from rag_filters_training.code.corpora import read_records
+from rag_filters_training.code.sets import detection_sets, tuning_set
 from rag_filters_training.commands import options
-from rag_filters_training.common.estimates import print_report
-from rag_filters_training.noise.corpora import read_records
-from rag_filters_training.noise.sets import detection_sets, tuning_set
+from rag_filters_training.common.reports import print_report
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +30,8 @@ def run(arguments: argparse.Namespace) -> None:
     stored = StoredFilter.open(arguments.model, flags.hub(arguments))
 
     from rag_filters.models.devices import choose_device
-    from rag_filters_training.noise.analyses import attention_by_rarity, by_width, concentration, count_bigrams
-    from rag_filters_training.noise.readings import Reader
+    from rag_filters_training.code.analyses import attention_by_rarity, by_width, concentration, count_bigrams
+    from rag_filters_training.code.readings import Reader
 
     with options.workplace(arguments.attentions) as (cache, track):
         reader = Reader(stored, choose_device(arguments.device), cache)

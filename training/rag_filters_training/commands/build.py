@@ -8,8 +8,8 @@ from rag_filters.checks import check_choice
 from rag_filters.console.printing import print_line, progress_bar
 from rag_filters.summarizing.stored import check_target
 from rag_filters_training.check.recipe import CheckRecipe
-from rag_filters_training.common.recipe_files import read_recipe
-from rag_filters_training.qfs.recipe import BuildRecipe
+from rag_filters_training.common.recipes import read_recipe
+from rag_filters_training.hqfs.recipe import BuildRecipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     arguments.out.mkdir(parents=True, exist_ok=True)
 
     from rag_filters_training.check.build import build_checker
-    from rag_filters_training.qfs.build import build_summarizer
+    from rag_filters_training.hqfs.build import build_summarizer
 
     places = arguments.data, arguments.cache, arguments.device
     with progress_bar() as progress:

@@ -5,9 +5,9 @@ import argparse
 from rag_filters.console import flags
 from rag_filters.console.printing import print_figures, print_json, print_line
 from rag_filters.filtering.stored import StoredFilter
+from rag_filters_training.code.corpora import read_records
+from rag_filters_training.code.sets import detection_sets, tuning_set
 from rag_filters_training.commands import options
-from rag_filters_training.noise.corpora import read_records
-from rag_filters_training.noise.sets import detection_sets, tuning_set
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,9 +33,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     from rag_filters.evaluation.baselines import Embedder
     from rag_filters.models.devices import choose_device
-    from rag_filters_training.noise.classifiers import frozen, ft_all
-    from rag_filters_training.noise.detection import measure
-    from rag_filters_training.noise.readings import Reader
+    from rag_filters_training.code.classifiers import frozen, ft_all
+    from rag_filters_training.code.detection import measure
+    from rag_filters_training.code.readings import Reader
 
     embed = Embedder(hub, arguments.device)
     wanted = {

@@ -18,6 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
-    from rag_filters_training.relevance.finetuning import finetune
+    from rag_filters_training.filter.finetuning import finetune
 
     step.run_pipeline(arguments, partial(finetune, teacher=StoredFilter.open(arguments.teacher, flags.hub(arguments))))

@@ -10,7 +10,7 @@ from rag_filters.console.printing import print_line
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.commands import options
 from rag_filters_training.common.tasks import read_tasks
-from rag_filters_training.relevance.marked import marked_by_answers, marked_in_junk, marked_tables, read_marked
+from rag_filters_training.filter.marked import marked_by_answers, marked_in_junk, marked_tables, read_marked
 
 _FILES = 'JSONL examples with a list of "answers", or whose documents have "evidence" as [start, end] offsets'
 
@@ -41,10 +41,10 @@ def run(arguments: argparse.Namespace) -> None:
         raise ValueError(f"{arguments.model} has no trained step. Run `rag-filters-train step` first.")
     stored.check_target(arguments.out)
 
-    from rag_filters.filtering.focused.step import CrossAttentionStep
+    from rag_filters.filtering.step import CrossAttentionStep
     from rag_filters.models.devices import choose_device
-    from rag_filters_training.relevance.encoding import ListEncoder
-    from rag_filters_training.relevance.evidence import fit_evidence, sharpened
+    from rag_filters_training.filter.encoding import ListEncoder
+    from rag_filters_training.filter.evidence import fit_evidence, sharpened
 
     documents = [one for task in tasks for one in marked_by_answers(task)]
     documents += [*marked_tables(len(documents) // 6), *marked_in_junk(documents, len(documents) // 3)]

@@ -7,8 +7,8 @@ from rag_filters.console import flags
 from rag_filters.console.printing import print_line
 from rag_filters.summarizing.stored import StoredSummarizer, check_target
 from rag_filters_training.commands import options
-from rag_filters_training.qfs.recipe import QFSRecipe
-from rag_filters_training.qfs.splits import draw
+from rag_filters_training.hqfs.recipe import QFSRecipe
+from rag_filters_training.hqfs.splits import draw
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +29,8 @@ def run(arguments: argparse.Namespace) -> None:
     stored = StoredSummarizer.open(arguments.ranker, hub)
 
     from rag_filters_training.common.runs import Run
-    from rag_filters_training.qfs.generator_training import train_generator
-    from rag_filters_training.qfs.rankings import cached_ranker
+    from rag_filters_training.hqfs.generator import train_generator
+    from rag_filters_training.hqfs.ranker import cached_ranker
 
     place = Run(arguments.out, arguments.max_steps, arguments.cpu)
     with options.workplace(arguments.rankings) as (cache, track):

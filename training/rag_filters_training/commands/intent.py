@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
-    from rag_filters_training.qfs.intents import EXAMPLES, fit_intents, read_examples
+    from rag_filters_training.hqfs.intents import EXAMPLES, fit_intents, read_examples
 
     fitted = fit_intents(read_examples(arguments.data or EXAMPLES))
     arguments.out.write_bytes(fitted.to_bytes())

@@ -8,8 +8,8 @@ from rag_filters.checks import check_count
 from rag_filters.console import flags
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters_training.commands import options
-from rag_filters_training.common.estimates import print_report
-from rag_filters_training.qfs.splits import read_with_intents
+from rag_filters_training.common.reports import print_report
+from rag_filters_training.hqfs.splits import read_with_intents
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def run(arguments: argparse.Namespace) -> None:
     stored = StoredSummarizer.open(arguments.model, hub)
 
     from rag_filters.summarizing.runtime import Runtime
-    from rag_filters_training.qfs.judging import Ranked, by_k, by_length, correlations
+    from rag_filters_training.hqfs.judging import Ranked, by_k, by_length, correlations
 
     runtime = Runtime(stored, hub, arguments.device, None)
     generator = runtime.generator() if stored.generator else None

@@ -36,10 +36,10 @@ def run(arguments: argparse.Namespace) -> None:
     import torch
 
     from rag_filters.evaluation.baselines import CrossEncoder, Embedder
+    from rag_filters.filtering.code import load_seq2seq
     from rag_filters.models.devices import choose_device
-    from rag_filters.models.seq2seq import load_seq2seq
     from rag_filters.models.vocabulary import Vocabulary
-    from rag_filters_training.relevance.labelling import QuestionWriter, chunk, label_corpus
+    from rag_filters_training.filter.labelling import QuestionWriter, chunk, label_corpus
 
     hub, device = flags.hub(arguments), arguments.device
     folder = StoredFilter.open(arguments.model, hub).base_folder

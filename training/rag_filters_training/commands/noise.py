@@ -6,9 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from rag_filters.console.printing import print_line
+from rag_filters_training.code import sets
+from rag_filters_training.code.corpora import read_records
 from rag_filters_training.commands import options
-from rag_filters_training.noise import sets
-from rag_filters_training.noise.corpora import read_records
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,14 +11,14 @@ from typing import TypeVar
 from rag_filters.checks import check_count
 from rag_filters.console.flags import hub
 from rag_filters.console.printing import progress_bar
-from rag_filters_training.common.progress import Track, tracking
-from rag_filters_training.common.schedule import Schedule
-from rag_filters_training.noise.corpora import Record, read_records
-from rag_filters_training.noise.recipe import CORPORA, NoiseRecipe
-from rag_filters_training.noise.samples import Split, split_records
-from rag_filters_training.relevance.lists import TrainingList, draw_lists
-from rag_filters_training.relevance.recipe import Recipe
-from rag_filters_training.relevance.soft_labels import soften
+from rag_filters_training.code.corpora import Record, read_records
+from rag_filters_training.code.recipe import CORPORA, NoiseRecipe
+from rag_filters_training.code.samples import Split, split_records
+from rag_filters_training.common.recipes import Schedule
+from rag_filters_training.common.workers import Track, tracking
+from rag_filters_training.filter.lists import TrainingList, draw_lists
+from rag_filters_training.filter.recipe import Recipe
+from rag_filters_training.filter.soft_labels import soften
 
 S = TypeVar("S", bound=Schedule)
 

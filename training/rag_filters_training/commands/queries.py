@@ -10,7 +10,7 @@ from rag_filters.console import flags
 from rag_filters.console.printing import print_line
 from rag_filters_training.commands import options
 from rag_filters_training.common.tasks import Task, read_tasks
-from rag_filters_training.qfs.questions import Ask, langchain_model, local_model, write_query
+from rag_filters_training.hqfs.questions import Ask, langchain_model, local_model, write_query
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

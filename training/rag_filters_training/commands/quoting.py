@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> None:
     stored, path = StoredSummarizer.open(arguments.folder, Hub()), arguments.folder / SUMMARIZER_FILE
 
     from rag_filters.summarizing.runtime import Runtime
-    from rag_filters_training.qfs.quoting import fit_quoting, read_questions
+    from rag_filters_training.hqfs.quoting import fit_quoting, read_questions
 
     runtime = Runtime(stored, Hub(progress=True), arguments.device, None)
     with options.workplace(arguments.cache) as (cache, track):

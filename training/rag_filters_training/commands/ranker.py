@@ -8,8 +8,8 @@ from rag_filters.console.printing import print_line
 from rag_filters.models.weights import Weights
 from rag_filters.summarizing.stored import StoredSummarizer, check_target
 from rag_filters_training.commands import options
-from rag_filters_training.qfs.recipe import QFSRecipe
-from rag_filters_training.qfs.splits import draw
+from rag_filters_training.hqfs.recipe import QFSRecipe
+from rag_filters_training.hqfs.splits import draw
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +29,8 @@ def run(arguments: argparse.Namespace) -> None:
     split, hub = draw(recipe.sources, arguments.data, arguments.validation), flags.hub(arguments)
 
     from rag_filters_training.common.runs import Run
-    from rag_filters_training.qfs.blending import fit_blend
-    from rag_filters_training.qfs.ranker_training import train_ranker
-    from rag_filters_training.qfs.rankings import cached_ranker
+    from rag_filters_training.hqfs.blending import fit_blend
+    from rag_filters_training.hqfs.ranker import cached_ranker, train_ranker
 
     place = Run(arguments.out, arguments.max_steps, arguments.cpu)
     with options.workplace(arguments.rankings) as (cache, track):

@@ -15,6 +15,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
-    from rag_filters_training.relevance.pipeline import refit_filter
+    from rag_filters_training.filter.pipeline import refit_filter
 
     step.run_pipeline(arguments, refit_filter)

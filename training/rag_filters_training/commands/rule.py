@@ -36,9 +36,9 @@ def run(arguments: argparse.Namespace) -> None:
     examples = {str(path): read_examples(path) for path in arguments.files}
 
     from rag_filters.filtering.runtime import Runtime
-    from rag_filters_training.relevance.held_out import calibrations
-    from rag_filters_training.relevance.readings import read_lists
-    from rag_filters_training.relevance.rule import cross_validated, fit_rule
+    from rag_filters_training.filter.held_out import calibrations
+    from rag_filters_training.filter.readings import read_lists
+    from rag_filters_training.filter.rule import cross_validated, fit_rule
 
     runtime = Runtime(stored, arguments.device, None)
     with options.workplace(arguments.cache) as (cache, track):

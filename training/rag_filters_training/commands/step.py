@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     """Run the command."""
-    from rag_filters_training.relevance.pipeline import train_filter
+    from rag_filters_training.filter.pipeline import train_filter
 
     run_pipeline(arguments, train_filter)
 

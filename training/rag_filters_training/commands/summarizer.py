@@ -6,8 +6,8 @@ from rag_filters.checks import check_count
 from rag_filters.console import flags
 from rag_filters.console.printing import print_line
 from rag_filters.filtering.stored import StoredFilter
+from rag_filters_training.code.sets import training_sets, tuning_set
 from rag_filters_training.commands import options
-from rag_filters_training.noise.sets import training_sets, tuning_set
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,8 +27,8 @@ def run(arguments: argparse.Namespace) -> None:
     train, validation = training_sets(split, arguments.corpus, recipe)
     base = StoredFilter.open(recipe.model, flags.hub(arguments))
 
+    from rag_filters_training.code.trainer import train_summarizer
     from rag_filters_training.common.runs import Run
-    from rag_filters_training.noise.trainer import train_summarizer
 
     place = Run(arguments.out, arguments.max_steps, arguments.cpu, arguments.curve)
     tuning = tuning_set(split, arguments.corpus, recipe) if arguments.curve else []

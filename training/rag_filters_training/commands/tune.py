@@ -8,8 +8,8 @@ from pathlib import Path
 from rag_filters.console import flags
 from rag_filters.console.printing import print_figures, print_line
 from rag_filters.filtering.stored import Method, StoredFilter
+from rag_filters_training.code.sets import tuning_set
 from rag_filters_training.commands import options
-from rag_filters_training.noise.sets import tuning_set
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,9 +35,9 @@ def run(arguments: argparse.Namespace) -> None:
     settings = replace(stored.query_free, **{name: value for name, value in given.items() if value is not None})
 
     from rag_filters.models.devices import choose_device
-    from rag_filters_training.noise.plots import plot_tuning
-    from rag_filters_training.noise.readings import Reader
-    from rag_filters_training.noise.tuning import tune
+    from rag_filters_training.code.curves import plot_tuning
+    from rag_filters_training.code.readings import Reader
+    from rag_filters_training.code.tuning import tune
 
     with options.workplace(arguments.attentions) as (cache, track):
         reader = Reader(replace(stored, query_free=settings), choose_device(arguments.device), cache)

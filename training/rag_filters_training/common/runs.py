@@ -3,20 +3,41 @@
 import hashlib
 import math
 import shutil
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft import LoraConfig, get_peft_model
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers import Trainer, TrainerCallback, TrainingArguments
 
+from rag_filters.models.adapters import Adapter
 from rag_filters.models.devices import fastest_float
-from rag_filters_training.common.schedule import Schedule
+from rag_filters.models.weights import Weights
+from rag_filters_training.common.recipes import Schedule
+
+# The label that a loss skips.
+IGNORED = -100
 
 # Written last into a checkpoint, so that one cut short by a kill is never resumed from.
 _COMPLETE = "complete"
+
+
+def trained_part(base: Weights, tokenizer: Path, checkpoint: Path, schedule: Schedule, task: str | None) -> Weights:
+    """The base with the checkpoint's adapter, or the whole checkpoint with the tokenizer from another folder."""
+    if schedule.lora_rank:
+        return replace(base, adapter=Adapter.from_factors(Adapter.read(checkpoint).factors(), base.model, task))
+    for path in tokenizer.glob("*token*.json"):
+        shutil.copyfile(path, checkpoint / path.name)
+    return Weights(folder=checkpoint)
+
+
+def padded(rows: Sequence[Sequence[int]], filler: int) -> Tensor:
+    """Rows of different lengths as one tensor, shape (rows, longest)."""
+    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=filler)
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,25 @@ from typing import Any
 from rag_filters.data.examples import Example
 from rag_filters.data.textfiles import csv_rows, json_lines, plain_suffix, read_text
 from rag_filters.passages import Citation, Passage
-from rag_filters.summarizing.hqfs.queries import Query
-from rag_filters.summarizing.hqfs.sources import Sentence, read_sentences
+from rag_filters.summarizing.hqfs.inputs import Query
+from rag_filters.summarizing.hqfs.sentences import Sentence, read_sentences
 from rag_filters.text.cleaning import clean
-from rag_filters_training.common.conversations import read_turns
 
 _SHORT_ANSWER_WORDS = 8
 _cached_sentences = lru_cache(maxsize=64)(read_sentences)
+
+
+def read_turns(path: Path, commercial: bool = True) -> list[tuple[str, Any]]:
+    """Each row's place, and the row with the user's turn before it in front of its query.
+
+    With `commercial`, FiQA's rows stay out, since their passages' terms forbid such use.
+    """
+    turns = []
+    for where, row in json_lines(read_text(path), str(path)):
+        if not (commercial and row.get("corpus") == "fiqa"):
+            earlier = [turn["content"] for turn in row.get("history", ()) if turn["role"] == "user"]
+            turns.append((where, row | {"query": " ".join([*earlier[-1:], row["query"]])}))
+    return turns
 
 
 @dataclass(frozen=True)

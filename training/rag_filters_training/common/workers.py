@@ -1,16 +1,28 @@
-"""Sharing a CPU between items. Small products are faster with a core each than split among the cores."""
+"""Going through many items: how a stage shows its progress, and how the cores share its work."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
+from rich.progress import Progress
 
-from rag_filters_training.common.progress import Track
+# Wraps the items of one named stage.
+Track = Callable[[Sequence[Any], str], Iterable[Any]]
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+
+def silently(items: Sequence[Any], stage: str) -> Iterable[Any]:
+    """Show nothing."""
+    return items
+
+
+def tracking(progress: Progress) -> Track:
+    """Show each stage as a bar of that display."""
+    return lambda items, stage: progress.track(items, description=stage)
 
 
 @contextmanager

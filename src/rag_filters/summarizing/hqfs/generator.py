@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rag_filters.models.checkpoints import decoder_start
+from rag_filters.models.loading import decoder_start
 from rag_filters.models.process import forward_pass
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings, countdown

@@ -13,12 +13,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from rag_filters.models.process import forward_pass
 from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.summarizing.hqfs.blend import Array, Blend, Network
-from rag_filters.summarizing.hqfs.cues import Cues
-from rag_filters.summarizing.hqfs.inputs import Pair, ranker_input
-from rag_filters.summarizing.hqfs.queries import PARAGRAPH_TOKENS, Guidance, Query
+from rag_filters.summarizing.hqfs.blend import Array, Blend, Cues, Network
+from rag_filters.summarizing.hqfs.inputs import PARAGRAPH_TOKENS, Guidance, Pair, Query, ranker_input
+from rag_filters.summarizing.hqfs.sentences import Sentence
 from rag_filters.summarizing.hqfs.settings import RankerSettings
-from rag_filters.summarizing.hqfs.sources import Sentence
 from rag_filters.text.words import stems
 
 _BATCH = {"cpu": 12, "mps": 64, "cuda": 256}

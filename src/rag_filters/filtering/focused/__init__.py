@@ -1,1 +1,0 @@
-"""Query-focused CODE, the default scorer."""

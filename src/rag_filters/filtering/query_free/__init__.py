@@ -1,1 +1,0 @@
-"""Query-free CODE, the paper's scorer."""

@@ -1,0 +1,122 @@
+"""Scoring each (query, window) pair with a cross-encoder's own logit."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+
+from rag_filters.filtering.batches import BATCH_TOKENS, run_batches
+from rag_filters.filtering.scoring import Reading, Request, sigmoid
+from rag_filters.filtering.settings import CrossEncoderSettings
+from rag_filters.filtering.windows import slide
+from rag_filters.models.cross_encoders import CrossEncoder
+from rag_filters.models.vocabulary import OpenVocabulary, Vocabulary
+
+# A piece that is cut inside a word may have more tokens on its own.
+_MARGIN_TOKENS = 4
+
+_NO_TOKENS = np.zeros(0, np.int32), np.zeros(0, np.float32)
+
+
+class TextCutter:
+    """Makes the (query, text) pairs of one model."""
+
+    def __init__(self, vocabulary: OpenVocabulary, room: int, overlap: int) -> None:
+        """`room` is how many tokens a query and a text may have together."""
+        self._vocabulary, self._room, self._overlap = vocabulary, room, overlap
+
+    def fit_query(self, query: str) -> tuple[str, str | None]:
+        """The query, and a note if it was cut. Both ends stay, since that is where people put the question."""
+        query, half = self._vocabulary.disarmed(query), self._room // 4
+        starts = list(chain.from_iterable(self._vocabulary.token_starts(query)))
+        if len(starts) <= 2 * half:
+            return query, None
+        note = f"The query has {len(starts):,} tokens: only its first {half} and its last {half} were used."
+        return f"{query[: starts[half]].strip()} {query[starts[-half] :].strip()}", note
+
+    def cut(self, query: str, heading: str, text: str) -> Iterator[tuple[str, int]]:
+        """Cover a document with windows, each with its pair's tokens. A heading is in each, unless it is too long."""
+        asked = self._count(query)
+        lead, text = self._vocabulary.disarmed(f"{heading}: " if heading else ""), self._vocabulary.disarmed(text)
+        return self._cut(asked, *(("", lead + text) if self._count(lead) > self._room // 8 else (lead, text)))
+
+    def _cut(self, asked: int, lead: str, text: str) -> Iterator[tuple[str, int]]:
+        if (tokens := asked + self._count(lead + text)) <= self._room:
+            yield lead + text, tokens
+            return
+        size = self._room - asked - self._count(lead) - _MARGIN_TOKENS
+        edges = chain(self._vocabulary.token_starts(text), [[len(text)]])
+        for window in slide(edges, size, min(self._overlap, size // 4)):
+            # A piece is measured again, since it may have outgrown the margin.
+            piece = text[window[0] : window[-1]].strip()
+            yield from self._cut(asked, lead, piece) if len(piece) < len(text) else [(lead + text, tokens)]
+
+    def _count(self, text: str) -> int:
+        """Counting stops once the text is known not to fit."""
+        return len(list(islice(chain.from_iterable(self._vocabulary.token_starts(text)), self._room + 1)))
+
+
+class _Window(NamedTuple):
+    request: int
+    document: int
+    pair: tuple[str, str]
+    tokens: int
+
+
+class CrossEncoderScorer:
+    """Gives each document the logit of its best window."""
+
+    def __init__(self, model: CrossEncoder, settings: CrossEncoderSettings) -> None:
+        """Take a loaded model."""
+        self.vocabulary: Vocabulary = model.vocabulary
+        self.settings = settings
+        self.batch_tokens = BATCH_TOKENS[model.device.type]
+        self._model = model
+
+    def notes(self, request: Request) -> list[str]:
+        """Say so if the query is too long to be read whole."""
+        note = self._cutter.fit_query(request.query)[1] if request.documents else None
+        return [note] if note else []
+
+    def read(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
+        """Score every list. Only one batch of windows exists at a time."""
+        found: list[list[list[float]]] = [[[] for _ in request.documents] for request in requests]
+        for batch, logits in run_batches(self, self._windows(requests), lambda one: one.tokens, self._forward, check):
+            for window, logit in zip(batch, logits, strict=True):
+                found[window.request][window.document].append(logit)
+        # Unlike Python's, NumPy's maximum lets a NaN through to be reported.
+        best = [[float(np.max(logits)) for logits in documents] for documents in found]
+        return [[Reading(logit, *_NO_TOKENS, answer=logit) for logit in logits] for logits in best]
+
+    def scores(self, raw: Sequence[float], relative: bool) -> list[float]:
+        """Map one list's logits to [0, 1]."""
+        low, high = self.settings.relative_bounds
+        shift = self.settings.relative_weight * min(max([*raw, low]), high) if relative else 0.0
+        return [sigmoid(logit - shift) for logit in raw]
+
+    def unit_shares(self, raw: Sequence[float]) -> list[float]:
+        """The softmax of the units' logits."""
+        best = max(raw)
+        odds = [math.exp(logit - best) for logit in raw]
+        total = sum(odds)
+        return [one / total for one in odds]
+
+    @cached_property
+    def _cutter(self) -> TextCutter:
+        """Made at the first list, since tokenizing a batch starts threads that a fork would lose."""
+        room = min(self._model.longest, self.settings.window_tokens) - self._model.frame_tokens()
+        return TextCutter(self._model.vocabulary, room, self.settings.overlap_tokens)
+
+    def _windows(self, requests: Sequence[Request]) -> Iterator[_Window]:
+        for number, request in enumerate(requests):
+            query = self._cutter.fit_query(request.query)[0] if request.documents else ""
+            # Like lengths need little padding, and batches do not depend on the input's order.
+            for index, document in sorted(enumerate(request.documents), key=lambda item: (len(item[1].text), item[1])):
+                for text, tokens in self._cutter.cut(query, *document):
+                    yield _Window(number, index, (query, text), tokens)
+
+    def _forward(self, batch: Sequence[_Window]) -> list[float]:
+        return self._model.logits([window.pair for window in batch])

@@ -1,0 +1,169 @@
+"""Noise samples: two documents that belong together, with distractors dealt among them."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice, pairwise
+from random import Random
+from typing import NamedTuple
+
+from rag_filters.text.segments import split
+from rag_filters_training.code.corpora import Record
+
+_FEWEST_RECORDS, _ENOUGH_LENDERS = 3, 10
+_CNNDM_ARTICLE_WORDS, _CNNDM_CHUNK_WORDS, _CNNDM_SHORTEST_CHUNK = 500, 250, 150
+_RANDOM_WORDS = (151, 29)
+
+# Gives one distractor for each of so many slots, none of them from this record.
+Distractors = Callable[[Record, int, Random], list[str]]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Documents, which of them are relevant, and the summary of those."""
+
+    documents: tuple[str, ...]
+    relevant: tuple[bool, ...]
+    summary: str
+
+
+class Split(NamedTuple):
+    """Parts of a corpus. None shares a document with `train`."""
+
+    train: list[Record]
+    validation: list[Record]
+    tuning: list[Record]
+
+
+def split_records(records: Sequence[Record], held_out: Sequence[Record] = ()) -> Split:
+    """Hold out a tenth for the validation loss and a tenth for tuning, unless held-out records are given.
+
+    The split depends on the content alone, so `summarizer` and `tune` agree on it whatever their recipes say.
+    In a corpus of under 30 records, validation and tuning share up to three.
+    """
+    keys = sorted({record.documents for record in records})
+    Random(0).shuffle(keys)
+    if held_out:
+        seen = {record.documents for record in held_out}
+        return Split([record for record in records if record.documents not in seen], [*held_out], [*held_out])
+    if len(keys) <= _FEWEST_RECORDS:
+        raise ValueError(f"The data needs at least 4 different rows, one of them to hold out, and it has {len(keys)}.")
+    size = min(max(_FEWEST_RECORDS, len(keys) // 10), len(keys) - _FEWEST_RECORDS)
+    parts = [keys[2 * size :], keys[size : 2 * size], keys[:size]]
+    if len(keys) < 10 * _FEWEST_RECORDS:
+        parts = [keys[size:], keys[:size], keys[:size]]
+    return Split(*([record for record in records if record.documents in part] for part in map(set, parts)))
+
+
+def halves(text: str) -> tuple[str, str]:
+    """Cut a text at the line or sentence end nearest its middle, or else between words.
+
+    >>> halves("It rained. We stayed in. Then it stopped."), halves("no full stop here")
+    (('It rained. We stayed in.', 'Then it stopped.'), ('no full', 'stop here'))
+    """
+    text = text.strip()
+    cuts = [cut for cut in _gaps(text) if 0.2 < cut[0] / len(text) < 0.8]
+    spaces = (space.span() for space in re.finditer(r"\s+", text))
+    end, start = min(cuts or spaces, key=lambda cut: abs(cut[0] - len(text) / 2))
+    return text[:end], text[start:]
+
+
+def _gaps(text: str) -> list[tuple[int, int]]:
+    """What lies between each two sentences or turns."""
+    return [(one.end, following.start) for one, following in pairwise(split(text))]
+
+
+class Corpus:
+    """The records that give relevant documents, and the texts that serve as distractors."""
+
+    def __init__(self, records: Sequence[Record], kind: str | None = None, spare: Sequence[Record] = ()) -> None:
+        """Divide the records as the paper does for a corpus of that kind. In any other, each record does both.
+
+        If there are under ten records, `spare` ones lend distractors too.
+        """
+        spare = spare if len(records) < _ENOUGH_LENDERS else ()
+        self.subjects, lenders = list(records), list(records)
+        if kind == "samsum":
+            self.subjects, lenders = self.subjects[::2], self.subjects[1::2]
+        elif kind == "cnndm":
+            self.subjects = [record for record in records if len(_words(record)) < _CNNDM_ARTICLE_WORDS]
+            lenders = [record for record in records if len(_words(record)) >= _CNNDM_ARTICLE_WORDS]
+        elif kind in ("delve", "s2orc"):
+            self.subjects = [record for record in records if len(record.documents) >= 2]
+        lenders += spare
+        if not self.subjects or len(lenders) < 2:
+            raise ValueError(f"These {len(records)} rows are too few to build {kind or 'noise'} samples from.")
+        self._lenders = [(record, _chunks(record) if kind == "cnndm" else _parts(record)) for record in lenders]
+
+    def samples(
+        self, count: int, random: Random, distractors: int = 2, source: Distractors | None = None
+    ) -> list[Sample]:
+        """Build samples."""
+        built = []
+        for record in in_turn(self.subjects, count, random):
+            parts = _parts(record)
+            first, second = (parts[i] for i in sorted(random.sample(range(len(parts)), 2)))
+            slots: list[list[tuple[str, bool]]] = [[], [], []]
+            for text in (source or self.distractors)(record, distractors, random):
+                random.choice(slots).append((text, False))
+            texts, labels = zip(*slots[0], (first, True), *slots[1], (second, True), *slots[2], strict=True)
+            built.append(Sample(texts, labels, record.summary))
+        return built
+
+    def distractors(self, record: Record, count: int, random: Random) -> list[str]:
+        """One text from each of `count` other records, which share no document and no field with this one."""
+        found: list[str] = []
+        # A few draws nearly always do, and shuffling a large corpus for every sample would take hours.
+        for draws in (min(len(self._lenders), count + 8), len(self._lenders)):
+            fitting = [texts for other, texts in random.sample(self._lenders, draws) if unrelated(other, record)]
+            found = list(dict.fromkeys(random.choice(texts) for texts in fitting))
+            if len(found) >= count:
+                return found[:count]
+        raise ValueError(
+            f"The row summarized as {record.summary[:60]!r} needs {count} distractors, and only {len(found)} other "
+            "rows of its split share no document and no field with it. Add more varied rows."
+        )
+
+
+def in_turn(records: Sequence[Record], count: int, random: Random) -> Iterator[Record]:
+    """So many records in a random order. One comes again only once all have come."""
+    return islice(cycle(random.sample(records, len(records))), count)
+
+
+def unrelated(one: Record, other: Record) -> bool:
+    """Whether two records may be each other's distractors."""
+    return one.fields.isdisjoint(other.fields) and set(one.documents).isdisjoint(other.documents)
+
+
+def random_words(records: Sequence[Record]) -> Distractors:
+    """Gibberish of about 151 words, drawn from the words of these records."""
+    words = [word for record in records for word in _words(record)]
+
+    def draw(record: Record, count: int, random: Random) -> list[str]:
+        return [" ".join(random.choices(words, k=max(1, round(random.gauss(*_RANDOM_WORDS))))) for _ in range(count)]
+
+    return draw
+
+
+def _words(record: Record) -> list[str]:
+    return " ".join(record.documents).split()
+
+
+def _parts(record: Record) -> tuple[str, ...]:
+    return record.documents if len(record.documents) > 1 else halves(record.documents[0])
+
+
+def _chunks(record: Record) -> tuple[str, ...]:
+    """Runs of whole sentences of about 250 words. One fixed size, or a cut mid-sentence, would give them away."""
+    chunks: list[list[str]] = [[]]
+    text, size = " ".join(record.documents), _CNNDM_CHUNK_WORDS
+    # The reader also cuts an endless sentence between two words, which is no end.
+    edges = [0, *(start for end, start in _gaps(text) if not text[end - 1].isalnum()), len(text)]
+    sentences = (text[start:end].split() for start, end in pairwise(edges))
+    for sentence in (words[at : at + size] for words in sentences for at in range(0, len(words), size)):
+        if chunks[-1] and len(chunks[-1]) + len(sentence) / 2 > size:
+            chunks.append([])
+        chunks[-1] += sentence
+    if len(chunks) > 1 and len(chunks[-1]) < _CNNDM_SHORTEST_CHUNK:
+        chunks.pop()
+    return tuple(map(" ".join, chunks))

@@ -1,0 +1,146 @@
+"""Choosing alpha, beta and delta from cached attentions. No weights change."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from statistics import fmean
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from rag_filters.evaluation.metrics import aupr, auroc, irrelevant_kept
+from rag_filters.filtering.calibration import Calibration, check_enough
+from rag_filters.filtering.code import Frequencies, code_scores, membership, ngram_keys
+from rag_filters.filtering.scoring import query_free_scores
+from rag_filters.filtering.settings import QueryFreeSettings
+from rag_filters_training.code.readings import Reading
+from rag_filters_training.code.recipe import NoiseRecipe
+from rag_filters_training.common.reports import Estimate, estimate
+
+# With alpha = 0, every document of a sample would get the same score.
+ALPHAS = tuple(step / 10 for step in range(1, 21))
+BETAS = tuple(step / 10 for step in range(21))
+_CAUGHT = 0.95
+
+
+def detection_figures(scores: ArrayLike, relevant: ArrayLike) -> dict[str, float]:
+    """Judge scores that are higher for relevant documents.
+
+    `fpr` is the share of relevant documents lost while 95% of distractors are caught. `irrelevant_kept_at_95` is
+    its opposite: the share of distractors kept while 95% of relevant documents are.
+
+    >>> detection_figures([4, 3, 2, 1], [True, False, True, False])["fpr"]
+    0.5
+    """
+    suspicion, distractor = -np.asarray(scores, dtype=float), ~np.asarray(relevant, dtype=bool)
+    return {
+        "fpr": irrelevant_kept(suspicion, distractor),
+        "auroc": auroc(suspicion, distractor),
+        "aupr": aupr(suspicion, distractor),
+        "irrelevant_kept_at_95": irrelevant_kept(scores, relevant),
+    }
+
+
+def auroc_lead(scores: ArrayLike, others: Sequence[ArrayLike], lists: Sequence[Sequence[bool]]) -> Estimate:
+    """How far the AUROC of `scores` is above the mean of the others'. All are judged on the same resampled lists.
+
+    Args:
+        scores: One for each document of each list.
+        others: The same from a baseline, once for each of its seeds.
+        lists: Whether each document of each list is relevant.
+    """
+    table, relevant = np.array([np.asarray(one) for one in (scores, *others)]), np.concatenate(lists)
+
+    def lead(some: Sequence[np.ndarray]) -> float:
+        rows = np.concatenate(some)
+        own, *theirs = (auroc(one, relevant[rows]) for one in table[:, rows])
+        return own - fmean(theirs)
+
+    return estimate(np.split(np.arange(len(relevant)), np.cumsum([len(one) for one in lists[:-1]], dtype=int)), lead)
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The chosen settings and how they were chosen, all on the tuning samples.
+
+    Attributes:
+        settings: With alpha, beta, the n-gram counts and delta.
+        calibration: The relevant documents' scores, which `recall=` needs.
+        grid: The figures at each (alpha, beta).
+        layers: The figures of each decoder layer at the chosen point.
+    """
+
+    settings: QueryFreeSettings
+    calibration: Calibration
+    grid: dict[tuple[float, float], dict[str, float]]
+    layers: list[dict[str, float]]
+
+
+def tune(readings: Sequence[Reading], settings: QueryFreeSettings, recipe: NoiseRecipe) -> Tuning:
+    """Find the point of the lowest FPR at 95% TPR, with AUROC breaking ties, and set delta there.
+
+    A filter whose default is a recall target works at the other end of the curve, so it is tuned at that end.
+    """
+    counts = Counter(key for one in readings for size in (1, 2) for key in ngram_keys(one.summary, size))
+    settings = replace(settings, counts=dict(counts), delta=None, delta_share=None)
+    relevant = labels(readings)
+
+    def pooled(lists: Sequence[Tensor]) -> Tensor:
+        return torch.cat([r / r.amax(dim=-1, keepdim=True) if recipe.delta_from_list else r for r in lists], dim=-1)
+
+    frequencies = Frequencies(settings.counts, settings.ngram)
+    surface = pooled([_surface(one, frequencies, settings.layer) for one in readings]).flatten(0, 1)
+    grid = {point: detection_figures(r, relevant) for point, r in zip(product(ALPHAS, BETAS), surface, strict=True)}
+    cost = "irrelevant_kept_at_95" if recipe.recall else "fpr"
+    alpha, beta = min(grid, key=lambda point: (grid[point][cost], -grid[point]["auroc"]))
+    settings = replace(settings, alpha=alpha, beta=beta)
+
+    lists = raw_scores(readings, settings)
+    distractors = pooled(lists)[~torch.tensor(relevant)].sort().values
+    delta = float(distractors[math.ceil(_CAUGHT * len(distractors) - 1e-9) - 1])
+    settings = replace(settings, delta_share=delta) if recipe.delta_from_list else replace(settings, delta=delta)
+    scores = [
+        [
+            round(score, 6)
+            for score, wanted in zip(query_free_scores(r.tolist(), settings), one.sample.relevant, strict=True)
+            if wanted
+        ]
+        for r, one in zip(lists, readings, strict=True)
+    ]
+    if recipe.recall:
+        check_enough(len(scores), recipe.recall)
+    by_layer = (raw_scores(readings, replace(settings, layer=layer)) for layer in range(len(readings[0].attention)))
+    layers = [detection_figures(pooled(found), relevant) for found in by_layer]
+    return Tuning(settings, Calibration(scores, recipe.recall or None), grid, layers)
+
+
+def raw_scores(readings: Sequence[Reading], settings: QueryFreeSettings) -> list[Tensor]:
+    """Each sample's r, as the filter computes it."""
+    frequencies = Frequencies(settings.counts, settings.ngram)
+    return [
+        code_scores(
+            one.attention[settings.layer],
+            torch.tensor(frequencies.of(one.summary)),
+            membership(one.sample.owners),
+            settings.alpha,
+            settings.beta,
+        )
+        for one in readings
+    ]
+
+
+def labels(readings: Sequence[Reading]) -> list[bool]:
+    """Whether each document of each sample is relevant."""
+    return [label for one in readings for label in one.sample.relevant]
+
+
+def _surface(reading: Reading, frequencies: Frequencies, layer: int) -> Tensor:
+    """R at every point of the grid, shape (alphas, betas, documents)."""
+    owned = membership(reading.sample.owners).float()
+    means = (reading.attention[layer] ** torch.tensor(ALPHAS)[:, None, None]) @ (owned.T / owned.sum(dim=1))
+    rarity = torch.tensor(frequencies.of(reading.summary)) ** -torch.tensor(BETAS)[:, None]
+    return rarity @ means / len(reading.summary)

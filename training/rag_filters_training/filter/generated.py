@@ -1,0 +1,231 @@
+"""Lists that public data sets lack, built from templates and from the sampled lists. Labels follow by construction."""
+
+import json
+import re
+import string
+from collections.abc import Callable, Sequence
+from random import Random
+
+from rag_filters.data.examples import Example
+from rag_filters.passages import Passage
+from rag_filters.text.segments import split
+from rag_filters_training.filter.echoes import answered, echo
+from rag_filters_training.filter.mismatches import labelled
+from rag_filters_training.filter.rewording import keywords, misspell, ramble
+from rag_filters_training.filter.tables import reports
+
+_SMALL_TALK = (
+    "hi|hello|hey there|good morning|good evening|howdy|yo|hi again|thanks|thank you so much|many thanks|cheers|"
+    "thx|thanks, that helped|great, thank you|much appreciated|ok|okay then|got it|I see|sounds good|makes sense|"
+    "cool|nice one|awesome|perfect|lol|haha|hmm|wow|oops|yes|no|yes please|no thanks|sure|never mind|sorry|"
+    "my bad|bye|goodbye|see you later|good night|have a nice day|take care|that's all for now|how are you|"
+    "how's it going|what's up|how was your day|who are you|what's your name|are you a bot|are you still there|"
+    "nice to meet you|you're welcome|well done|you are great|just testing|one moment|I'm fine|can you help me"
+).split("|")
+_ID_SHAPES = ("AAA-####", "ERR_####", "E####", "AA#####", "0x######A#", "AAAA-##", "#####", "INC00#####", "AA-###-AA")
+_ID_QUERIES = ("{}", "{}", "{}", "error {}", "ticket {}", "what is {}", "status of {}?", "How do I fix {}?")
+_ID_SENTENCES = (
+    "Ticket {} was closed after the patch went out.",
+    "Error {} means that the upstream service timed out.",
+    "{}: the disk is full. Free some space and retry.",
+    "See {} for the steps to reproduce.",
+    "The import job failed with code {} last night.",
+    "Order {} has left the warehouse.",
+    "{} is assigned to the billing team and is still open.",
+)
+# Each topic has the names of its rows and the names of its columns.
+_RECORDS = (
+    ("starter plan|team plan|business plan|trial plan", "monthly price|seat limit|storage quota|support hours"),
+    ("north depot|harbour depot|airport depot|city depot", "parcels shipped|late deliveries|staff count|floor area"),
+    ("web server|job queue|search index|mail relay", "port|timeout|max connections|retry limit"),
+    ("oak desk|floor lamp|office chair|book shelf", "weight|unit cost|units in stock|warranty months"),
+    ("wheat|barley|maize|potatoes", "yield|planted hectares|export volume|water use"),
+    ("red line|coast line|night bus|river ferry", "daily riders|fare|number of stops|trip minutes"),
+    ("retail|licensing|consulting|hardware", "sales|operating costs|headcount|profit"),
+    ("lentil soup|apple pie|fried rice|bean salad", "calories|cooking time|servings|protein"),
+)
+_RECORD_QUERIES = (
+    "What is the {1} of the {0}?",
+    "{0} {1}",
+    "Show the {1} for {0}",
+    "How does {1} compare across them?",
+)
+
+
+def small_talk(pool: Sequence[Example], random: Random) -> Example:
+    """A greeting or thanks, to which nothing is relevant."""
+    query = ", ".join(random.sample(_SMALL_TALK, random.choice((1, 1, 1, 2))))
+    query = random.choice((query, query.capitalize())) + random.choice(("", "", "!", ".", "?"))
+    passages = (Passage(_sentence(pool, random)), Passage(_sentence(pool, random)), _passage(pool, random))
+    return Example(query, passages, (False,) * len(passages))
+
+
+def identifiers(pool: Sequence[Example], random: Random) -> Example:
+    """An error code or ticket id, among documents that hold a similar one, another one or none."""
+    shape = random.choice(_ID_SHAPES)
+    wanted, other = (re.sub("[A#]", lambda slot: _character(slot[0], random), shape) for _ in range(2))
+    at = random.choice([i for i, character in enumerate(wanted) if character.isdigit()])
+    similar = wanted[:at] + random.choice(string.digits.replace(wanted[at], "")) + wanted[at + 1 :]
+    texts = []
+    for identifier in (wanted, similar, other):
+        parts = [_sentence(pool, random) for _ in range(random.choice((0, 0, 1, 2)))]
+        parts.insert(random.randint(0, len(parts)), random.choice(_ID_SENTENCES).format(identifier))
+        texts.append(" ".join(parts))
+    passages = tuple(map(Passage, [*texts, _sentence(pool, random)]))
+    return Example(random.choice(_ID_QUERIES).format(wanted), passages, (True, False, False, False))
+
+
+def records(pool: Sequence[Example], random: Random) -> Example:
+    """A table, JSON or code that holds the figure asked for, beside others that do not."""
+    (rows, columns), other = ((r.split("|"), c.split("|")) for r, c in random.sample(_RECORDS, 2))
+    random.shuffle(rows)
+    random.shuffle(columns)
+    query = random.choice(_RECORD_QUERIES).format(rows[0], columns[0])
+    texts = [_record(rows[:3], columns[:2], random), _record(rows[1:], columns[2:], random)]
+    texts.append(_record(other[0][:2], other[1][:2], random))
+    return Example(query, tuple(map(Passage, texts)), (True, False, False))
+
+
+def off_topic(pool: Sequence[Example], random: Random) -> Example:
+    """A real query with its evidence, an unrelated sentence and an unrelated record."""
+    example, evidence = _short_evidence(pool, random)
+    rows, columns = (part.split("|")[:2] for part in random.choice(_RECORDS))
+    texts = (evidence, _sentence(pool, random), _record(rows, columns, random))
+    return Example(example.query, tuple(map(Passage, texts)), (True, False, False))
+
+
+def terse(pool: Sequence[Example], random: Random) -> Example:
+    """A hastily typed query with its evidence, and two short unrelated sentences."""
+    example, evidence = _short_evidence(pool, random)
+    query = random.choice((example.query, keywords(example.query), keywords(example.query).lower()))
+    for _ in range(random.choice((0, 0, 1, 2))):
+        query = misspell(query, random)
+    others = [min((_sentence(pool, random) for _ in range(8)), key=len) for _ in range(2)]
+    return Example(query, tuple(map(Passage, (evidence, *others))), (True, False, False))
+
+
+def buried(pool: Sequence[Example], random: Random) -> Example:
+    """One sentence of evidence in unrelated text, and that text without it."""
+    example, evidence = _short_evidence(pool, random)
+    filler = [_sentence(pool, random) for _ in range(random.randint(4, 10))]
+    at = random.randint(0, len(filler))
+    texts = (" ".join([*filler[:at], evidence, *filler[at:]]), " ".join(filler))
+    return Example(example.query, tuple(map(Passage, texts)), (True, False))
+
+
+def rambling(pool: Sequence[Example], random: Random) -> Example:
+    """A question in the middle of talk, with its evidence and two of its distractors."""
+    example, evidence = _short_evidence(pool, random)
+    texts = [evidence, *_distractors(example)[:2]]
+    return Example(ramble(example.query, random), tuple(map(Passage, texts)), _first_of(texts))
+
+
+def chunks(pool: Sequence[Example], random: Random) -> Example:
+    """Evidence inside a chunk of up to about 1,024 tokens, and a chunk of distractors alone."""
+    example, evidence = _short_evidence(pool, random)
+    filler = [*_distractors(example), *(_passage(pool, random).text for _ in range(6))]
+    words = " ".join(filler).split()[: random.randint(250, 650)]
+    at = random.choice([0, *(i for i, word in enumerate(words, 1) if word.endswith("."))])
+    texts = [" ".join([*words[:at], evidence, *words[at:]]), " ".join(words[len(words) // 2 :])]
+    return Example(example.query, tuple(map(Passage, texts)), _first_of(texts))
+
+
+def any_size(pool: Sequence[Example], random: Random) -> Example:
+    """From 1 to 20 short documents, of which one is relevant, or all, or none."""
+    example, evidence = _short_evidence(pool, random)
+    size = random.choice((1, 1, 2, 5, 10, 20))
+    kind = random.choice(("one", "all", "none"))
+    if kind == "all":
+        texts = [f"{_sentence(pool, random)} {evidence}" for _ in range(min(size, 4))]
+        return Example(example.query, tuple(map(Passage, texts)), (True,) * len(texts))
+    others = [" ".join(text.split()[:30]) for text in _distractors(example)]
+    others += [_sentence(pool, random) for _ in range(size)]
+    texts = ([evidence, *others] if kind == "one" else others)[:size]
+    return Example(example.query, tuple(map(Passage, texts)), tuple(text == evidence for text in texts))
+
+
+def several(pool: Sequence[Example], random: Random) -> Example:
+    """Two or three questions in one, with the evidence of each and a distractor."""
+    parts = [_short_evidence(pool, random) for _ in range(random.choice((2, 3, 3)))]
+    first, *rest = (example.query.rstrip("?. ") for example, _ in parts)
+    joint = random.choice((", and ", " and ", "? Also, ", "? ", ", "))
+    query = joint.join([first, *(one[:1].lower() + one[1:] for one in rest)]) + "?"
+    texts = [*(evidence for _, evidence in parts), *_distractors(parts[0][0])[:1]]
+    return Example(query, tuple(map(Passage, texts)), tuple(at < len(parts) for at in range(len(texts))))
+
+
+def repeated(pool: Sequence[Example], random: Random) -> Example:
+    """A question's evidence, alone or as a FAQ's entry, beside a page that only repeats the question."""
+    example, evidence = _short_evidence(pool, random)
+    others = [one.query for one in random.sample(pool, min(len(pool), 5))]
+    texts = [random.choice((evidence, answered(example.query, evidence, random))), echo(example.query, others, random)]
+    return Example(example.query, tuple(map(Passage, texts)), _first_of(texts))
+
+
+def editions(pool: Sequence[Example], random: Random) -> Example:
+    """A question about one year, date, version or model, with its evidence for that one and for another."""
+    example, evidence = _short_evidence(pool, random)
+    return labelled(example.query, evidence, random)
+
+
+_ALL = (
+    editions,
+    small_talk,
+    identifiers,
+    records,
+    off_topic,
+    terse,
+    buried,
+    rambling,
+    chunks,
+    any_size,
+    reports,
+    several,
+    repeated,
+)
+GENERATORS: dict[str, Callable[[Sequence[Example], Random], Example]] = {one.__name__: one for one in _ALL}
+
+
+def _distractors(example: Example) -> list[str]:
+    return [passage.text for passage, relevant in zip(example.passages, example.relevant, strict=True) if not relevant]
+
+
+def _first_of(texts: Sequence[str]) -> tuple[bool, ...]:
+    return (True, *[False] * (len(texts) - 1))
+
+
+def _character(slot: str, random: Random) -> str:
+    return random.choice(string.ascii_uppercase if slot == "A" else string.digits)
+
+
+def _passage(pool: Sequence[Example], random: Random) -> Passage:
+    return random.choice(random.choice(pool).passages)
+
+
+def _sentence(pool: Sequence[Example], random: Random) -> str:
+    text = _passage(pool, random).text
+    sentence = random.choice(split(text) or [None])
+    return " ".join(text[sentence.start : sentence.end].split()[:40]) if sentence else ""
+
+
+def _short_evidence(pool: Sequence[Example], random: Random) -> tuple[Example, str]:
+    """An example whose one relevant document is among the shortest, and that document."""
+    singles = [(e, e.passages[e.relevant.index(True)].text) for e in pool if sum(e.relevant) == 1]
+    return min(random.choices(singles, k=4), key=lambda pair: len(pair[1]))
+
+
+def _record(rows: list[str], columns: list[str], random: Random) -> str:
+    rows, columns = random.sample(rows, len(rows)), random.sample(columns, len(columns))
+    data = {row: {column: random.randint(2, 10 ** random.randint(1, 4)) for column in columns} for row in rows}
+    form = random.choice(("table", "table", "json", "code"))
+    if form == "table":
+        lines = [["", *columns], ["---"] * (len(columns) + 1), *([row, *map(str, data[row].values())] for row in rows)]
+        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    if form == "json":
+        return json.dumps(data)
+    calls = [
+        f"set_{column.replace(' ', '_')}(config, {row!r}, {value})"
+        for row in rows
+        for column, value in data[row].items()
+    ]
+    return "\n    ".join(["def configure(config):", *calls, "return config"])

@@ -1,0 +1,40 @@
+"""A filter's raw scores and answerability on labelled lists, kept on disk so that each list is read once."""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rag_filters.data.examples import Example
+from rag_filters.filtering.filter import CrossAttentionFilter
+from rag_filters.filtering.runtime import Runtime
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters_training.common.cache import remembered
+from rag_filters_training.common.workers import Track, each, silently
+from rag_filters_training.filter.held_out import HeldOut
+
+
+@dataclass(frozen=True)
+class Read(HeldOut):
+    """A list with what pruning would leave of each document."""
+
+    pruned: Sequence[str] = ()
+
+
+def read_lists(
+    stored: StoredFilter, runtime: Runtime, examples: Sequence[Example], cache: Path, track: Track = silently
+) -> list[Read]:
+    """A document that is empty or cannot be read has the raw score -100."""
+    loaded, adapter = CrossAttentionFilter(stored, runtime), stored.adapters.get("query")
+    identity = hashlib.sha256(repr((stored.step, stored.query, adapter and adapter.weights)).encode()).digest()
+
+    def read(example: Example) -> Read:
+        def compute() -> tuple[list[float], float | None, list[str]]:
+            result = loaded.filter(example.query, example.passages, threshold=0, prune=True, order="input")
+            return result.raw_scores, result.answerability, [one.text for one in result.kept]
+
+        return Read(example, *remembered(cache, (identity, runtime.dtype, example), compute))
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return each(read, examples, runtime.device, track, "Reading")
