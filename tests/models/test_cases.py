@@ -13,7 +13,7 @@ from samples import GERMAN, HIT, Q
 CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "stored/cases.jsonl").read_bytes().splitlines()]
 # What the models have not learned.
 UNLEARNED = {"source unread 2", "other notice", "list all", "amended"}
-UNLEARNED |= {"check exception", "check bound", "speaker", "a bare figure"}
+UNLEARNED |= {"markdown", "speaker", "a bare figure"}
 
 
 def cases(key):

@@ -65,7 +65,7 @@ def test_one_command_makes_a_summarizer_and_a_second_run_repeats_no_training(sto
         second.lengths,
         second.ranker,
     )
-    assert "| public.jsonl | 4 | 1 | 1.0 | 50% |" in first.card.decode()
+    assert "| public.jsonl | 4 | 1 | 1.0 | 50% of 8 |" in first.card.decode()
     built = HQFSSummarizer.from_pretrained(tmp_path / "first")
     assert built._runtime.generator().lengths.abs().sum() > 0
     # Whatever a random generator writes, only the source's own words get out.

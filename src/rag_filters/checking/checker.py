@@ -94,7 +94,7 @@ class Check:
     def verdicts(self, answer: str, start: int = 0) -> Iterator[Verdict]:
         """The verdict on each segment of an answer. The text before `start` is only read as context."""
         outline = Outline(answer)
-        parts = inputs.answer_parts(outline, self._checker.vocabulary)
+        parts = inputs.answer_parts(outline, self._checker.vocabulary, bool(self._query))
         done = next((at for at, part in enumerate(parts) if part.place.end > start), len(parts))
         windows = list(inputs.windows(parts, inputs.ANSWER_TOKENS, done))
         pending: dict[int, list[_Reading]] = {}

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from text_to_num import alpha2digit
+
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.passages import Citation, Passage
 from rag_filters.text.cleaning import clean, without_addresses
 from rag_filters.text.lines import Span
 from rag_filters.text.tables import named_cells
 from rag_filters.text.units import Outline
+from rag_filters.text.words import stems
 
 # The most tokens of sources, of the answer, of the question, and of the context that a window repeats.
 SOURCE_TOKENS, ANSWER_TOKENS, _QUERY_TOKENS, _CONTEXT_TOKENS = 1400, 400, 128, 96
@@ -71,11 +74,22 @@ def source_parts(passages: Sequence[Passage], vocabulary: Vocabulary) -> list[Pa
     return parts
 
 
-def answer_parts(outline: Outline, vocabulary: Vocabulary) -> list[Part]:
-    """One for each segment. Words are tokenized one by one, which T5 does anyway, so that each token has its place."""
+def answer_parts(outline: Outline, vocabulary: Vocabulary, asked: bool = True) -> list[Part]:
+    """One for each segment. Words are tokenized one by one, which T5 does anyway, so that each token has its place.
+
+    If nothing was `asked`, an opening sentence of one function word, such as "No.", claims nothing and is not read.
+    """
     parts = []
     for at, segment in enumerate(outline.segments):
-        tokens = [(token, span) for word, span in _words(outline, at) for token in vocabulary.encode(clean(word))]
+        words = list(_words(outline, at))
+        if (
+            not (asked or at)
+            and len(words) > 1
+            and re.fullmatch(r"[A-Za-z]+\.", words[0][0])
+            and not stems(words[0][0])
+        ):
+            del words[0]
+        tokens = [(token, span) for word, span in words for token in vocabulary.encode(clean(word))]
         ids, spans = [token for token, _ in tokens], [span for _, span in tokens]
         parts.append(Part(Citation(0, segment.start, segment.end), ids, _context(outline, at), spans))
     return parts
@@ -129,6 +143,9 @@ def _repeated(context: Sequence[list[int]]) -> list[int]:
 
 
 def _spelt_out(word: str) -> str:
+    """Signs become words. A compound such as "twenty-five" becomes digits, since its pieces are other numbers."""
+    if "-" in word and re.fullmatch(r"\W*\d+\W*", digits := alpha2digit(word, "en")):
+        return digits
     return _SIGN.sub(lambda found: f" {_SIGNS[found[0]]} ", word)
 
 

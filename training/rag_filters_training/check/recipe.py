@@ -6,19 +6,7 @@ from typing import Any
 
 from rag_filters.checks import check_choice, check_count, check_number
 
-SETS = (
-    "ragtruth",
-    "expertqa",
-    "claims",
-    "helpdesk",
-    "faithful",
-    "twins",
-    "pairs",
-    "misplaced",
-    "copies",
-    "corruptions",
-    "swaps",
-)
+SETS = "ragtruth expertqa claims helpdesk faithful twins pairs misplaced copies corruptions swaps".split()
 
 
 @dataclass(frozen=True)

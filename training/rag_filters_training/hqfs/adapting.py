@@ -30,7 +30,7 @@ from rag_filters_training.hqfs.recipe import AdapterRecipe
 # The filter drops most irrelevant documents before the generator could read them.
 _IRRELEVANT_KEPT = 0.4
 
-_USUAL_TOKENS = 100
+_USUAL_TOKENS, _INPUT_STEP = 100, 32
 
 
 class Written(NamedTuple):
@@ -109,21 +109,24 @@ class Learner:
 
     def gradients(self, example: Example) -> tuple[float, int, Sequence[Tensor]]:
         """An example's loss, its tokens and its gradients. The references share the input's keys and values."""
+        # oneDNN compiles and keeps kernels for each new shape, so inputs and targets are padded to few lengths.
+        padding = [self._generator.model.config.pad_token_id] * (-len(example.ids) % _INPUT_STEP)
+        ids = torch.tensor([example.ids + padding], device=self.device)
+        mask = (torch.arange(ids.shape[1], device=self.device) < len(example.ids))[None]
         with torch.autocast(self.device.type, torch.bfloat16, enabled=fastest_float(self.device) == torch.bfloat16):
-            encoded = self._generator.model.get_encoder()(input_ids=torch.tensor([example.ids], device=self.device))
-            shared = DynamicCache()
-            losses = torch.stack([self._loss(encoded, shared, reference) for reference in example.references])
+            encoded = self._generator.model.get_encoder()(input_ids=ids, attention_mask=mask)
+            given, shared = {"encoder_outputs": encoded, "attention_mask": mask}, DynamicCache()
+            losses = torch.stack([self._loss(given, shared, reference) for reference in example.references])
         loss = example.weight * losses.sum() / len(losses) ** 0.5
         return losses.mean().item(), self.cost(example), torch.autograd.grad(loss, self.parameters)
 
-    def _loss(self, encoded: object, shared: DynamicCache, reference: Sequence[Written]) -> Tensor:
+    def _loss(self, given: dict[str, object], shared: DynamicCache, reference: Sequence[Written]) -> Tensor:
         generator, least = self._generator, self._recipe.unsupported_weight
         start, target = decoder_start(generator.model), [token for one in reference for token in one.tokens]
         weights = [least + (1 - least) * one.support for one in reference for _ in one.tokens] + [1.0]
-        # oneDNN compiles kernels for each new shape, so lengths are few. What follows the target cannot reach it.
         padding = [start[0]] * (padded_rows(size := len(start) + len(target)) - size)
         logits = generator.model(
-            encoder_outputs=encoded,
+            **given,
             decoder_inputs_embeds=generator.decoder_inputs(start + target + padding, 0, len(target)),
             cache=EncoderDecoderCache(DynamicCache(), shared),
             use_cache=True,

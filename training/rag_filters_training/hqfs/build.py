@@ -94,7 +94,7 @@ def _examples(
     hub: Hub,
     track: Track,
 ) -> dict[Source, list[Example]]:
-    """The checker judges each public reference against its input. Ours were written from their inputs alone."""
+    """The checker judges references against their inputs. A source with none judged counts as wholly supported."""
     own, ranker = recipe.generator, cached_ranker(stored, hub, device, cache)
     checker = Runtime(stored, hub, device, None).checker()
     judged_by = (stored.checker.encoder.identity, stored.checker.settings.figure_penalty)
@@ -108,7 +108,7 @@ def _examples(
             check = OwnCheck(checker, sorted(prompt.sentences, key=lambda one: one.citation))
             return [check.scores([vocabulary.decode(one).strip() for one in some]) for some in references]
 
-        if source.kind == "labelled":
+        if number >= source.judged:
             chances = [[1.0] * len(some) for some in references]
         else:
             chances = remembered(
@@ -121,19 +121,26 @@ def _examples(
     for source, tasks in split.generator.items():
         usable = [task for task in tasks if task.summaries and not task.short and task.sentences] * source.passes
         if items := [(source, number, task) for number, task in enumerate(usable)]:
-            found[source] = each(example, items, device, track, f"Inputs of {source.name}")
+            some = each(example, items, device, track, f"Inputs of {source.name}")
+            mean = fmean(_supports(some[: source.judged]) or [1.0])
+            found[source] = some[: source.judged] + [
+                replace(one, references=[[part._replace(support=mean) for part in own] for own in one.references])
+                for one in some[source.judged :]
+            ]
     return found
+
+
+def _supports(examples: Sequence[Example]) -> list[float]:
+    return [sentence.support for one in examples for reference in one.references for sentence in reference]
 
 
 def _rows(examples: Mapping[Source, Sequence[Example]], stored: StoredSummarizer) -> str:
     rows = []
     for source, some in examples.items():
-        references = [reference for one in some for reference in one.references]
-        share = fmean(one.support >= stored.checker.settings.threshold for own in references for one in own)
-        name, supported = (
-            ("Model-labelled", "not judged") if source.kind == "labelled" else (source.name, f"{share:.0%}")
+        count, judged = sum(len(one.references) for one in some) // source.passes, _supports(some[: source.judged])
+        share = (
+            f"{fmean(x >= stored.checker.settings.threshold for x in judged):.0%} of {len(judged):,}" if judged else "-"
         )
-        rows.append(
-            f"| {name} | {len(references) // source.passes:,} | {source.passes} | {source.weight} | {supported} |"
-        )
+        name = "Model-labelled" if source.kind == "labelled" else source.name
+        rows.append(f"| {name} | {count:,} | {source.passes} | {source.weight} | {share} |")
     return "\n".join(rows)

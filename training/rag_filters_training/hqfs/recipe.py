@@ -28,6 +28,7 @@ class Source:
         withheld: The share of the blend's lists that it also sees without their relevant documents.
         weight: For `build`, what its references count for in the generator's loss.
         passes: For `build`, how often the generator sees each.
+        judged: For `build`, of how many tasks the checker judges the references. The others get their mean support.
     """
 
     name: str
@@ -40,10 +41,11 @@ class Source:
     kind: str = "tasks"
     weight: float = 1.0
     passes: int = 1
+    judged: int = 10**6
 
     def __post_init__(self) -> None:
         """Refuse bad values."""
-        for name in ("ranker", "blend", "generator", "held_out", "passes"):
+        for name in ("ranker", "blend", "generator", "held_out", "passes", "judged"):
             check_count(name, getattr(self, name), 0)
         check_choice("kind", self.kind, "tasks", "conversations", "labelled")
         check_number("weight", self.weight, 0)
