@@ -14,8 +14,10 @@ from rag_filters.cli.main import main
 from rag_filters.models.hub import Hub
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import Query, generator_input, ranker_input
+from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sentences import read_sentences
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
+from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.stored import StoredSummarizer
 from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q
 
@@ -111,11 +113,11 @@ def test_the_generator_writes_in_its_own_words(summarizer, monkeypatch, mute):
 
 def test_the_papers_mode_gets_the_umr_and_repairs_nothing(summarizer, monkeypatch):
     prompts, written = [], ["The wheel costs 500 pounds.", "The wheel costs 500 pounds.", "Why?"]
-    monkeypatch.setattr(Generator, "sentences", lambda _, ids, *__: prompts.append(ids) or iter(written))
+    monkeypatch.setattr(Generator, "sentences", lambda _, *given: prompts.append(given) or iter(written))
     summary = summarizer.summarize([HANDBOOK], "Who won the 1998 World Cup?", mode="paper", length=100)
     assert [(one.text, one.supported) for one in summary.sentences] == [(text, False) for text in written]
-    control = summarizer._runtime.generator().vocabulary.control
-    assert (prompts[0][0], control("<extra_id_0>") in prompts[0]) == (control("<extra_id_93>"), True)
+    ids, length, _ = prompts[0]
+    assert (ids[1], length) == (summarizer._runtime.generator().vocabulary.control("<unk>"), 100)
 
 
 def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monkeypatch):
@@ -130,10 +132,49 @@ def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monke
 def test_an_invention_made_of_the_sources_words_is_caught(summarizer, monkeypatch):
     invention = "The committee decided to fire the treasurer in two years."
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([invention]))
-    first, *others = summarizer.summarize([HANDBOOK], BUDGET, unsupported="flag").sentences
-    assert (first.text, first.supported) == (invention, False)
-    assert others
-    assert all(one.text.splitlines()[-1] in " ".join(HANDBOOK.split()) for one in others)
+    (flagged,) = summarizer.summarize([HANDBOOK], BUDGET, unsupported="flag").sentences
+    assert (flagged.text, flagged.supported) == (invention, False)
+    replaced = summarizer.summarize([HANDBOOK], BUDGET).sentences
+    assert [one.text.splitlines()[-1] in " ".join(HANDBOOK.split()) for one in replaced] == [True] * len(replaced) != []
+
+
+@pytest.mark.parametrize(
+    ("source", "written", "kept"),
+    [
+        ("To fire:\n\n1. Load the shelves.\n2. Close the lid.\n3. Press start.", "Close the lid.", 3),
+        ("| Plan | Fee |\n|---|---|\n| Basic | 10 |\n| Plus | 25 |", "The fee of the Plus plan is 25.", 1),
+        ("Never do these:\n\n- Open the lid while it is hot.\n- Fire wet clay.", "Fire wet clay.", 1),
+    ],
+    ids=["steps", "row", "ban"],
+)
+def test_steps_rows_and_items_that_lost_their_lead_in_are_quoted(summarizer, monkeypatch, source, written, kept):
+    monkeypatch.setattr(Generator, "sentences", lambda *_: iter([written]))
+    first, *lines = source.splitlines()
+    text = summarizer.summarize([source]).text
+    assert (text.startswith(first), sum(line in text for line in lines if "-|" not in line and line)) == (True, kept)
+
+
+def test_a_short_source_gives_a_short_summary_and_a_long_one_follows_the_length(summarizer):
+    assert len(summarizer.summarize([HIT], length=200).text.split()) <= 2 * len(HIT.split())
+    short, long = (len(summarizer.summarize([HANDBOOK], mode="paper", length=n).text.split()) for n in (30, 120))
+    assert short < 40 < 60 < long < 130
+
+
+def test_evidence_covers_each_section_before_it_repeats_one(summarizer):
+    ranker = summarizer._runtime.ranker()
+    sentences = read_sentences([Passage("# A\nOne pot. Two pots. Three pots.\n# B\nOne kiln.\n# C\nOne otter.")])
+    evidence = ranker.evidence(Ranking(sentences, [0.0, -0.1, -0.2, -1.0, -9.0], sentences))
+    assert [one.text for one in evidence] == ["One pot.", "One kiln.", "Two pots.", "Three pots."]
+
+
+def test_a_question_never_loads_the_generator(monkeypatch):
+    monkeypatch.setattr(Runtime, "generator", None)
+    assert HQFSSummarizer.from_pretrained().summarize([HIT], Q).text == HIT
+
+
+def test_a_flan_t5_generator_still_writes():
+    summary = HQFSSummarizer.from_pretrained(STORED).summarize([HANDBOOK], BUDGET, mode="paper")
+    assert "committee" in summary.text.lower()
 
 
 def test_a_heading_is_not_copied_into_a_sentence(summarizer, monkeypatch):
@@ -212,7 +253,7 @@ def test_the_rankers_input_is_the_papers(summarizer):
 def test_layouts(summarizer, layout, expected):
     sections = {"Abstract": "a", "1 Introduction": "bcdefg", "Method": "xy"}
     passages = [Passage(" ".join(f"Point {c} holds." for c in own), section=(name,)) for name, own in sections.items()]
-    sentences, vocabulary = read_sentences(passages), summarizer._runtime.generator().vocabulary
+    sentences, vocabulary = read_sentences(passages), summarizer._runtime.checker().vocabulary
     ranked, settings = [sentences[i] for i in (8, 7, 1)], GeneratorSettings(layout=layout, top_k=2)
     prompt = generator_input(("", ""), 100, sentences, ranked, vocabulary, settings)
     assert "".join(one.text[6] for one in prompt.sentences) == expected

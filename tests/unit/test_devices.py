@@ -146,4 +146,5 @@ def test_an_encoder_under_a_step_takes_int8_on_any_cpu_with_avx2(monkeypatch, av
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
     found = [choose_dtype(None, torch.device("cpu"), kind, under_step=True) for kind in ("t5", "xlm-roberta", "bart")]
     assert found == [torch.int8 if avx2 else torch.float32] * 2 + [torch.float32]
+    assert choose_dtype(None, torch.device("cpu"), "bart", generator=True) == (torch.int8 if avx2 else torch.float32)
     assert choose_dtype(None, torch.device("mps"), "t5", under_step=True) == torch.float32

@@ -53,17 +53,22 @@ def _problem(device: torch.device) -> str | None:
 
 
 def choose_dtype(
-    wanted: str | torch.dtype | None, device: torch.device, model_type: str, under_step: bool = False
+    wanted: str | torch.dtype | None,
+    device: torch.device,
+    model_type: str,
+    under_step: bool = False,
+    generator: bool = False,
 ) -> torch.dtype:
     """The format asked for, if it is safe.
 
-    By default an encoder under a step runs in int8 on any x86 CPU with AVX2, if it is of a kind that was measured so.
-    All else takes bf16, then int8 for a T5 with VNNI, then fp32, as the hardware allows.
+    By default an encoder under a step runs in int8 on any x86 CPU with AVX2, if it is of a kind that was measured so,
+    and so does a BART `generator`. All else takes bf16, then int8 for a T5 with VNNI, then fp32.
     """
     if wanted in (None, "auto"):
-        encodes = under_step and model_type in ("t5", "xlm-roberta") and cpu_has("avx2")
+        measured = (under_step and model_type in ("t5", "xlm-roberta")) or (generator and model_type == "bart")
         writes = model_type == "t5" and cpu_has("vnni") and not _has_bf16(device)
-        return torch.int8 if device.type == "cpu" and (encodes or writes) and int8_works() else fastest_float(device)
+        int8 = device.type == "cpu" and ((measured and cpu_has("avx2")) or writes) and int8_works()
+        return torch.int8 if int8 else fastest_float(device)
     dtype = _DTYPES.get(str(wanted).removeprefix("torch."))
     if dtype is None:
         raise ValueError(f"dtype must be 'float32', 'bfloat16', 'float16' or 'int8', got {wanted!r}.")

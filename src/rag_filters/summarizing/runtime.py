@@ -84,5 +84,6 @@ class Runtime:
 
     def _load(self, weights: Weights, load: Loader[Any]) -> tuple[Any, Vocabulary]:
         folder = weights.locate(self._hub)
-        dtype = choose_dtype(self._dtype, self._device, read_json(folder / "config.json")["model_type"])
+        kind = read_json(folder / "config.json")["model_type"]
+        dtype = choose_dtype(self._dtype, self._device, kind, generator=load is load_writer)
         return shared_weights(load, folder, self._device, dtype, weights.adapter), Vocabulary.load(folder)

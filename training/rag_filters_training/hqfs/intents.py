@@ -8,11 +8,13 @@ from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax
+from scipy.sparse import csr_array
+from scipy.special import log_softmax, softmax
 
 from rag_filters.summarizing.hqfs.blend import Array
 from rag_filters.summarizing.intent import GENERAL, KINDS, QUESTIONS, Intents, features, terms
 from rag_filters.text.words import stems
+from rag_filters_training.labelled.lists import manual_questions
 
 EXAMPLES = Path(__file__).with_name("intents.toml")
 
@@ -32,20 +34,29 @@ def read_examples(path: Path = EXAMPLES) -> dict[str, list[str]]:
 def fit_intents(examples: Mapping[str, Sequence[str]]) -> Intents:
     """A logistic regression on the common terms, and on every term of a request that names no subject."""
     queries = [(kind, query) for kind in KINDS for query in examples[kind]]
+    kinds, asked = np.array([[kind == other for other in KINDS] for kind, _ in queries]), manual_questions("train")
     uses = Counter(term for _, query in queries for term in set(terms(query)))
     requests = [query for kind, query in queries if kind not in QUESTIONS]
     framing = {word for query in requests for word in stems(_TOPIC.sub(" ", query))}
     known = {term for term, count in uses.items() if count >= _FEWEST_USES} | framing
     known |= {term for kind, query in queries if kind in GENERAL for term in terms(query)}
-    found = [features(query, known) for _, query in queries]
+    found = [features(query, known) for query in (*(query for _, query in queries), *asked)]
     names = sorted(set().union(*found))
-    rows = np.array([[name in own for name in names] for own in found], dtype=float)
-    wanted = np.array([[kind == other for other in KINDS] for kind, _ in queries], dtype=float)
+    rows = csr_array(np.array([[name in own for name in names] for own in found], dtype=float))
+    # The manuals' questions do not say which kind of question they are, so a first fit tells that.
+    guesses = rows[len(queries) :] @ _fit(rows[: len(queries)], kinds)
+    guesses = softmax(np.where([kind in QUESTIONS for kind in KINDS], guesses, -np.inf), axis=1)
+    weights = _fit(rows, np.vstack([kinds, guesses]))
+    return Intents(dict(zip(names, weights.round(2).tolist(), strict=True)), sorted(framing))
+
+
+def _fit(rows: csr_array, wanted: Array) -> Array:
+    """From features of shape (queries, features) and shares of shape (queries, kinds) to (features, kinds)."""
 
     def loss(flat: Array) -> tuple[float, Array]:
-        logs = log_softmax(rows @ flat.reshape(len(names), -1), axis=1)
+        logs = log_softmax(rows @ flat.reshape(-1, len(KINDS)), axis=1)
         slope = (rows.T @ (np.exp(logs) - wanted)).ravel() + _PENALTY * flat
         return _PENALTY * flat @ flat / 2 - (logs * wanted).sum(), slope
 
-    best = minimize(loss, np.zeros(len(names) * len(KINDS)), jac=True, method="L-BFGS-B").x
-    return Intents(dict(zip(names, best.reshape(len(names), -1).round(2).tolist(), strict=True)), sorted(framing))
+    best: Array = minimize(loss, np.zeros(rows.shape[1] * len(KINDS)), jac=True, method="L-BFGS-B").x
+    return best.reshape(-1, len(KINDS))

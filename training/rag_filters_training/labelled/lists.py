@@ -77,6 +77,12 @@ class Library:
         return chunk
 
 
+def manual_questions(split: str) -> list[str]:
+    """The queries on a split's manuals, which need no text to be fetched."""
+    names = (name for name, manual in load_manuals().items() if manual.split == split)
+    return [row["query"] for name in names for row in _rows(_HERE / "questions" / f"{name}.jsonl")]
+
+
 def _rows(path: Path) -> list[dict[str, Any]]:
     return list(map(json.loads, path.read_bytes().splitlines()))
 
