@@ -72,6 +72,13 @@ pathlib.Path("set.jsonl").write_text(json.dumps({"query": Q, "docs": docs}))
 assert main(["evaluate", "set.jsonl", "--model", "small", "--plot", "plot.png"]) == 0
 assert pathlib.Path("plot.png").stat().st_size
 """,
+    "peft": """
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModelForSequenceClassification
+model = AutoModelForSequenceClassification.from_pretrained("cross-encoder/ms-marco-MiniLM-L6-v2")
+get_peft_model(model, LoraConfig(task_type="SEQ_CLS")).save_pretrained("theirs")
+assert [one.text for one in CrossAttentionFilter.from_pretrained("theirs").filter(Q, [MISS, HIT]).kept] == [HIT]
+""",
     "sentence-transformers": """
 from sentence_transformers import CrossEncoder
 CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2").save_pretrained("theirs", create_model_card=False)

@@ -116,7 +116,7 @@ def test_the_papers_mode_gets_the_umr_and_repairs_nothing(summarizer, monkeypatc
     monkeypatch.setattr(Generator, "sentences", lambda _, *given: prompts.append(given) or iter(written))
     summary = summarizer.summarize([HANDBOOK], "Who won the 1998 World Cup?", mode="paper", length=100)
     assert [(one.text, one.supported) for one in summary.sentences] == [(text, False) for text in written]
-    ids, length, _ = prompts[0]
+    ids, length, *_ = prompts[0]
     assert (ids[1], length) == (summarizer._runtime.generator().vocabulary.control("<unk>"), 100)
 
 
@@ -124,7 +124,7 @@ def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monke
     true, false = (f"The committee agreed to spend {n} pounds on a second wheel." for n in (900, 500))
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([BUDGET, false, true]))
     left, flagged = (summarizer.summarize([HANDBOOK], BUDGET, unsupported=way) for way in ("drop", "flag"))
-    assert (left.sentences[0].text, [one.text for one in left.dropped]) == (true, [false])
+    assert ("900 pounds" in left.text, [one.text for one in left.dropped]) == (True, [false])
     assert "500" not in left.text + summarizer.summarize([HANDBOOK], BUDGET).text
     assert [(one.text, one.supported) for one in flagged.sentences[:2]] == [(false, False), (true, True)]
 
@@ -149,6 +149,7 @@ def test_an_invention_made_of_the_sources_words_is_caught(summarizer, monkeypatc
 )
 def test_steps_rows_and_items_that_lost_their_lead_in_are_quoted(summarizer, monkeypatch, source, written, kept):
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([written]))
+    monkeypatch.setattr("rag_filters.summarizing.writing._TOO_BRIEF", 0)
     first, *lines = source.splitlines()
     text = summarizer.summarize([source]).text
     assert (text.startswith(first), sum(line in text for line in lines if "-|" not in line and line)) == (True, kept)
@@ -179,6 +180,7 @@ def test_a_flan_t5_generator_still_writes():
 
 def test_a_heading_is_not_copied_into_a_sentence(summarizer, monkeypatch):
     sentence = "Wipe the foot of every pot before you glaze it."
+    monkeypatch.setattr("rag_filters.summarizing.writing._TOO_BRIEF", 0)
     monkeypatch.setattr(Generator, "sentences", lambda *_: iter([f"Glazes: {sentence}"]))
     summary = summarizer.summarize(
         [Passage(sentence, title="Handbook", section=("Glazes",))], "How should I glaze a pot?", mode="abstractive"

@@ -177,3 +177,17 @@ def test_chunks_fit_and_lose_no_word(text):
     parts = [part.text.split() for part in chunk([Passage(text)], 20)]
     assert max(map(len, parts)) <= 20
     assert [word for part in parts for word in part] == text.split()
+
+
+def test_a_rule_is_fitted_on_several_sets_and_changes_no_score(small, tmp_path, capsys):
+    for name, pairs in {"a": PAIRS[:3], "b": PAIRS[3:]}.items():
+        docs = ((query, [{"text": hit, "relevant": True}, {"text": MISS, "relevant": False}]) for query, hit in pairs)
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(json.dumps({"query": q, "docs": own}) for q, own in docs))
+    files = [str(tmp_path / f"{name}.jsonl") for name in "ab"]
+    options = ["--model=small", "--recall=0.5", f"--out={tmp_path / 'out'}"]
+    assert main(["rule", *files, *options]) == 0
+    fitted = CrossAttentionFilter.from_pretrained(tmp_path / "out", device="cpu", dtype="float32")
+    assert fitted.filter(Q, [HIT, MISS]).scores == small.filter(Q, [HIT, MISS]).scores
+    assert [one.reason for one in fitted.filter(Q, [MISS]).dropped] == ["no_answer"]
+    assert main(["rule", files[0], *options]) == 1
+    assert "two validation sets or more" in capsys.readouterr().err

@@ -120,7 +120,7 @@ class Calibration:
         # Rounding down keeps a document whose score set the threshold.
         slack = 1 - _ROUNDING * bool(rule.weight)
         scores = [[slack * rule.shifted(x, one.best, -1) for x in compress(one.scores, one.relevant)] for one in useful]
-        chances = [one.answerability for one in useful if one.answerability is not None]
+        chances = tuple(one.answerability for one in useful if one.answerability is not None)
         return cls(scores, float(recall), rule, chances if rule.emptied and len(chances) == len(useful) else ())
 
     def bar(self, recall: float | None = None) -> Bar:

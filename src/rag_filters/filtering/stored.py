@@ -206,8 +206,8 @@ def _calibration(name: str, entry: Mapping[str, Any]) -> Calibration:
     """Formats 1 to 3 have no rule. A floor that format 3 gave `relative=False` is set aside."""
     if name == "relative" and entry.get("floor", {}).get("odds"):
         return TiedCalibration(entry["scores"], entry["recall"], floor=entry["floor"])
-    rule = Rule(**entry.get("rule", {}))
-    return Calibration(entry["scores"], entry["recall"], rule, entry.get("answerabilities", ()))
+    rule = Rule(**entry["rule"] | {"bounds": tuple(entry["rule"]["bounds"])}) if "rule" in entry else Rule()
+    return Calibration(entry["scores"], entry["recall"], rule, tuple(entry.get("answerabilities", ())))
 
 
 def _fingerprints(table: Mapping[str, Any], calibration: str, stored: StoredFilter) -> list[str]:

@@ -16,8 +16,11 @@ from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.words import stems
 
 _LONGEST_SUMMARY = 400
-# A summary asks for at most this share of its evidence's tokens, so that it is never padded.
-_LARGEST_SHARE = 0.7
+# A summary asks for at most this share of its evidence's tokens, so that it is never padded. Evidence of up to
+# `_BRIEF` tokens has little to spare, and that of up to `_TOO_BRIEF` is quoted.
+_LARGEST_SHARE, _BRIEF, _TOO_BRIEF = 0.6, 80, 30
+# The generator may not stop before this share of the length. Left alone, it falls short of a long one.
+_LEAST_SHARE = 0.75
 # Sentences are whole, so a summary may run over its length, by up to this factor.
 _OVERRUN = 1.35
 
@@ -66,14 +69,18 @@ def write(
     length: int,
     flag: bool,
 ) -> Iterator[SummarySentence]:
-    """About `length` tokens. A sentence that fails the check is given too, and its sources follow unless `flag`."""
+    """About `length` tokens. A sentence that fails the check is given too, and its sources follow unless `flag`.
+
+    Evidence that is too brief to summarize gives nothing.
+    """
     vocabulary, settings = generator.vocabulary, generator.settings
     prompt = generator_input(query.guidance(settings.masked), length, sentences, evidence, vocabulary, settings)
-    check, read = judge(_in_order(prompt)), {one.citation: one for one in prompt.sentences}
-    aim = max(min(length, _LONGEST_SUMMARY, int(_LARGEST_SHARE * prompt.source_tokens)), 1)
+    if prompt.source_tokens <= min(_TOO_BRIEF, length):
+        return
+    check, read, aim = judge(_in_order(prompt)), {one.citation: one for one in prompt.sentences}, _aim(prompt, length)
     headings = {name for one in prompt.sentences for name in (one.heading, one.title, *one.headings)}
     said, quoted, used = [stems(query.text)], set[Sentence](), 0
-    for draft in generator.sentences(prompt.ids, aim, _most(aim)):
+    for draft in _drafts(generator, prompt, aim):
         # The prompt names each heading, and the model may copy that.
         label, _, body = draft.partition(": ")
         text = body if body and label in headings else draft
@@ -84,6 +91,8 @@ def write(
         if _must_be_quoted(text, sources, generator) if checked.supported else not flag:
             if not checked.supported:
                 yield checked
+                # An invention may have no source at all, and then its closest sentence is beside the point.
+                sources = [one for one in sources if len(set(stems(text)).intersection(one.stems)) > 1]
             new = [one for one in _whole(sources, sentences) if one not in quoted]
             new = [one for one in new if one.procedure is not None or not any(repeats(one.stems, s) for s in said[1:])]
             quoted.update(new)
@@ -107,11 +116,16 @@ def write_plainly(
     """As in the paper: from the UMR and the length token. Each sentence gets its verdict, and none is changed."""
     vocabulary, settings = generator.vocabulary, generator.settings
     prompt = generator_input(query.guidance(masked=True), length, sentences, evidence, vocabulary, settings)
-    return map(judge(_in_order(prompt)), generator.sentences(prompt.ids, length, _most(length)))
+    return map(judge(_in_order(prompt)), _drafts(generator, prompt, _aim(prompt, length)))
 
 
-def _most(length: int) -> int:
-    return 2 * min(length, _LONGEST_SUMMARY) + 40
+def _aim(prompt: Prompt, length: int) -> int:
+    room = max(int(_LARGEST_SHARE * prompt.source_tokens), min(prompt.source_tokens, _BRIEF))
+    return min(length, _LONGEST_SUMMARY, room)
+
+
+def _drafts(generator: Generator, prompt: Prompt, length: int) -> Iterator[str]:
+    return generator.sentences(prompt.ids, length, 2 * length + 40, int(_LEAST_SHARE * length))
 
 
 def _in_order(prompt: Prompt) -> list[Sentence]:

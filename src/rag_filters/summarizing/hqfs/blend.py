@@ -82,6 +82,11 @@ class Cues:
         self._labels = [labels[one.label] for one in sentences]
         self.table: Array = np.column_stack([*self._matches(sentences), *self._forms(sentences)])
 
+    @property
+    def matches(self) -> Array:
+        """Each sentence's share of the query's words, of which rare ones count most."""
+        return self.table[:, 0]
+
     def with_logits(self, read: Sequence[int], logits: Array) -> Array:
         """The cues of the sentences that the model read, with its logits for them and for their neighbours."""
         best = logits.max()

@@ -37,12 +37,12 @@ class Generator:
         """Whether it has tokens for these. T5 has none for "<" or "ñ", and would leave them out without a trace."""
         return all(map(self.vocabulary.knows, {character for text in texts for character in text}))
 
-    def sentences(self, ids: list[int], length: int, most: int) -> Iterator[str]:
-        """Write about `length` tokens, and at most `most`. A sentence that the limit cuts short is left out."""
-        greedy = self._greedy(ids, length, most)
+    def sentences(self, ids: list[int], length: int, most: int, fewest: int = 1) -> Iterator[str]:
+        """Ask for `length` tokens, and write from `fewest` to `most`. A sentence that is cut short is left out."""
+        greedy = self._greedy(ids, length, most, fewest)
         written: list[int] = []
         text, done = "", 0
-        for token in greedy if self.settings.beams == 1 else self._searched(ids, most):
+        for token in greedy if self.settings.beams == 1 else self._searched(ids, most, fewest):
             written.append(token)
             text = self.vocabulary.decode(written)[done:]
             if len(parts := split(text)) > 1:
@@ -65,7 +65,7 @@ class Generator:
             token for token in self.vocabulary.control_ids - {config.eos_token_id} if token < config.vocab_size
         )
 
-    def _greedy(self, ids: list[int], length: int, most: int) -> Iterator[int]:
+    def _greedy(self, ids: list[int], length: int, most: int, fewest: int) -> Iterator[int]:
         model, end, size = self.model, self.model.config.eos_token_id, self.settings.no_repeat - 1
         device, forbidden = model.device, self._forbidden
         with forward_pass(device.type):
@@ -75,7 +75,7 @@ class Generator:
         cache, place, fed = None, 0, decoder_start(model)
         while len(written) < most:
             repeats = followers.setdefault(tuple(written[-size:]), [])
-            banned = forbidden + repeats + [end] * (not written)
+            banned = forbidden + repeats + [end] * (len(written) < max(fewest, 1))
             with forward_pass(device.type):
                 given = self.decoder_inputs(fed, place, length)
                 output = model(encoder_outputs=encoded, decoder_inputs_embeds=given, cache=cache, use_cache=True)
@@ -90,7 +90,7 @@ class Generator:
             written.append(token)
             cache, place, fed = output.cache, place + len(fed), [token]
 
-    def _searched(self, ids: list[int], most: int) -> list[int]:
+    def _searched(self, ids: list[int], most: int, fewest: int) -> list[int]:
         model, start = self.model, decoder_start(self.model)
         with forward_pass(model.device.type):
             written = model.generate(
@@ -101,7 +101,7 @@ class Generator:
                 length_penalty=2.0,
                 early_stopping=True,
                 no_repeat_ngram_size=self.settings.no_repeat,
-                min_length=len(start) + 1,
+                min_length=len(start) + fewest,
                 max_length=len(start) + most,
                 suppress_tokens=self._forbidden,
             )

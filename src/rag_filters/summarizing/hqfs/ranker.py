@@ -24,6 +24,7 @@ _BATCH = {"cpu": 12, "mps": 64, "cuda": 256}
 _SECTION_SPREAD = 0.4
 # A section's nth sentence loses this many times log n, as evidence.
 _CROWDING = 2.0
+_BEST_MATCHES = 4
 # A paragraph's evidence is scattered, so its best sentence says less about whether there is any.
 _PARAGRAPH_ALLOWANCE = 0.5
 
@@ -135,7 +136,10 @@ class Ranker:
         self, query: Query, sentences: Sequence[Sentence], cues: Cues, screen: Network
     ) -> tuple[list[int], Array]:
         """The sentences that the cues favour, and the model's logits for them."""
-        read = sorted(np.argsort(-screen(cues.table), kind="stable")[: self.settings.shortlist].tolist())
+        scores, matches = screen(cues.table), cues.matches
+        # The screen favours what is typical of a text, and may pass over the few sentences that name a rare subject.
+        scores[[at for at in np.argsort(-matches, kind="stable")[:_BEST_MATCHES] if matches[at]]] = np.inf
+        read = sorted(np.argsort(-scores, kind="stable")[: self.settings.shortlist].tolist())
         # A model that was not trained on masks has nothing to say without a topic.
         if not query.topic and not self.settings.masked:
             return read, np.zeros(len(read))
