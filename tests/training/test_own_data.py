@@ -185,9 +185,9 @@ def test_a_rule_is_fitted_on_several_sets_and_changes_no_score(small, tmp_path, 
         (tmp_path / f"{name}.jsonl").write_text("\n".join(json.dumps({"query": q, "docs": own}) for q, own in docs))
     files = [str(tmp_path / f"{name}.jsonl") for name in "ab"]
     options = ["--model=small", "--recall=0.5", f"--out={tmp_path / 'out'}"]
-    assert main(["rule", *files, *options]) == 0
+    assert train(["rule", *files, *options]) == 0
     fitted = CrossAttentionFilter.from_pretrained(tmp_path / "out", device="cpu", dtype="float32")
     assert fitted.filter(Q, [HIT, MISS]).scores == small.filter(Q, [HIT, MISS]).scores
     assert [one.reason for one in fitted.filter(Q, [MISS]).dropped] == ["no_answer"]
-    assert main(["rule", files[0], *options]) == 1
+    assert train(["rule", files[0], *options]) == 1
     assert "two validation sets or more" in capsys.readouterr().err

@@ -145,7 +145,7 @@ def _repeated(context: Sequence[list[int]]) -> list[int]:
 def _spelt_out(word: str) -> str:
     """Signs become words. A compound such as "twenty-five" becomes digits, since its pieces are other numbers."""
     if "-" in word and re.fullmatch(r"\W*\d+\W*", digits := alpha2digit(word, "en")):
-        return digits
+        return str(digits)
     return _SIGN.sub(lambda found: f" {_SIGNS[found[0]]} ", word)
 
 
