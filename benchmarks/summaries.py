@@ -67,6 +67,7 @@ def rouge_rows(tasks: Sequence[Task], texts: Sequence[str], part: str = "fmeasur
 def rouge(arguments: argparse.Namespace) -> None:
     """Each writer chooses its own length from the query. BM25 gets the length that ours asks for."""
     writers = {"The default": (HERE, "auto"), "Plain output": (HERE, "paper"), "Extractive": (HERE, "extractive")}
+    writers = {name: writer for name, writer in writers.items() if writer[1] in ("auto", *arguments.modes)}
     writers |= {"The baseline's default": (arguments.baseline, "auto")} if arguments.baseline else {}
     rows = []
     for name in arguments.sets:
@@ -137,6 +138,7 @@ def main() -> None:
     parser.add_argument("part", choices=parts)
     parser.add_argument("--split", choices=("validation", "test"), default="test")
     parser.add_argument("--sets", nargs="+", default=["qmsum", "squality"])
+    parser.add_argument("--modes", nargs="*", default=["paper", "extractive"], help="to score beside the default")
     parser.add_argument("--baseline", type=Path, help="a checkout of an earlier release")
     arguments = parser.parse_args()
     parts[arguments.part](arguments)

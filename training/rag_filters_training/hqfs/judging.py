@@ -70,8 +70,8 @@ def by_length(ranked: Sequence[Ranked], generator: Generator, lengths: Sequence[
     for length in lengths:
         texts = (_written(one, generator, generator.settings, length) for one in track(ranked, f"Writing {length}"))
         sizes = [len(generator.vocabulary.encode(text)) for text in texts]
-        within = [100 * (length_bin(size) == length_bin(length)) for size in sizes]
-        table[str(length)] = {"Tokens written": estimate(sizes), "In the bin": estimate(within)}
+        within = [100 * (abs(length_bin(size) - length_bin(length)) <= 1) for size in sizes]
+        table[str(length)] = {"Tokens written": estimate(sizes), "Within one bin": estimate(within)}
     return table
 
 
