@@ -131,6 +131,7 @@ def test_an_llm_writes_for_the_chain_and_its_stream_adds_up():
 
 
 def test_a_sentence_is_streamed_before_the_next_is_written(monkeypatch):
+    monkeypatch.setattr("rag_filters.summarizing.writing._TOO_BRIEF", 0)
     letters = iter(REPLY)
     stream = HQFSChain(llm=RunnableGenerator(lambda _: (yield from letters))).stream(STATE)
     assert next(stream)["answer"] == CHECKED[0]

@@ -84,7 +84,8 @@ def write(
         # The prompt names each heading, and the model may copy that.
         label, _, body = draft.partition(": ")
         text = body if body and label in headings else draft
-        if text.endswith("?") or any(repeats(stems(text), earlier) for earlier in said):
+        echoes = len(said[0]) > 2 and not query.question and text.casefold().startswith(query.text.casefold())
+        if echoes or text.endswith("?") or any(repeats(stems(text), earlier) for earlier in said):
             continue
         found = [checked := check(text)]
         sources = [read[place] for place in checked.citations]
@@ -103,6 +104,14 @@ def write(
         yield from found
         said += [stems(one.text) for one in found]
         used += cost
+    # Among many stray sentences, the generator may miss the only one on the subject.
+    if (
+        (topic := set(query.topic)) <= set(evidence[0].stems)
+        and topic
+        and not flag
+        and all(map(topic.isdisjoint, said[1:]))
+    ):
+        yield from quotes(_whole(evidence[:1], sentences))
 
 
 def write_plainly(
