@@ -8,6 +8,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate, compress
 from statistics import fmean
 from typing import NamedTuple
@@ -145,9 +146,16 @@ class Calibration:
             lost, floor = int(chances[0] < chances[1] / _FLOOR_MARGIN), chances[0] / _FLOOR_MARGIN
         if lost > allowed:
             return Bar(0.0)
-        shares = sorted((score, 1 / len(query)) for query in self.scores[lost:] for score in query)
-        dropped = bisect_right(list(accumulate(share for _, share in shares)), allowed - lost)
-        return Bar(shares[min(dropped, len(shares) - 1)][0], floor, self.rule, spared > 0)
+        if lost not in self._losses:
+            shares = sorted((score, 1 / len(query)) for query in self.scores[lost:] for score in query)
+            self._losses[lost] = [score for score, _ in shares], list(accumulate(share for _, share in shares))
+        scores, losses = self._losses[lost]
+        return Bar(scores[min(bisect_right(losses, allowed - lost), len(scores) - 1)], floor, self.rule, spared > 0)
+
+    @cached_property
+    def _losses(self) -> dict[int, tuple[list[float], list[float]]]:
+        """By how many queries the floor empties: the other scores, ascending, and the recall lost up to each."""
+        return {}
 
 
 @dataclass(frozen=True)

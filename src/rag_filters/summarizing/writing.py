@@ -6,7 +6,6 @@ from itertools import accumulate, groupby
 
 from rag_filters.checking.checker import Check, Checker
 from rag_filters.checking.figures import has_identifiers
-from rag_filters.checking.results import Verdict
 from rag_filters.passages import Passage
 from rag_filters.summarizing.extracts import quotes, repeats, with_antecedent
 from rag_filters.summarizing.hqfs.generator import Generator
@@ -41,7 +40,13 @@ class OwnCheck:
 
     def __call__(self, text: str) -> SummarySentence:
         """One sentence with its verdict."""
-        return self._sentence(text, list(self._check.verdicts(text)))
+        verdicts = list(self._check.verdicts(text))
+        places = (place for verdict in verdicts for place in verdict.citations)
+        cited = {self._groups[at.index][bisect_right(self._ends[at.index], at.start)].citation for at in places}
+        doubted = tuple(span for verdict in verdicts for span in verdict.doubted)
+        supported = bool(cited) and all(verdict.supported for verdict in verdicts)
+        score = min((verdict.score for verdict in verdicts), default=0.0)
+        return SummarySentence(text, supported, tuple(sorted(cited)), score=score, doubted=doubted)
 
     def scores(self, texts: Sequence[str]) -> list[float]:
         """The score of each sentence of a whole summary, from one reading."""
@@ -50,14 +55,6 @@ class OwnCheck:
         return [
             min((v.score for v in verdicts if v.start < end and start < v.end), default=0.0) for start, end in spans
         ]
-
-    def _sentence(self, text: str, verdicts: Sequence[Verdict]) -> SummarySentence:
-        places = (place for verdict in verdicts for place in verdict.citations)
-        cited = {self._groups[at.index][bisect_right(self._ends[at.index], at.start)].citation for at in places}
-        doubted = tuple(span for verdict in verdicts for span in verdict.doubted)
-        supported = bool(cited) and all(verdict.supported for verdict in verdicts)
-        score = min((verdict.score for verdict in verdicts), default=0.0)
-        return SummarySentence(text, supported, tuple(sorted(cited)), score=score, doubted=doubted)
 
 
 def write(

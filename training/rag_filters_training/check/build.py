@@ -1,6 +1,5 @@
 """From a stock model and a recipe to a checker's folder: draw, train, fit the cut-offs, and write."""
 
-import hashlib
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,6 +17,7 @@ from rag_filters_training.check.data import Answer, draw, validation_sets
 from rag_filters_training.check.evaluate import Scored, fit_settings, rates, score
 from rag_filters_training.check.recipe import CheckRecipe
 from rag_filters_training.check.train import Learner
+from rag_filters_training.common.cache import short_digest
 from rag_filters_training.common.trainer import Step, schedule, train
 from rag_filters_training.common.workers import each, tracking
 from rag_filters_training.labelled.lists import Library
@@ -64,7 +64,7 @@ def _digest(stock: Weights, recipe: CheckRecipe, steps: Sequence[Step[Answer]]) 
     shaping = (stock.identity, recipe.frozen_layers, recipe.rank, recipe.seed, [step.rate for step in steps])
     answers = (one for step in steps for one in step.examples)
     examples = [(one.text, one.query, one.unsupported, [passage.text for passage in one.passages]) for one in answers]
-    return hashlib.sha256(ascii((shaping, examples)).encode()).hexdigest()[:12]
+    return short_digest(shaping, examples)
 
 
 def _row(name: str, sentences: Sequence[Scored], settings: CheckerSettings) -> str:

@@ -24,6 +24,11 @@ def weights_identity(stored: StoredFilter, method: Method) -> str:
     return digest.hexdigest()[:40] + suffix
 
 
+def short_digest(*parts: object) -> str:
+    """A name that changes whenever any of these does."""
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
+
+
 def remembered(folder: Path, key: object, compute: Callable[[], Any]) -> Any:
     """A JSON value, kept for each `repr` of a key. Threads and processes may share the folder."""
     path = folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.json"

@@ -1,6 +1,5 @@
 """A filter's raw scores and answerability on labelled lists, kept on disk so that each list is read once."""
 
-import hashlib
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from rag_filters.data.examples import Example
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.runtime import Runtime
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters_training.common.cache import remembered
+from rag_filters_training.common.cache import remembered, short_digest, weights_identity
 from rag_filters_training.common.workers import Track, each, silently
 from rag_filters_training.filter.held_out import HeldOut
 
@@ -26,8 +25,8 @@ def read_lists(
     stored: StoredFilter, runtime: Runtime, examples: Sequence[Example], cache: Path, track: Track = silently
 ) -> list[Read]:
     """A document that is empty or cannot be read has the raw score -100."""
-    loaded, adapter = CrossAttentionFilter(stored, runtime), stored.adapters.get("query")
-    identity = hashlib.sha256(repr((stored.step, stored.query, adapter and adapter.weights)).encode()).digest()
+    loaded = CrossAttentionFilter(stored, runtime)
+    identity = weights_identity(stored, "query"), short_digest(stored.step, stored.query)
 
     def read(example: Example) -> Read:
         def compute() -> tuple[list[float], float | None, list[str]]:

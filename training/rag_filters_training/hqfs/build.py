@@ -1,6 +1,5 @@
 """From two stock models and a recipe to a summarizer's folder: the ranker, the generator's examples, the generator."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,7 +17,7 @@ from rag_filters.models.weights import Weights
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.summarizing.writing import OwnCheck
-from rag_filters_training.common.cache import remembered
+from rag_filters_training.common.cache import remembered, short_digest
 from rag_filters_training.common.runs import Run
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.common.trainer import schedule, train
@@ -48,7 +47,7 @@ def build_summarizer(
     Random(recipe.ranker.seed).shuffle(drawn)
     steps = schedule(drawn, (own.learning_rate, 0), own.batch_size, own.warm_up_steps)
     learner = Learner(folder, own, chosen, recipe.ranker.seed)
-    checkpoint = cache / f"generator-{_digest(stock.identity, own, recipe.ranker.seed, steps)}.pt"
+    checkpoint = cache / f"generator-{short_digest(stock.identity, own, recipe.ranker.seed, steps)}.pt"
     tokens = train(learner, steps, checkpoint, progress)
     facts = {
         "ranker": recipe.ranker.model,
@@ -63,17 +62,13 @@ def build_summarizer(
     )
 
 
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
-
-
 def _with_ranker(
     recipe: BuildRecipe, split: Split, cache: Path, device: torch.device, hub: Hub, track: Track
 ) -> StoredSummarizer:
     """The shipped filter, checker and intents, with a new ranker and no generator."""
     own, shipped = recipe.ranker, StoredSummarizer.open("base", hub)
     shipped = replace(shipped, ranker_settings=own.settings, blend=None, generator=None, lengths=b"", card=b"")
-    folder = cache / f"ranker-{_digest(own, split.ranker, split.blend)}"
+    folder = cache / f"ranker-{short_digest(own, split.ranker, split.blend)}"
     if not (folder / SUMMARIZER_FILE).exists():
         run = Run(folder, cpu=device.type == "cpu")
         train_ranker(split, recipe, run, hub, track, lambda part: replace(shipped, ranker=part).save(folder))
