@@ -1,82 +1,130 @@
-"""Refit the step without each of its parts, and measure it on domains that it was not fitted on."""
+"""Refit a built filter's head with and without each part, and try heads that let a window stop at a middle layer.
+
+The encoder stays as it was trained. Each head is fitted on a share of the recipe's lists, and scored on its validation.
+"""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from statistics import fmean
 
 import torch
 from reporting import cell, table
 
-from rag_filters.filtering.step import OVERLAP_FEATURES, StepInput
+from rag_filters.evaluation.metrics import auroc
+from rag_filters.filtering.format_3_head import MatchingHead
+from rag_filters.filtering.head import AttentionHead, HeadInput
+from rag_filters.filtering.scoring import focused_scores
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
-from rag_filters_training.commands.options import list_inputs
-from rag_filters_training.common.workers import silently
-from rag_filters_training.filter.encoding import ListEncoder
-from rag_filters_training.filter.fitting import fit
-from rag_filters_training.filter.held_out import calibrations, cross_fit, held_out_figures
+from rag_filters_training.common.recipes import read_recipe
+from rag_filters_training.common.workers import each, silently
+from rag_filters_training.filter.adapting import fit_head, halved
+from rag_filters_training.filter.lists import TrainingList, draw_lists
+from rag_filters_training.filter.recipe import AdaptRecipe, FilterRecipe
+from rag_filters_training.filter.sources import Data
+from rag_filters_training.filter.train import EncodedList, ListReader, best_windows
+
+CPU = torch.device("cpu")
+FITTING = AdaptRecipe(epochs=4, batch_lists=8, learning_rate=1e-3, dropout=0.3)
+OVERLAP, MOST_LOST = 5, 0.003
+Change = Callable[[HeadInput], HeadInput]
 
 
-def hide(windows: StepInput, features: slice) -> StepInput:
-    """Make some match features the same for every window."""
-    matches = windows.matches.clone()
-    matches[:, features] = 0.4
-    return replace(windows, matches=matches)
+def matching(features: slice) -> Change:
+    """Show only some of the older heads' features: five of word overlap, and then two of state matching."""
+    return lambda seen: replace(seen, matches=seen.matches[:, features])
 
 
-PARTS: dict[str, Callable[[StepInput], StepInput]] = {
-    "Nothing": lambda windows: windows,
-    "Attention over the document": lambda windows: replace(windows, text=torch.zeros(1, 1).expand_as(windows.text)),
-    "Attention over the query": lambda windows: replace(windows, query=torch.zeros(1, 1).expand_as(windows.query)),
-    "Word overlap": partial(hide, features=slice(OVERLAP_FEATURES)),
-    "State matching": partial(hide, features=slice(OVERLAP_FEATURES, None)),
+def blank(part: str) -> Change:
+    """Hide the document's states or the query's."""
+    return lambda seen: replace(seen, **{part: torch.zeros_like(getattr(seen, part))}, matches=seen.matches[:, :0])
+
+
+HEADS: dict[str, Change] = {
+    "As shipped": matching(slice(0)),
+    "No attention over the document": blank("text"),
+    "No attention over the query": blank("query"),
+    "With word overlap": matching(slice(OVERLAP)),
+    "With state matching": matching(slice(OVERLAP, None)),
 }
 
 
+def encoded(
+    reader: ListReader, lists: Sequence[TrainingList], readers: Sequence[MatchingHead]
+) -> list[list[EncodedList]]:
+    """The lists as a head on each of the layers sees them."""
+
+    def read(one: TrainingList) -> list[EncodedList]:
+        windows, counts = reader.cut(one.example)
+        layers = zip(readers, reader.states(windows)[0], strict=True)
+        return [halved(EncodedList(one, head.read(windows, [x], reader.vocabulary), counts)) for head, x in layers]
+
+    return list(map(list, zip(*each(read, reader.scorable(lists), CPU, silently, ""), strict=True)))
+
+
+@torch.no_grad()
+def logits(head: AttentionHead, one: EncodedList, change: Change) -> torch.Tensor:
+    """One for each window."""
+    return head(change(replace(one.windows, text=one.windows.text.float(), query=one.windows.query.float())))
+
+
+def fitted(lists: Sequence[EncodedList], start: AttentionHead, change: Change) -> AttentionHead:
+    """A new head."""
+    features = change(lists[0].windows).matches.shape[1]
+    start = AttentionHead(start.state_dict() | {"match_weights": torch.zeros(features)})
+    return fit_head(start, [replace(one, windows=change(one.windows)) for one in lists], FITTING, 0.5)
+
+
 def main() -> None:
-    """Run the ablation. The gate is left out throughout, since it leaves on-topic documents alone."""
+    """Run the ablation."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of the recipe's paths")
-    parser.add_argument("--states", type=Path, required=True, help="the cache that `rag-filters-train step` filled")
-    parser.add_argument("--model", default="google/flan-t5-base")
-    parser.add_argument("--share", type=float, default=1.0, help="as it was given to `step`")
-    parser.add_argument("--dtype", default="float32", help="as it was given to `step`")
-    parser.set_defaults(recipe="shipped", cache_dir=None, local_files_only=False, device="cpu")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--cache", type=Path, required=True, help="for the manuals")
+    parser.add_argument("--model", default="small")
+    parser.add_argument("--recipe", default="small")
+    parser.add_argument("--share", type=float, default=0.08, help="of the recipe's lists")
     arguments = parser.parse_args()
-    recipe, lists = list_inputs(arguments, silently)
-    stored = StoredFilter.open(arguments.model, Hub())
-    encoder = ListEncoder(stored, recipe.depths, arguments.states, torch.device("cpu"), arguments.dtype)
-    settings = replace(encoder.settings, relative_weight=recipe.relative_weight, relative_bounds=recipe.relative_bounds)
-    lists = [
-        replace(one, source=replace(one.source, trains="step"))
-        for one in encoder.scorable(lists)
-        if one.source.trains != "gate"
-    ]
-    torch.manual_seed(recipe.seed)
-    blank = encoder.blank_step(lists[::10], recipe.heads, silently)
-    whole = [encoder.read(one, blank) for one in lists]
-    domains = sorted({one.source.domain for one in lists if one.source.domain})
-    folds = [domains.index(one.source.domain) % 2 if one.source.domain else None for one in lists]
-    train = partial(fit, blank, recipe=recipe, window_penalty=settings.window_penalty)
-    rows = []
-    for name, change in PARTS.items():
-        found = cross_fit(
-            [replace(one, windows=change(one.windows)) for one in whole], folds, train, settings, silently
-        )
-        scored = {row.example: row for part in found.values() for row in part}
-        thresholds = calibrations(list(scored.values()), settings, recipe.recall)
-        by_domain = ([scored[one.example] for one in lists if one.source.domain == domain] for domain in domains)
-        results = [held_out_figures(some, settings, thresholds) for some in by_domain]
-        rows.append(
-            [
-                name,
-                *(cell(fmean(one[key] for one in results)) for key in ("auroc", "raw_auroc", "irrelevant_kept_at_95")),
+    recipe = replace(read_recipe(arguments.recipe, "build", FilterRecipe.parse), share=arguments.share)
+    reader, data = ListReader(StoredFilter.open(arguments.model, Hub()), CPU), Data(arguments.data, arguments.cache)
+    depth = reader.encoder.depth
+    reader.settings = settings = replace(reader.settings, layers=[depth // 2, 3 * depth // 4, depth])
+    lists = draw_lists(recipe.scaled_sources, data)
+    sample = zip(*(reader.states(reader.cut(one.example)[0])[0] for one in lists[::30]), strict=True)
+    torch.manual_seed(0)
+    starts = [AttentionHead.initial(x.mean(0)[None], x.std(0)[None], recipe.probes) for x in map(torch.cat, sample)]
+    readers = [MatchingHead(start.state_dict()) for start in starts]
+    train = encoded(reader, lists, readers)
+    held = [encoded(reader, draw_lists(own, data)[:100], readers) for own in recipe.validation.values()]
+
+    def mean_auroc(found: Sequence[Sequence[torch.Tensor]]) -> float:
+        means = []
+        for (*_, own), rows in zip(held, found, strict=True):
+            raw = (best_windows(row, one.counts, 0.5).tolist() for row, one in zip(rows, own, strict=True))
+            scores = [score for row in raw for score in focused_scores(row, settings, relative=True)]
+            means.append(auroc(scores, [label for one in own for label in one.drawn.example.relevant]))
+        return fmean(means)
+
+    def scored(layer: int, change: Change) -> list[list[torch.Tensor]]:
+        head = fitted(train[layer], starts[layer], change)
+        return [[logits(head, one, change) for one in domain[layer]] for domain in held]
+
+    found = {name: scored(-1, change) for name, change in HEADS.items()}
+    table("Ablation", ["Head", "AUROC"], [[name, cell(mean_auroc(own))] for name, own in found.items()])
+    rows, whole = [], found["As shipped"]
+    sizes = torch.tensor([n for domain in held for one in domain[-1] for n in one.windows.text_packing.lengths])
+    for at, layer in enumerate(settings.layers[:-1]):
+        early, saved = scored(at, HEADS["As shipped"]), 0.0
+        flat = torch.cat([row for domain in early for row in domain])
+        for bar in flat.quantile(torch.linspace(0.02, 0.9, 45)):
+            mixed = [
+                [a.where(a < bar, b) for a, b in zip(*pair, strict=True)] for pair in zip(early, whole, strict=True)
             ]
-        )
-    table("Ablation", ["Left out", "AUROC", "AUROC, `relative=False`", "Irrelevant kept at 95% recall"], rows)
+            if mean_auroc(mixed) >= mean_auroc(whole) - MOST_LOST:
+                saved = float(sizes[flat < bar].sum() / sizes.sum()) * (1 - layer / depth)
+        rows.append([f"{layer} of {depth}", cell(mean_auroc(early)), cell(saved)])
+    table("Stopping early", ["Layer", "Its head's AUROC", "Encoder work saved for 0.3 AUROC"], rows)
 
 
 if __name__ == "__main__":

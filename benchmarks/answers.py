@@ -17,7 +17,7 @@ from short_answers import Question, holds, read_questions
 
 from rag_filters.summarizing.hqfs.sentences import read_sentences
 from rag_filters_training.common.cache import remembered
-from rag_filters_training.hqfs.quoting import holds_all
+from rag_filters_training.common.tasks import holds_all
 
 COLUMNS = ["Lists", "Answers by", "Holds what it needs", "Words", "Declined: with an answer", "With none"]
 

@@ -53,7 +53,7 @@ def products_alone(model: str) -> Score:
 
 
 def transformers_encoder() -> Score:
-    """`base`'s windows through transformers' own encoder, in the fastest float format, with no step."""
+    """`base`'s windows through transformers' own encoder, in the fastest float format, with no head."""
     import torch
     from transformers import T5EncoderModel
 

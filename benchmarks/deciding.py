@@ -22,8 +22,8 @@ from rag_filters.evaluation.report import ScoredSet, figures
 from rag_filters.filtering.runtime import Runtime
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
-from rag_filters_training.filter.readings import Read, read_lists
-from rag_filters_training.hqfs.quoting import holds_all
+from rag_filters_training.common.tasks import holds_all
+from rag_filters_training.filter.evaluate import Read, read_lists
 
 OFF_TOPIC_LISTS = 10
 

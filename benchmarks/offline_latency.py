@@ -4,7 +4,7 @@ The models have the real shapes and random weights, so this needs no network:
 
     PYTHONPATH=src python benchmarks/offline_latency.py [--shape small] [--device cuda] [--dtype float32]
 
-The filter's time includes tokenizing and the step. The peers get ready token ids.
+The filter's time includes tokenizing and the head. The peers get ready token ids.
 """
 
 import argparse
@@ -17,10 +17,10 @@ import torch
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import BertConfig, BertForSequenceClassification, T5Config, T5EncoderModel
 
+from rag_filters.filtering.head import AttentionHead
 from rag_filters.filtering.query_scorer import FocusedScorer
 from rag_filters.filtering.scoring import Document, Request
 from rag_filters.filtering.settings import FocusedSettings, Windowing
-from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.encoder.graphs import GraphedEncoder
 from rag_filters.models.encoder.layers import encoder_class
@@ -48,12 +48,12 @@ def contenders(
     tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(["<unk>", *WORDS])}, unk_token="<unk>"))
     tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     depth = config.num_layers
-    settings = FocusedSettings([depth // 2, 3 * depth // 4, depth], Windowing("w0 " * PROMPT_TOKENS + "{query} {text}"))
-    step = CrossAttentionStep.initial(torch.zeros(3, config.d_model), torch.ones(3, config.d_model), heads=16)
+    settings = FocusedSettings([depth], Windowing("w0 " * PROMPT_TOKENS + "{query} {text}"))
+    head = AttentionHead.initial(torch.zeros(1, config.d_model), torch.ones(1, config.d_model), probes=16)
     encoder = encoder_class("t5", config.to_dict(), dtype)(config.to_dict(), plain.state_dict(), device, dtype)
-    scorer = FocusedScorer(encoder, step.to(device), Vocabulary(tokenizer), settings)
+    scorer = FocusedScorer(encoder, head.to(device), Vocabulary(tokenizer), settings)
 
-    graphed = FocusedScorer(GraphedEncoder(encoder), step, scorer.vocabulary, settings)
+    graphed = FocusedScorer(GraphedEncoder(encoder), head, scorer.vocabulary, settings)
 
     random = Random(0)
     documents = [Document("", " ".join(random.choices(WORDS, k=arguments.tokens))) for _ in range(arguments.documents)]
@@ -79,7 +79,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=7)
     arguments = parser.parse_args()
     device = choose_device(arguments.device)
-    dtype = choose_dtype(arguments.dtype, device, "t5", under_step=True)
+    dtype = choose_dtype(arguments.dtype, device, "t5", under_head=True)
     calls = contenders(arguments, device, dtype)
     times: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(1 + arguments.runs):

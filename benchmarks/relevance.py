@@ -26,7 +26,7 @@ from rag_filters.evaluation.report import (
 from rag_filters.filtering.runtime import Runtime
 from rag_filters.filtering.stored import StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
-from rag_filters_training.filter.readings import read_lists
+from rag_filters_training.filter.evaluate import read_lists
 
 UNSEEN = ("covidqa", "cranfield", "policyqa", "scifact", "tatqa")
 SETS = (*UNSEEN, "nq", "hotpotqa", "nomiracl")

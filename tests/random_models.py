@@ -14,8 +14,8 @@ from transformers import (
     T5Config,
 )
 
+from rag_filters.filtering.head import AttentionHead
 from rag_filters.filtering.settings import FocusedSettings
-from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.filtering.stored import StoredFilter
 
 _T5 = {"decoder_start_token_id": 0, "num_decoder_layers": 2}
@@ -55,14 +55,20 @@ def save_base(kind, folder):
 
 
 def save_filter(kind, folder):
-    """Write a query-focused filter with an untrained step."""
+    """Write a query-focused filter with an untrained head."""
     config = CONFIGS[kind]()
     depth = config.num_hidden_layers
     stored = StoredFilter(save_base(kind, folder).resolve())
-    settings = FocusedSettings(layers=[depth - 1, depth])
-    step = CrossAttentionStep.initial(torch.zeros(2, config.d_model), torch.ones(2, config.d_model), heads=16)
-    step.match_weights.data.fill_(0.5)
-    replace(stored, method="query", query=settings, step=step.to_bytes()).save(folder)
+    settings = FocusedSettings(layers=[depth])
+    head = AttentionHead.initial(torch.zeros(1, config.d_model), torch.ones(1, config.d_model), probes=16)
+    head = AttentionHead(
+        {
+            name: 10 * one if "probes" in name or "values" in name else one
+            for name, one in head.state_dict().items()
+            if name not in ("answer_weights", "evidence_probes")
+        }
+    )
+    replace(stored, method="query", query=settings, head=head.to_bytes()).save(folder)
     return folder
 
 

@@ -7,15 +7,19 @@ from rag_filters_training.cli import main
 from samples import HIT, MISS, UNRELATED, Q, filler
 
 RECIPE = """
-epochs = 12
-batch_lists = 4
+kind = "filter"
+passes = 4
+batch_size = 4
+warm_up_steps = 2
+frozen_layers = 1
+rank = 2
 recall = 0.9
 sources = [
-    { name = "a.jsonl", lists = 12, domain = "a", lends_text = true },
-    { name = "b.jsonl", lists = 12, domain = "b" },
-    { name = "papers.jsonl", kind = "summaries", lists = 2 },
-    { name = "small_talk", kind = "generated", lists = 2, margin = 1.0, trains = "both" },
+    { name = "a.jsonl", lists = 12, lends_text = true, withheld = true },
+    { name = "papers.jsonl", kind = "summaries", lists = 2, documents = 3 },
+    { name = "small_talk", kind = "generated", lists = 2, margin = 1.0 },
 ]
+validation = { b = [{ name = "b.jsonl", lists = 12 }] }
 """
 
 
@@ -35,17 +39,18 @@ def write_lists(folder):
         (folder / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
     papers = [json.dumps({"documents": [text], "summary": text[:20]}) for text in UNRELATED]
     (folder / "papers.jsonl").write_text("\n".join(papers))
-    (folder / "recipe.toml").write_text(RECIPE)
     return folder
 
 
-def train(model, data, out, command="step", *flags):
-    paths = {"model": model, "data": data, "recipe": data / "recipe.toml", "states": data / "states", "out": data / out}
-    return main([command, "--device", "cpu", *flags, *(f"--{name}={path}" for name, path in paths.items())])
+def build(model, data, out, *flags, recipe=RECIPE):
+    (data / "recipe.toml").write_text(f"model = {json.dumps(str(model))}\n{recipe}")
+    paths = {"data": data, "cache": data / "cache", "out": data / out}
+    options = (f"--{name}={path}" for name, path in paths.items())
+    return main(["build", str(data / "recipe.toml"), "--device=cpu", *flags, *options])
 
 
 def marked_file(folder, span):
     text = f"{filler(40)} {HIT} {MISS}"
     docs = [{"text": text, "relevant": True, "evidence": [span or [text.index(HIT), text.index(HIT) + len(HIT)]]}]
-    (folder / "marked.jsonl").write_text("\n".join([json.dumps({"query": Q, "docs": docs})] * 40))
+    (folder / "marked.jsonl").write_text("\n".join([json.dumps({"query": Q, "docs": docs, "answers": [HIT]})] * 40))
     return folder / "marked.jsonl", text

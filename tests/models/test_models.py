@@ -31,7 +31,7 @@ def test_a_saved_filter_gives_the_same_results(small, tmp_path):
     small.save_pretrained(tmp_path / "new" / "model")
     assert load(tmp_path / "new" / "model", device="cpu", dtype="fp32").filter(Q, [HIT]) == small.filter(Q, [HIT])
     shipped = StoredFilter.open("small", Hub())
-    own = len(shipped.step) + sum(len(adapter.weights) for adapter in shipped.adapters.values())
+    own = len(shipped.head) + sum(len(adapter.weights) for adapter in shipped.adapters.values())
     assert sum(path.stat().st_size for path in tmp_path.rglob("*")) < own + 2**18
 
 

@@ -1,34 +1,27 @@
 """The lists that a recipe draws."""
 
-import io
 import json
 import re
-import tarfile
+from pathlib import Path
 from random import Random
 
 import pytest
 
 from rag_filters import Passage
 from rag_filters.data.examples import Example
+from rag_filters_training.common.recipes import read_recipe
 from rag_filters_training.filter.generated import GENERATORS, identifiers
-from rag_filters_training.filter.lists import TrainingList, draw_lists
-from rag_filters_training.filter.mismatches import labelled, swapped
-from rag_filters_training.filter.recipe import Recipe, Source
-from rag_filters_training.filter.soft_labels import soften
-from samples import HIT, MISS, UNRELATED, Q, filler
+from rag_filters_training.filter.lists import TrainingList, draw_lists, soften
+from rag_filters_training.filter.near_misses import labelled, swapped
+from rag_filters_training.filter.recipe import FilterRecipe, Source
+from rag_filters_training.filter.sources import Data
+from rag_filters_training.labelled import lists
+from samples import HIT, MISS, UNRELATED, Q
 from training_lists import marked_file, write_lists
 
 
-def test_a_manuals_heading_finds_its_section(tmp_path):
-    sections = {f"Why {text[:-1].lower()}?": f"{text} See :func:`~care`. {filler(32)}" for text in UNRELATED[:5]}
-    page = "".join(f"{heading}\n{'-' * len(heading)}\n\n.. note::\n{text}\n\n" for heading, text in sections.items())
-    with tarfile.open(tmp_path / "kit-1.0.tar.gz", "w:gz") as archive:
-        member = tarfile.TarInfo("kit-1.0/docs/faq.rst")
-        member.size = len(page)
-        archive.addfile(member, io.BytesIO(page.encode()))
-    lists = draw_lists(Recipe((Source("kit-*.tar.gz", 5, "manual"),)), tmp_path)
-    assert sorted(one.example.passages[0].text.split(" See care. ")[0] for one in lists) == sorted(UNRELATED[:5])
-    assert {one.example.relevant for one in lists} == {(True, False, False, False)}
+def draw(folder, *sources):
+    return [one.example for one in draw_lists(sources, Data(folder, folder))]
 
 
 def test_soft_labels_leave_a_known_positive_alone_and_are_cached(tmp_path):
@@ -41,10 +34,47 @@ def test_soft_labels_leave_a_known_positive_alone_and_are_cached(tmp_path):
 def test_more_lists_keep_the_earlier_ones(tmp_path):
     data = write_lists(tmp_path)
 
-    def draw(count):
-        return [one.example for one in draw_lists(Recipe((Source("a.jsonl", count),)), data)]
+    assert draw(data, Source("a.jsonl", 8))[:5] == draw(data, Source("a.jsonl", 5))
 
-    assert draw(8)[:5] == draw(5)
+
+def test_a_shortened_list_keeps_each_label_and_span_with_its_document(tmp_path):
+    docs = [{"text": text, "relevant": False, "title": "Notes"} for text in UNRELATED]
+    docs.insert(3, {"text": f"{MISS} {HIT}", "relevant": True, "title": "Kiln"})
+    (tmp_path / "a.jsonl").write_text("\n".join([json.dumps({"query": Q, "docs": docs, "answers": [HIT[4:20]]})] * 20))
+    drawn = draw(tmp_path, Source("a.jsonl", 20, documents=3, retitled=0.5))
+    for one in drawn:
+        marked = [
+            (p.text[slice(*span)], label)
+            for p, spans, label in zip(one.passages, one.evidence, one.relevant, strict=True)
+            for span in spans
+        ]
+        assert (len(one.passages), marked) == (3, [(HIT, True)])
+    assert {one.passages[0].title for one in drawn} == {"Kiln", None}
+
+
+def test_a_list_whose_labels_rest_on_its_headings_keeps_them(tmp_path):
+    row = {"query": Q, "kind": "heading", "docs": [{"text": HIT, "relevant": True, "source": "kiln.md"}]}
+    (tmp_path / "a.jsonl").write_text(json.dumps(row))
+    assert draw(tmp_path, Source("a.jsonl", 1, retitled=1))[0].passages[0].heading == "kiln"
+
+
+def test_a_mixture_may_name_a_csv_file(tmp_path):
+    (tmp_path / "a.csv").write_text(f'query,text,relevant\n{Q},"{HIT}",yes\n{Q},"{MISS}",no')
+    assert draw(tmp_path, Source("a.csv", 5))[0].relevant == (True, False)
+
+
+def test_the_evidence_of_every_written_contrast_lies_in_its_document():
+    folder = Path(lists.__file__).parent / "contrasts"
+    rows = [json.loads(line) for path in folder.glob("*.jsonl") for line in path.read_bytes().splitlines()]
+    spans = [
+        (row["sources"], span)
+        for row in rows
+        if "sources" in row
+        for one in row["questions"]
+        for span in one["evidence"]
+    ]
+    assert len(spans) > 500
+    assert all(0 <= start < end <= len(sources[at]["text"]) for sources, (at, start, end) in spans)
 
 
 def test_generated_labels_follow_from_the_text():
@@ -55,25 +85,34 @@ def test_generated_labels_follow_from_the_text():
         assert tuple(wanted in passage.text for passage in example.passages) == example.relevant
         for name, generate in GENERATORS.items():
             if name not in ("any_size", "several"):
-                assert sum(generate(pool, Random(seed)).relevant) == (name != "small_talk")
+                assert sum(generate(pool, Random(seed)).relevant) == (name not in ("small_talk", "strays"))
         example = GENERATORS["several"](pool, Random(seed))
         assert example.query.count("kiln") == sum(example.relevant) > 1
         example = GENERATORS["any_size"](pool, Random(seed))
         assert all(HIT in one.text for one, label in zip(example.passages, example.relevant, strict=True) if label)
 
 
-@pytest.mark.parametrize("recipe", ["shipped", "real-work", "encoder", "multilingual", "multilingual-encoder"])
-def test_the_shipped_recipe_reads_no_test_split(recipe):
-    assert not [source.name for source in Recipe.read(recipe).sources if re.search(r"\btest\b", source.name)]
+@pytest.mark.parametrize("name", ["base", "small", "large", "multilingual"])
+def test_a_shipped_recipe_reads_no_test_split_and_validates_on_unseen_domains(name):
+    recipe = read_recipe(name, "build", FilterRecipe.parse)
+    trained, held = (
+        {one.name for one in recipe.sources},
+        {one.name for own in recipe.validation.values() for one in own},
+    )
+    assert not [one for one in (*trained, *held, *recipe.query_free_data) if re.search(r"\btest\b", one)]
+    # The package's own splits hold whole collections apart, and a public set is one domain.
+    assert {one.partition(".")[0] for one in held if "labelled/" not in one}.isdisjoint(
+        one.partition(".")[0] for one in trained
+    )
 
 
 def test_a_near_miss_lacks_the_evidence_and_an_echo_only_repeats_the_question(tmp_path):
     path, text = marked_file(tmp_path, None)
     for kind, holds in (("near_misses", MISS), ("echoes", Q[:-1])):
-        for one in draw_lists(Recipe((Source(path.name, 10, kind, whole=True),)), tmp_path):
-            first, second, *_ = (passage.text for passage in one.example.passages)
+        for one in draw(tmp_path, Source(path.name, 10, kind)):
+            first, second, *_ = (passage.text for passage in one.passages)
             assert (first, holds in second, HIT in second) == (text, True, False)
-            assert one.example.relevant[:2] == (True, False)
+            assert one.relevant[:2] == (True, False)
 
 
 def test_a_follow_up_gets_its_earlier_turn_and_fiqa_stays_out(tmp_path):
@@ -83,8 +122,8 @@ def test_a_follow_up_gets_its_earlier_turn_and_fiqa_stays_out(tmp_path):
         "docs": [{"text": HIT, "relevant": True}],
     }
     (tmp_path / "a.jsonl").write_text("\n".join(json.dumps(row | {"corpus": name}) for name in ("govt", "fiqa")))
-    (one,) = draw_lists(Recipe((Source("a.jsonl", 5, "conversations", whole=True),)), tmp_path)
-    assert one.example.query == f"{Q} And glazes?"
+    (one,) = draw(tmp_path, Source("a.jsonl", 5, "conversations"))
+    assert one.query == f"{Q} And glazes?"
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -106,14 +145,8 @@ def test_a_crossed_list_takes_its_query_from_another_language_of_the_same_split(
     for name, query in {"en.validation": Q, "de.validation": "Wann?", "fr.test": "Quand ?"}.items():
         rows = [{"id": at, "query": f"{query}{at}", "docs": [{"text": f"{name}{at}", "relevant": True}]} for at in "12"]
         (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    lists = draw_lists(Recipe((Source("en.validation.jsonl", 5, "crossed", whole=True),)), tmp_path)
-    found = {one.example.query: one.example.passages[0].text for one in lists}
+    drawn = draw(tmp_path, Source("en.validation.jsonl", 5, "crossed"))
+    found = {one.query: one.passages[0].text for one in drawn}
     assert found == {"Wann?1": "en.validation1", "Wann?2": "en.validation2"}
     with pytest.raises(FileNotFoundError, match="another language"):
-        draw_lists(Recipe((Source("fr.test.jsonl", 5, "crossed"),)), tmp_path)
-
-
-@pytest.mark.parametrize(("share", "lists"), [(0.01, [2, 20]), (0.5, [100, 100])])
-def test_a_small_share_keeps_enough_lists_to_set_the_threshold(share, lists):
-    recipe = Recipe((Source("taught", 200), Source("held", 200, trains="nothing", domain="manuals")))
-    assert [source.lists for source in recipe.scaled(share).sources] == lists
+        draw(tmp_path, Source("fr.test.jsonl", 5, "crossed"))

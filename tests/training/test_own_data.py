@@ -146,16 +146,14 @@ def test_adapting_learns_the_users_idea_of_relevance(small, tmp_path):
 
 
 def test_an_adaptation_that_does_not_help_is_not_kept(small, tmp_path, capsys):
-    (tmp_path / "wild.toml").write_text(
-        "learning_rate = 0.5\nweight_decay = 2.0\nbatch_lists = 1\nrecall = 0.8\ndropout = 0.99"
-    )
+    (tmp_path / "wild.toml").write_text("learning_rate = 0.5\nbatch_lists = 1\nrecall = 0.8\ndropout = 0.9")
     path = write(tmp_path / "a.csv", [(query, hit, UNRELATED[n]) for n, (query, hit) in enumerate(PAIRS)])
     assert (
         train(["adapt", str(path), "--model=small", f"--recipe={tmp_path / 'wild.toml'}", f"--out={tmp_path / 'out'}"])
         == 0
     )
     assert "only calibrated" in capsys.readouterr().out
-    assert CrossAttentionFilter.from_pretrained(tmp_path / "out")._stored.step == small._stored.step
+    assert CrossAttentionFilter.from_pretrained(tmp_path / "out")._stored.head == small._stored.head
 
 
 def test_a_corpus_with_no_labels_gives_examples_to_calibrate_on(small, tmp_path):
@@ -177,17 +175,3 @@ def test_chunks_fit_and_lose_no_word(text):
     parts = [part.text.split() for part in chunk([Passage(text)], 20)]
     assert max(map(len, parts)) <= 20
     assert [word for part in parts for word in part] == text.split()
-
-
-def test_a_rule_is_fitted_on_several_sets_and_changes_no_score(small, tmp_path, capsys):
-    for name, pairs in {"a": PAIRS[:3], "b": PAIRS[3:]}.items():
-        docs = ((query, [{"text": hit, "relevant": True}, {"text": MISS, "relevant": False}]) for query, hit in pairs)
-        (tmp_path / f"{name}.jsonl").write_text("\n".join(json.dumps({"query": q, "docs": own}) for q, own in docs))
-    files = [str(tmp_path / f"{name}.jsonl") for name in "ab"]
-    options = ["--model=small", "--recall=0.5", f"--out={tmp_path / 'out'}"]
-    assert train(["rule", *files, *options]) == 0
-    fitted = CrossAttentionFilter.from_pretrained(tmp_path / "out", device="cpu", dtype="float32")
-    assert fitted.filter(Q, [HIT, MISS]).scores == small.filter(Q, [HIT, MISS]).scores
-    assert [one.reason for one in fitted.filter(Q, [MISS]).dropped] == ["no_answer"]
-    assert train(["rule", files[0], *options]) == 1
-    assert "two validation sets or more" in capsys.readouterr().err

@@ -144,7 +144,7 @@ def test_an_encoder_under_a_step_takes_int8_on_any_cpu_with_avx2(monkeypatch, av
     monkeypatch.setattr(torch.cpu, "_is_avx2_supported", lambda: avx2)
     monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: False)
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    found = [choose_dtype(None, torch.device("cpu"), kind, under_step=True) for kind in ("t5", "xlm-roberta", "bart")]
+    found = [choose_dtype(None, torch.device("cpu"), kind, under_head=True) for kind in ("t5", "xlm-roberta", "bart")]
     assert found == [torch.int8 if avx2 else torch.float32] * 2 + [torch.float32]
     assert choose_dtype(None, torch.device("cpu"), "bart", generator=True) == (torch.int8 if avx2 else torch.float32)
-    assert choose_dtype(None, torch.device("mps"), "t5", under_step=True) == torch.float32
+    assert choose_dtype(None, torch.device("mps"), "t5", under_head=True) == torch.float32

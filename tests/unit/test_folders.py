@@ -94,7 +94,7 @@ def test_a_fingerprint_that_format_2_took_on_windows_passes_with_either_line_end
 
 @pytest.mark.parametrize("over_a_filter", [False, True])
 def test_the_next_save_clears_what_a_save_left_wherever_it_was_killed(tiny, tmp_path, monkeypatch, over_a_filter):
-    old, killed = (replace(tiny._stored, step=tiny._stored.step + tail) for tail in (b"old", b"killed"))
+    old, killed = (replace(tiny._stored, head=tiny._stored.head + tail) for tail in (b"old", b"killed"))
     folder, kills = tmp_path / "model", []
     if over_a_filter:
         old.save(folder)
@@ -110,7 +110,7 @@ def test_the_next_save_clears_what_a_save_left_wherever_it_was_killed(tiny, tmp_
     tiny.save_pretrained(tmp_path / "expected")
     assert len(kills) > 6
     for left in kills:
-        assert not over_a_filter or read_filter(left).step in (old.step, killed.step)
+        assert not over_a_filter or read_filter(left).head in (old.head, killed.head)
         tiny.save_pretrained(left)
         assert names(left) == names(tmp_path / "expected")
 

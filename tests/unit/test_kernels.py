@@ -89,4 +89,4 @@ def test_without_what_int8_needs_floats_are_chosen(monkeypatch, lacking):
     monkeypatch.setattr(torch.cpu, "_is_vnni_supported", lambda: True)
     if lacking != "jit":
         monkeypatch.delattr(*((torch, "_int_mm") if lacking == "operator" else (torch.cpu, "_is_avx2_supported")))
-    assert choose_dtype(None, torch.device("cpu"), "xlm-roberta", under_step=True).is_floating_point
+    assert choose_dtype(None, torch.device("cpu"), "xlm-roberta", under_head=True).is_floating_point

@@ -46,7 +46,7 @@ class Checker:
     @classmethod
     def load(cls, stored: StoredChecker, hub: Hub, device: torch.device, dtype: str | torch.dtype | None) -> "Checker":
         """Load it, downloading its base model the first time."""
-        folder, chosen = stored.encoder.locate(hub), choose_dtype(dtype, device, "t5", under_step=True)
+        folder, chosen = stored.encoder.locate(hub), choose_dtype(dtype, device, "t5", under_head=True)
         encoder = shared_weights(load_encoder, folder, device, chosen, stored.encoder.adapter)
         with device_turn(device.type):
             head = TokenHead.from_bytes(stored.head).to(device)

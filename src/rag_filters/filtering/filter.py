@@ -16,7 +16,7 @@ from rag_filters.filtering.job import Job
 from rag_filters.filtering.results import Evidence, FilterResult, Findings
 from rag_filters.filtering.scoring import Progress, Reading, answerability
 from rag_filters.filtering.selection import Selection
-from rag_filters.filtering.settings import QueryFreeSettings
+from rag_filters.filtering.settings import PRUNING_BAR, QueryFreeSettings
 from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage, Texts, as_passages, check_size
@@ -240,7 +240,8 @@ class CrossAttentionFilter:
         bar = self._bar(method, selection)
         # An empty list is no reason to load the other scorer.
         scorer = self._runtime.scorer(method if passages else self.method)
-        job = Job((method == "query" and query) or "", passages, scorer, selection, bar, pinned, tokenizer)
+        pruning_bar = self._stored.query.pruning_bar if method == "query" and self._stored.query else PRUNING_BAR
+        job = Job((method == "query" and query) or "", passages, scorer, selection, bar, pinned, tokenizer, pruning_bar)
         if passages and method != self.method and self._uncalibrated:
             job.notes.append(_UNCALIBRATED)
         if selection.min_answerability and method == "summary":

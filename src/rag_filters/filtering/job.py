@@ -12,6 +12,7 @@ from rag_filters.filtering.pruning import cuts, joined
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.filtering.scoring import Document, Reading, Request, Scorer, UnitScorer, answerability
 from rag_filters.filtering.selection import Candidate, Cut, Selection
+from rag_filters.filtering.settings import PRUNING_BAR
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
 from rag_filters.text.pages import read_page
@@ -37,9 +38,10 @@ class Job:
         bar: Bar,
         pinned: Iterable[int] = (),
         tokenizer: object = None,
+        pruning_bar: float = PRUNING_BAR,
     ) -> None:
         """Clean the list and find what the model can read. `query` is empty for the query-free scorer."""
-        self._passages, self._selection, self._bar = passages, selection, bar
+        self._passages, self._selection, self._bar, self._pruning_bar = passages, selection, bar, pruning_bar
         self._pinned = _checked_indices(pinned, len(passages))
         self._count = token_counter(tokenizer, scorer.vocabulary)
         self._legible = legible = scorer.vocabulary.legible(query, passages).without_footers()
@@ -101,9 +103,8 @@ class Job:
 
     def _candidate(self, one: ScoredPassage, attention: Attention, copies: Copies | None) -> Candidate:
         text, pinned, budgeted = one.passage.text, one.index in self._pinned, self._selection.max_tokens is not None
-        found = (
-            cuts(text, attention, one.score, budgeted) if self._selection.prune and not pinned else [Cut((), one.score)]
-        )
+        pruned = self._selection.prune and not pinned
+        found = cuts(text, attention, one.score, budgeted, self._pruning_bar) if pruned else [Cut((), one.score)]
         if budgeted:
             found = [cut._replace(tokens=self._count(joined(text, cut.spans) if cut.spans else text)) for cut in found]
         return Candidate(tuple(found), pinned, copies)

@@ -7,14 +7,14 @@ from itertools import pairwise
 
 from rag_filters.filtering.attention import Attention
 from rag_filters.filtering.selection import Cut
+from rag_filters.filtering.settings import PRUNING_BAR
 from rag_filters.passages import Passage
 from rag_filters.text.lines import Span
 from rag_filters.text.pages import read_page
 from rag_filters.text.units import Excerpt, Outline
 
-# In a document that scores `_LIKELY` or more, a segment stays if its attention is this dense, beside the densest's.
-# Below that score the bar rises with the cube. On the validation manuals, removing more soon costs answers.
-_LEAST_DENSITY, _LIKELY = 0.02, 0.7
+# The pruning bar holds in a document that scores this or more. Below, it rises with the cube, so that less is kept.
+_LIKELY = 0.7
 # A rule's exception follows it, so a segment has at least these shares of the one before it and the one after.
 _FROM_BEFORE, _FROM_AFTER = 0.5, 0.3
 # Added to each length, so that a scrap of a word or two does not come out densest.
@@ -25,7 +25,7 @@ _GROWTH = 1.05
 _GAP = "[...]"
 
 
-def cuts(text: str, attention: Attention, score: float, graded: bool = False) -> list[Cut]:
+def cuts(text: str, attention: Attention, score: float, graded: bool = False, bar: float = PRUNING_BAR) -> list[Cut]:
     """What pruning leaves of a document. With `graded`, shorter cuts stand in front, from its best unit alone up."""
     if not any(attention.weights):
         return [Cut((), score)]
@@ -49,7 +49,7 @@ def cuts(text: str, attention: Attention, score: float, graded: bool = False) ->
     score = max(score, sys.float_info.epsilon)
     worth = worths(outline, sums, score)
     ranked = sorted(range(len(worth)), key=lambda at: -worth[at])
-    chosen = ranked[: max(1, sum(one * min(score / _LIKELY, 1) ** 3 > score * _LEAST_DENSITY for one in worth))]
+    chosen = ranked[: max(1, sum(one * min(score / _LIKELY, 1) ** 3 > score * bar for one in worth))]
     excerpt, found, size = Excerpt(outline), [], 0
     for at in chosen:
         excerpt.add([at])

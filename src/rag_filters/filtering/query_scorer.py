@@ -1,4 +1,4 @@
-"""Query-focused CODE: encode each (query, window) on its own, and score it with the trained step."""
+"""Query-focused CODE: encode each (query, window) on its own, and score it with the trained head."""
 
 import hashlib
 import math
@@ -15,9 +15,9 @@ from torch import Tensor
 
 from rag_filters.filtering.attention import token_ends
 from rag_filters.filtering.batches import BATCH_TOKENS, run_batches
+from rag_filters.filtering.head import AttentionHead, unit_scale
 from rag_filters.filtering.scoring import Document, Progress, Reading, Request, best_window, focused_scores
 from rag_filters.filtering.settings import FocusedSettings
-from rag_filters.filtering.step import CrossAttentionStep, unit_scale
 from rag_filters.filtering.windows import Window, WindowCutter
 from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.encoder.pairs import AnyEncoder, encode, frame_of
@@ -43,16 +43,16 @@ class FocusedScorer:
     def __init__(
         self,
         encoder: AnyEncoder,
-        step: CrossAttentionStep,
+        head: AttentionHead,
         vocabulary: Vocabulary,
         settings: FocusedSettings,
     ) -> None:
-        """Join an encoder with the step that was trained on its states."""
+        """Join an encoder with the head that was trained on its states."""
         self.vocabulary = vocabulary
         self.settings = settings
         self.batch_tokens = BATCH_TOKENS[encoder.device.type]
         self._encoder = encoder
-        self._step = step
+        self._head = head
         self._cutter = WindowCutter(vocabulary, settings.windowing, frame_of(encoder))
         self._recent = _RECENT.setdefault(encoder, OrderedDict())
 
@@ -106,7 +106,7 @@ class FocusedScorer:
     @cached_property
     def _identity(self) -> bytes:
         with device_turn(self._encoder.device.type):
-            return hashlib.sha256(self._step.to_bytes() + repr(self.settings).encode()).digest()
+            return hashlib.sha256(self._head.to_bytes() + repr(self.settings).encode()).digest()
 
     def _keys(self, request: Request) -> list[bytes]:
         asked = hashlib.sha256(self._identity + ascii(request.query).encode()).digest()
@@ -149,9 +149,9 @@ class FocusedScorer:
             ids = torch.tensor([token for window in batch for token in window.ids], device=device)
             packing = Packing([len(window.ids) for window in batch], device)
             layers, own = encode(self._encoder, ids, packing, self.settings.layers)
-            given = self._step.read(batch, list(map(unit_scale, layers)), self.vocabulary, own)
-            logits = self._step(given)
-            answers = self._step.answers(given, logits)
+            given = self._head.read(batch, list(map(unit_scale, layers)), self.vocabulary, own)
+            logits = self._head(given)
+            answers = self._head.answers(given, logits)
             figures = torch.stack([logits, torch.full_like(logits, torch.nan) if answers is None else answers], dim=1)
-            rows = torch.cat([figures, self._step.attention(given)], dim=1)
+            rows = torch.cat([figures, self._head.attention(given)], dim=1)
             return Packing([2 + length for length in given.text_packing.lengths], device).unpad(rows)

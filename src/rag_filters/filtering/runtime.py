@@ -7,10 +7,11 @@ import torch
 from safetensors import SafetensorError
 
 from rag_filters.filtering.code import QueryFreeScorer, load_seq2seq
+from rag_filters.filtering.format_3_head import load_head
+from rag_filters.filtering.head import AttentionHead
 from rag_filters.filtering.query_scorer import FocusedScorer
 from rag_filters.filtering.reranker import CrossEncoderScorer
 from rag_filters.filtering.scoring import Scorer
-from rag_filters.filtering.step import CrossAttentionStep
 from rag_filters.filtering.stored import NEEDS_A_QUERY, Method, StoredFilter
 from rag_filters.models.cross_encoders import load_cross_encoder
 from rag_filters.models.devices import choose_device, choose_dtype
@@ -18,7 +19,7 @@ from rag_filters.models.encoder.graphs import GraphedEncoder
 from rag_filters.models.encoder.layers import load_encoder
 from rag_filters.models.encoder.pairs import load_pair_encoder
 from rag_filters.models.files import read_json
-from rag_filters.models.hub import STEP_FILES, Hub
+from rag_filters.models.hub import HEAD_FILES, Hub
 from rag_filters.models.loading import Loader, shared_weights
 from rag_filters.models.process import device_turn, loading
 from rag_filters.models.vocabulary import Vocabulary
@@ -43,7 +44,7 @@ class Runtime:
         self.device = choose_device(device)
         kind = read_json(stored.base_folder / "config.json")["model_type"]
         self._dtypes = {
-            method: choose_dtype(dtype, self.device, kind, under_step=method == "query" and stored.query is not None)
+            method: choose_dtype(dtype, self.device, kind, under_head=method == "query" and stored.query is not None)
             for method in ("query", "summary")
         }
         self.dtype = self._dtypes[stored.method]
@@ -69,22 +70,22 @@ class Runtime:
                 raise ValueError(NEEDS_A_QUERY)
             if stored.query:
                 pairs = self._weights(load_pair_encoder, method, code_from=self._code_from)
-                return FocusedScorer(pairs, self._step(), pairs.vocabulary, stored.query)
+                return FocusedScorer(pairs, self._head(), pairs.vocabulary, stored.query)
             model = self._weights(load_cross_encoder, method, code_from=self._code_from)
             return CrossEncoderScorer(model, stored.cross_encoder)
         language_identifier()
         vocabulary = Vocabulary.load(stored.base_folder)
         if method == "summary" or stored.query is None:
             return QueryFreeScorer(self._weights(load_seq2seq, "summary"), vocabulary, stored.query_free)
-        step, encoder = self._step(), self._weights(load_encoder, "query")
-        return FocusedScorer(GraphedEncoder(encoder) if self._graphed else encoder, step, vocabulary, stored.query)
+        head, encoder = self._head(), self._weights(load_encoder, "query")
+        return FocusedScorer(GraphedEncoder(encoder) if self._graphed else encoder, head, vocabulary, stored.query)
 
-    def _step(self) -> CrossAttentionStep:
+    def _head(self) -> AttentionHead:
         try:
             with device_turn(self.device.type):
-                return CrossAttentionStep.from_bytes(self._stored.step).to(self.device)
+                return load_head(self._stored.head).to(self.device)
         except SafetensorError as error:
-            raise OSError(f"The model's {STEP_FILES} file is damaged ({error}).") from error
+            raise OSError(f"The model's {HEAD_FILES} file is damaged ({error}).") from error
 
     def _weights(self, load: Loader[T], method: Method, **more: Hashable) -> T:
         return shared_weights(

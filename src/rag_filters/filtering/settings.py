@@ -6,6 +6,9 @@ from numbers import Integral
 
 from rag_filters.checks import check_choice, check_count, check_number
 
+# For a model with no fitted one.
+PRUNING_BAR = 0.02
+
 
 @dataclass(frozen=True)
 class Windowing:
@@ -29,11 +32,12 @@ class FocusedSettings:
     """Query-focused CODE.
 
     Attributes:
-        layers: The encoder layers whose states the step reads, counted from 1.
+        layers: The encoder layers whose states the head reads, counted from 1.
         windowing: How documents become encoder inputs.
         window_penalty: Times the log of a document's number of windows, taken off its best window's logit.
         relative_weight: The share of the list's best raw score that is taken off every raw score.
         relative_bounds: That best score is first clamped to this range.
+        pruning_bar: Pruning keeps a unit whose attention is this dense, beside the densest unit's.
     """
 
     layers: Sequence[int]
@@ -41,6 +45,7 @@ class FocusedSettings:
     window_penalty: float = 0.5
     relative_weight: float = 0.5
     relative_bounds: Sequence[float] = (-1.0, 4.0)
+    pruning_bar: float = PRUNING_BAR
 
 
 @dataclass(frozen=True)

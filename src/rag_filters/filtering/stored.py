@@ -1,4 +1,4 @@
-"""The saved form of a filter: `rag_filters.json`, the step's weights, adapters and, if bundled, the base model."""
+"""The saved form of a filter: `rag_filters.json`, the head's weights, adapters and, if bundled, the base model."""
 
 import hashlib
 import json
@@ -19,8 +19,8 @@ from rag_filters.models.hub import (
     ADAPTER_FOLDERS,
     BASE_FILES,
     CARD_FILE,
+    HEAD_FILES,
     SETTINGS_FILE,
-    STEP_FILES,
     SUMMARIZER_FILE,
     Hub,
     check_base,
@@ -50,12 +50,12 @@ class StoredFilter:
         bundled: Whether a saved folder holds its own copy of the base model.
         method: The scorer that runs when there is a query.
         query_free: The query-free scorer's settings.
-        query: The query-focused scorer's settings, if there is a trained step.
-        step: That step's weights, as the bytes of a safetensors file.
+        query: The query-focused scorer's settings, if there is a trained head.
+        head: That head's weights, as the bytes of a safetensors file.
         adapters: What each scorer merges into the base model.
         calibrations: By `calibration_name`.
         card: The model card, which carries the weights' licence.
-        cross_encoder: The settings of a base model that scores pairs by itself. A step may read its states.
+        cross_encoder: The settings of a base model that scores pairs by itself. A head may read its states.
     """
 
     base_folder: Path
@@ -65,7 +65,7 @@ class StoredFilter:
     method: Method = "summary"
     query_free: QueryFreeSettings = field(default_factory=QueryFreeSettings)
     query: FocusedSettings | None = None
-    step: bytes = field(default=b"", repr=False)
+    head: bytes = field(default=b"", repr=False)
     adapters: Mapping[Method, Adapter] = field(default_factory=dict)
     calibrations: Mapping[str, Calibration] = field(default_factory=dict, repr=False)
     card: bytes = field(default=b"", repr=False)
@@ -78,8 +78,8 @@ class StoredFilter:
             raise ValueError(NEEDS_A_QUERY)
         if self.method == "query" and not (self.query or self.cross_encoder):
             raise ValueError(
-                "method='query' needs a trained cross-attention step, and this model has none. "
-                "Use 'base' or 'small', train a step with `rag-filters-train step`, or pass method='summary'."
+                "method='query' needs a trained cross-attention head, and this model has none. "
+                "Use 'base' or 'small', train one with `rag-filters-train build`, or pass method='summary'."
             )
 
     @classmethod
@@ -130,16 +130,16 @@ class StoredFilter:
         files = (path for path in matching(self.base_folder, *base) if path.is_file())
         contents: dict[str, bytes | Path] = {path.relative_to(self.base_folder).as_posix(): path for path in files}
         contents |= {name: data for adapter in self.adapters.values() for name, data in adapter.files.items()}
-        contents |= {self._step_file: self.step, CARD_FILE: self.card, SETTINGS_FILE: self._settings_json()}
-        own = (STEP_FILES, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SETTINGS_FILE).exists() else ()
+        contents |= {self._head_file: self.head, CARD_FILE: self.card, SETTINGS_FILE: self._settings_json()}
+        own = (HEAD_FILES, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SETTINGS_FILE).exists() else ()
         write_folder(folder, contents, replaces=(*own, *(_old_base(folder) if base else ())))
 
     def _copies_base(self, folder: Path) -> bool:
         return self.bundled and folder.resolve() != self.base_folder
 
     @property
-    def _step_file(self) -> str:
-        return STEP_FILES.replace("*", hashlib.sha256(self.step).hexdigest()[:12])
+    def _head_file(self) -> str:
+        return HEAD_FILES.replace("*", hashlib.sha256(self.head).hexdigest()[:12])
 
     def _settings_json(self) -> bytes:
         table: dict[str, Any] = {
@@ -150,7 +150,7 @@ class StoredFilter:
             "method": self.method,
             "summary": asdict(self.query_free),
             "query": self.query and asdict(self.query),
-            "step_file": self._step_file if self.step else None,
+            "step_file": self._head_file if self.head else None,
             "adapters": {method: adapter.folder_name for method, adapter in self.adapters.items()},
         }
         if self.cross_encoder:
@@ -176,7 +176,7 @@ def read_filter(folder: Path) -> StoredFilter:
     table = read_settings(path, FORMAT_VERSION)
     try:
         check_choice("format_version", table.get("format_version"), 1, 2, 3, FORMAT_VERSION)
-        step = (folder / table["step_file"]).read_bytes() if table["step_file"] else b""
+        head = (folder / table["step_file"]).read_bytes() if table["step_file"] else b""
         query, own = table["query"], table.get("cross_encoder")
         own = own and CrossEncoderSettings(**{key: value for key, value in own.items() if key != "floor_odds"})
         stored = StoredFilter(
@@ -184,7 +184,7 @@ def read_filter(folder: Path) -> StoredFilter:
             **{key: table[key] for key in ("base_model", "base_revision", "bundled", "method")},
             query_free=QueryFreeSettings(**table["summary"]),
             query=query and FocusedSettings(**query | {"windowing": Windowing(**query["windowing"])}),
-            step=step,
+            head=head,
             # Format 1 has no adapters.
             adapters={method: Adapter.read(folder / name) for method, name in table.get("adapters", {}).items()},
             calibrations={name: _calibration(name, entry) for name, entry in table["calibrations"].items()},
@@ -218,7 +218,7 @@ def _fingerprints(table: Mapping[str, Any], calibration: str, stored: StoredFilt
     method: Method = "summary" if calibration == "summary" else "query"
     scorer = table[method] or table["cross_encoder"]
     settings = json.dumps([table["base_model"], table["base_revision"], scorer], sort_keys=True)
-    own = settings.encode() + (stored.step if method == "query" else b"")
+    own = settings.encode() + (stored.head if method == "query" else b"")
     adapter = stored.adapters.get(method)
     forms = [adapter.content(), adapter.content(b"\r\n"), adapter.config + adapter.weights] if adapter else [b""]
     return [hashlib.sha256(own + form).hexdigest() for form in forms]

@@ -56,16 +56,16 @@ def choose_dtype(
     wanted: str | torch.dtype | None,
     device: torch.device,
     model_type: str,
-    under_step: bool = False,
+    under_head: bool = False,
     generator: bool = False,
 ) -> torch.dtype:
     """The format asked for, if it is safe.
 
-    By default an encoder under a step runs in int8 on any x86 CPU with AVX2, if it is of a kind that was measured so,
+    By default an encoder under a head runs in int8 on any x86 CPU with AVX2, if it is of a kind that was measured so,
     and so does a BART `generator`. All else takes bf16, then int8 for a T5 with VNNI, then fp32.
     """
     if wanted in (None, "auto"):
-        measured = (under_step and model_type in ("t5", "xlm-roberta")) or (generator and model_type == "bart")
+        measured = (under_head and model_type in ("t5", "xlm-roberta")) or (generator and model_type == "bart")
         writes = model_type == "t5" and cpu_has("vnni") and not _has_bf16(device)
         int8 = device.type == "cpu" and ((measured and cpu_has("avx2")) or writes) and int8_works()
         return torch.int8 if int8 else fastest_float(device)

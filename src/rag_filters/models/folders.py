@@ -13,15 +13,15 @@ from rag_filters.models.files import read_json
 from rag_filters.models.hub import (
     ADAPTER_FOLDERS,
     CHECKER_FILE,
+    HEAD_FILES,
     SETTINGS_FILE,
-    STEP_FILES,
     SUMMARIZER_FILE,
     SUMMARIZER_PARTS,
 )
 
 _STAGING = ".saving-"
 # Files with a digest in their path, which a later model does not overwrite.
-_NAMED_BY_CONTENT = (STEP_FILES, f"{ADAPTER_FOLDERS}/adapter_*", *SUMMARIZER_PARTS)
+_NAMED_BY_CONTENT = (HEAD_FILES, f"{ADAPTER_FOLDERS}/adapter_*", *SUMMARIZER_PARTS)
 
 
 def write_folder(folder: Path, contents: Mapping[str, bytes | Path], replaces: Iterable[str]) -> None:

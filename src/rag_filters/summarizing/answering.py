@@ -17,7 +17,7 @@ from rag_filters.summarizing.hqfs.sentences import Sentence, read_sentences
 from rag_filters.summarizing.quoting import Quoter, QuoteSettings
 from rag_filters.summarizing.request import Request, Section, cut_sections, in_source
 from rag_filters.summarizing.results import EVIDENCE_TOKENS, SummarySentence
-from rag_filters.summarizing.writing import Judge, OwnCheck, write, write_plainly
+from rag_filters.summarizing.writing import Judge, OwnCheck, is_too_brief, write, write_plainly
 
 if TYPE_CHECKING:
     from rag_filters.summarizing.runtime import Runtime
@@ -99,17 +99,18 @@ def _write(call: _Call) -> Iterator[SummarySentence]:
     if not (ranking := _rank(call, sentences)):
         return
     unsupported, evidence, answered = request.options.unsupported, call.runtime.ranker().evidence(ranking), False
-    generator, flag = call.runtime.generator(), unsupported == "flag"
-    for sentence in tidied(
-        write(request.query, evidence, sentences, generator, _judge(call), call.length, flag), sentences
-    ):
-        if sentence.supported or flag:
-            answered = True
-            yield sentence
-        elif unsupported == "drop":
-            request.dropped.append(replace(sentence, citations=request.cite(sentence.citations)))
+    flag = unsupported == "flag"
+    if not is_too_brief(evidence, call.length):
+        written = write(request.query, evidence, sentences, call.runtime.generator(), _judge(call), call.length, flag)
+        for sentence in tidied(written, sentences):
+            if sentence.supported or flag:
+                answered = True
+                yield sentence
+            elif unsupported == "drop":
+                request.dropped.append(replace(sentence, citations=request.cite(sentence.citations)))
     if not answered:
-        yield from tidied(extract(request.query, ranking, sentences, call.length, generator.vocabulary), sentences)
+        vocabulary = call.runtime.ranker().vocabulary
+        yield from tidied(extract(request.query, ranking, sentences, call.length, vocabulary), sentences)
 
 
 def _write_as_the_paper(call: _Call) -> Iterable[SummarySentence]:

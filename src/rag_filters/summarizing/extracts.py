@@ -65,10 +65,10 @@ def with_antecedent(one: Sentence, sentences: Sequence[Sentence]) -> list[Senten
     return [before, one] if joined else [one]
 
 
-def quotes(sentences: Iterable[Sentence]) -> Iterator[SummarySentence]:
-    """Sentences verbatim, each behind its headings, lead-in or header, unless the last one had the same."""
-    shown: list[SummarySentence] = []
-    outer = None
+def quotes(sentences: Iterable[Sentence], after: Sentence | None = None) -> Iterator[SummarySentence]:
+    """Sentences verbatim, each behind its headings, lead-in or header, unless the one before it had the same."""
+    shown = [*after.context, after.quoted] if after else []
+    outer = after and (after.citation.index, after.outer)
     for one in sentences:
         context = [part for part in one.context if part not in shown]
         new = (

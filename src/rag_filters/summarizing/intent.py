@@ -15,7 +15,7 @@ from rag_filters.text.words import stem, stems, words
 INTENT_FILE = SHIPPED / "hqfs" / "intent.json"
 # The tokens that each kind of query gets: questions, summaries on a topic, and summaries of everything.
 QUESTIONS = {"figure": FACT_TOKENS, "fact": FACT_TOKENS, "definition": 60, "explanation": PARAGRAPH_TOKENS}
-TOPICAL = {"summary": PARAGRAPH_TOKENS, "description": 240}
+TOPICAL = {"summary": 120, "description": 240}
 GENERAL = {"aspect": 60, "general": 120, "story": 300}
 KINDS = QUESTIONS | TOPICAL | GENERAL
 

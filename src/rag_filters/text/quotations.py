@@ -58,7 +58,7 @@ def quotations(
     ['Policy > Not covered\n- Flood']
     """
     segments = outline.segments
-    worded = [at for at in sorted(parts) if not _is_mark(outline, at)]
+    worded = [at for at in sorted(parts) if not is_mark(outline, at)]
     shown = [at for at in worded if segments[at].kind != "heading"] or worded[-1:]
     margin = min((outline.indents[at] for at in shown if _is_item(outline, at)), default=0)
     previous, labelled = None, None
@@ -102,7 +102,7 @@ def _opening(outline: Outline, at: int, margin: int) -> str:
     return _indent(outline, at, margin) if _is_item(outline, at) or "\n" in outline.part(at) else ""
 
 
-def _is_mark(outline: Outline, at: int) -> bool:
+def is_mark(outline: Outline, at: int) -> bool:
     """Whether a segment speaks only to a typesetter."""
     text = outline.part(at)
     if _OPTION.match(text):

@@ -20,29 +20,9 @@ from rag_filters.text.pages import read_page
 from rag_filters.text.units import Outline
 from rag_filters_training.check.data import Answer, overlaps
 from rag_filters_training.check.recipe import CheckRecipe
-from rag_filters_training.common.lora import attach
+from rag_filters_training.common.lora import Bfloat16Packing, attach
 
 _REFUSAL_WEIGHT, _FALSE_SPAN_WEIGHT = 0.3, 0.3
-
-
-class _HeadByHead(Packing):
-    """One sequence whose attention runs in bfloat16 a head at a time, which stays within a CPU's cache.
-
-    It is padded to one of few lengths, since oneDNN compiles kernels for each new shape.
-    """
-
-    def __init__(self, length: int, device: torch.device) -> None:
-        super().__init__([padded_rows(length)], device)
-        self._real, self._biases = length, list[Tensor]()
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:
-        if not self._biases and bias is not None:
-            masked = bias[0].bfloat16()
-            masked[..., self._real :] = -torch.inf
-            self._biases = list(masked)
-        queries, keys, values = (x.bfloat16().transpose(0, 1).contiguous() for x in (query, key, value))
-        heads = zip(queries, keys, values, self._biases, strict=True)
-        return torch.cat([b.addmm(q, k.T, alpha=scale).softmax(-1) @ v for q, k, v, b in heads], dim=1).float()
 
 
 class Learner:
@@ -51,7 +31,7 @@ class Learner:
     def __init__(self, folder: Path, recipe: CheckRecipe, device: torch.device) -> None:
         """Start from the stock model."""
         torch.manual_seed(recipe.seed)
-        int8 = choose_dtype(None, device, "t5", under_step=True) == torch.int8
+        int8 = choose_dtype(None, device, "t5", under_head=True) == torch.int8
         self._recipe, self._vocabulary, self.device = recipe, Vocabulary.load(folder), device
         self._encoder = load_encoder(folder, device, torch.float32)
         self._lower = load_encoder(folder, device, torch.int8) if int8 else self._encoder
@@ -90,7 +70,8 @@ class Learner:
 
     def _logits(self, given: inputs.ModelInput) -> Tensor:
         layer, fast = self._recipe.frozen_layers, self._bf16 and self.device.type == "cpu"
-        packing = _HeadByHead(len(given.ids), self.device) if fast else Packing([len(given.ids)], self.device)
+        real = [len(given.ids)]
+        packing = Bfloat16Packing([padded_rows(*real)], self.device, real) if fast else Packing(real, self.device)
         padding = [0] * (packing.longest - len(given.ids))
         given = replace(given, ids=given.ids + padding, types=given.types + padding)
         with torch.no_grad():

@@ -1,17 +1,23 @@
 """Reading summarization corpora: this package's own rows, and the public formats of the paper's four."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
+from random import Random
 from typing import Any
 
+from rag_filters.data.examples import Example
 from rag_filters.data.textfiles import csv_rows, json_lines, plain_suffix, read_text
 from rag_filters.text.cleaning import clean
+from rag_filters.text.segments import split
 
 # The keys of the documents and of the summary: ours, CNN/DailyMail's, SAMSum's, and those of Delve and S2ORC as
 # they were published for related-work generation.
 _FORMATS = (("documents", "summary"), ("article", "highlights"), ("dialogue", "summary"), ("multi_doc", "abs"))
+_FEWEST_WORDS = 50
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,32 @@ def read_records(path: Path) -> list[Record]:
     if not records:
         raise ValueError(f"{path} holds no documents with a summary.")
     return records
+
+
+def passage_records(examples: Sequence[Example], domain: str, count: int, most_documents: int) -> list[Record]:
+    """Records from passages that have no summaries: one alone, or before others of its group.
+
+    Its first sentence stands in for a summary.
+    """
+    found, random = [], Random(domain)
+    for title, group in _groups(examples):
+        texts = [text for text in group if len(text.split()) >= _FEWEST_WORDS]
+        for text in texts:
+            partners = random.sample(texts, min(len(texts), most_documents - 1)) if random.random() < 0.7 else []
+            summary, fields = text[: split(text)[0].end].strip(), frozenset([title] if title else [])
+            found.append(Record(tuple(dict.fromkeys([text, *partners])), summary, fields, domain))
+    if not found:
+        raise ValueError(f"{domain} has no document of {_FEWEST_WORDS} words or more.")
+    return random.sample(found, min(len(found), count))
+
+
+def _groups(examples: Sequence[Example]) -> list[tuple[str, list[str]]]:
+    """Passages belong together if they share a title or, with none, are relevant to one query."""
+    asked = {passage: one.query for one in examples for passage in compress(one.passages, one.relevant)}
+    groups = defaultdict(list)
+    for passage in dict.fromkeys(passage for one in examples for passage in one.passages):
+        groups[passage.title or "", passage.title or asked.get(passage, passage.text)].append(passage.text)
+    return [(title, texts) for (title, _), texts in groups.items()]
 
 
 def _rows(path: Path) -> Iterable[tuple[str, Any]]:

@@ -15,7 +15,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the command's arguments."""
     options.add_task_options(parser)
     parser.add_argument("--ranker", default="base", help="a folder from `ranker` (default: base, the shipped one)")
-    parser.add_argument("--ranker-dtype", choices=options.DTYPES, help="its number format (default: by the hardware)")
+    parser.add_argument(
+        "--ranker-dtype", choices=("float32", "bfloat16", "int8"), help="its number format (default: by the hardware)"
+    )
     flags.add_source_options(parser, default=None)
 
 

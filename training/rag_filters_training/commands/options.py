@@ -9,21 +9,16 @@ from pathlib import Path
 from typing import TypeVar
 
 from rag_filters.checks import check_count
-from rag_filters.console.flags import hub
 from rag_filters.console.printing import progress_bar
 from rag_filters_training.code.corpora import Record, read_records
 from rag_filters_training.code.recipe import CORPORA, NoiseRecipe
 from rag_filters_training.code.samples import Split, split_records
 from rag_filters_training.common.recipes import Schedule
 from rag_filters_training.common.workers import Track, tracking
-from rag_filters_training.filter.lists import TrainingList, draw_lists
-from rag_filters_training.filter.recipe import Recipe
-from rag_filters_training.filter.soft_labels import soften
 
 S = TypeVar("S", bound=Schedule)
 
 _CROSSING = "another corpus to take distractors from; adds a set of random words too"
-DTYPES = ("float32", "bfloat16", "int8")
 
 
 def add_noise_options(parser: argparse.ArgumentParser) -> None:
@@ -39,16 +34,6 @@ def add_test_options(parser: argparse.ArgumentParser, required: bool, others: st
     """The corpora of the detection sets."""
     parser.add_argument("--test", metavar="FILE", type=Path, required=required, help="the rows of the test sets")
     parser.add_argument("--other", metavar="FILE", type=Path, action="append", default=[], help=others)
-
-
-def add_list_options(parser: argparse.ArgumentParser, recipe: str = "shipped") -> None:
-    """The training lists of the query-focused scorer, and where the results go."""
-    parser.add_argument("--data", metavar="DIR", type=Path, required=True, help="the folder of the recipe's paths")
-    parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
-    parser.add_argument("--recipe", default=recipe, help=f"a shipped recipe's name or a TOML file (default: {recipe})")
-    parser.add_argument("--share", type=float, default=1.0, help="draw this share of each source's lists (default: 1)")
-    add_cache_option(parser, "--states", "encoder states")
-    add_device_option(parser)
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
@@ -76,11 +61,6 @@ def add_device_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
 
 
-def add_dtype_option(parser: argparse.ArgumentParser) -> None:
-    """The number format of a frozen encoder."""
-    parser.add_argument("--dtype", choices=DTYPES, default=DTYPES[0], help="the encoder's (default: %(default)s)")
-
-
 def add_cache_option(parser: argparse.ArgumentParser, flag: str, what: str) -> None:
     """A folder for results that a second run reuses."""
     parser.add_argument(flag, metavar="DIR", type=Path, help=f"keep {what} here, so that a second run reuses them")
@@ -106,18 +86,6 @@ def other_corpora(arguments: argparse.Namespace) -> dict[str, list[Record]]:
     if len({path.name for path in arguments.other}) < len(arguments.other):
         raise ValueError("Each --other set is named after its file, so their file names must differ.")
     return {path.name.removesuffix(".gz").removesuffix(".jsonl"): read_records(path) for path in arguments.other}
-
-
-def list_inputs(arguments: argparse.Namespace, track: Track) -> tuple[Recipe, list[TrainingList]]:
-    """The recipe that the flags name, and its lists with their soft labels."""
-    recipe = Recipe.read(arguments.recipe).scaled(arguments.share)
-    lists = draw_lists(recipe, arguments.data)
-    if any(source.soft_labels for source in recipe.sources):
-        from rag_filters.evaluation.baselines import CrossEncoder
-
-        judge = CrossEncoder(hub(arguments), arguments.device)
-        lists = [soften(one, judge, arguments.states) for one in track(lists, "Soft labels")]
-    return recipe, lists
 
 
 @contextmanager

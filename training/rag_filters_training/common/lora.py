@@ -1,6 +1,7 @@
 """Low-rank updates to linear layers while they train. On a CPU, the frozen weights run in int8 both ways."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,8 +11,9 @@ from torch.nn import functional
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.encoder.layers import BartEncoder, Encoder, is_product
+from rag_filters.models.encoder.packing import Packing
 from rag_filters.models.encoder.pairs import PairEncoder
-from rag_filters.models.int8 import Int8Linear, quantized
+from rag_filters.models.int8 import Int8Linear, padded_rows, quantized
 
 _LAYER = re.compile(r"(?:^|\.)(?:block|layers?)\.(\d+)\.")
 
@@ -51,6 +53,35 @@ def with_frozen_int8(model: nn.Module) -> nn.Module:
     return model
 
 
+class Bfloat16Packing(Packing):
+    """Runs attention as bfloat16 products, which on a CPU that has them takes half of the time.
+
+    Each sequence is padded to one of few lengths, since oneDNN compiles kernels for each new shape.
+    """
+
+    def __init__(self, lengths: Sequence[int], device: torch.device, real: Sequence[int] = ()) -> None:
+        """If the sequences are padded already, `real` says how many tokens of each count."""
+        super().__init__(lengths, device)
+        self._real, self._masks = real or lengths, list[Tensor]()
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:
+        """Every layer has the same bias."""
+        self._masks = self._masks or [self._mask(real, bias, query.shape[1]) for real in self._real]
+        outputs = []
+        for mask, *parts in zip(self._masks, *(x.split(self.lengths) for x in (query, key, value)), strict=True):
+            length = len(parts[0])
+            q, k, v = (functional.pad(x.bfloat16().transpose(0, 1), (0, 0, 0, mask.shape[1] - length)) for x in parts)
+            attended = mask.baddbmm(q.contiguous(), k.contiguous().mT, alpha=scale).softmax(dim=-1) @ v.contiguous()
+            outputs.append(attended[:, :length].transpose(0, 1).flatten(1))
+        return torch.cat(outputs).float()
+
+    def _mask(self, real: int, bias: Tensor | None, heads: int) -> Tensor:
+        mask = torch.zeros(heads, padded_rows(real), padded_rows(real), dtype=torch.bfloat16, device=self.device)
+        mask[:, :real, :real] = 0 if bias is None else bias[0, :, :real, :real]
+        mask[..., real:] = -torch.inf
+        return mask
+
+
 class LowRankLinear(nn.Module):
     """A frozen layer, and an update that starts at zero."""
 
@@ -68,7 +99,10 @@ class LowRankLinear(nn.Module):
         """From shape (..., inputs) to (..., outputs)."""
         rows = x.flatten(0, -2).float() if self._int8 else x.flatten(0, -2)
         y: Tensor = self._int8(rows) if self._int8 else functional.linear(rows, *self._float)
-        y.add_(rows @ self.a.T @ self.b.T, alpha=self.scale)
+        if torch.is_autocast_enabled(x.device.type):
+            y.add_(rows @ self.a.T @ self.b.T, alpha=self.scale)
+        else:
+            y.addmm_(rows @ self.a.T, self.b.T, alpha=self.scale)
         return y if x.ndim == 2 else y.view(*x.shape[:-1], -1)
 
 
@@ -98,20 +132,6 @@ def _attach_modules(model: nn.Module, frozen: int, rank: int, int8: bool) -> dic
 
 
 def as_adapter(layers: dict[str, LowRankLinear], stored: StoredFilter, share: float = 1.0) -> Adapter:
-    """A share of the updates, with those of the adapter that the encoder already had. Their ranks add up."""
-    factors = {name: (one.a.detach().cpu(), share * one.scale * one.b.detach().cpu()) for name, one in layers.items()}
-    for name, (a, b) in stored.adapters["query"].factors().items() if "query" in stored.adapters else ():
-        own_a, own_b = factors.get(name, (a[:0], b[:, :0]))
-        factors[name] = torch.cat([a, own_a]), torch.cat([b, own_b], dim=1)
-    rank = max(len(a) for a, _ in factors.values())
-    padded = {
-        name: (functional.pad(a, (0, 0, 0, rank - len(a))), functional.pad(b, (0, rank - len(a))))
-        for name, (a, b) in factors.items()
-    }
-    return Adapter.from_factors(padded, stored.base_model, "SEQ_CLS" if stored.cross_encoder else "SEQ_2_SEQ_LM")
-
-
-def untouched_layers(adapter: Adapter | None, depth: int) -> int:
-    """How many of an encoder's layers, from the bottom, an adapter leaves as they are."""
-    found = (_LAYER.search(name) for name in (adapter.factors() if adapter else ()))
-    return min((int(one[1]) if one else 0 for one in found), default=depth)
+    """A share of the updates to a filter's encoder."""
+    factors = {name: (one.a, share * one.scale * one.b) for name, one in layers.items()}
+    return Adapter.from_factors(factors, stored.base_model, "SEQ_CLS" if stored.cross_encoder else "SEQ_2_SEQ_LM")

@@ -1,7 +1,7 @@
 """Reading documents with queries and summaries, in each format that H-QFS trains on."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +16,11 @@ from rag_filters.text.cleaning import clean
 
 _SHORT_ANSWER_WORDS = 8
 _cached_sentences = lru_cache(maxsize=64)(read_sentences)
+
+
+def holds_all(text: str, needed: Sequence[str]) -> bool:
+    """Whether a text has every needed string, whatever the white space."""
+    return all(" ".join(one.split()) in " ".join(text.split()) for one in needed)
 
 
 def read_turns(path: Path, commercial: bool = True) -> list[tuple[str, Any]]:

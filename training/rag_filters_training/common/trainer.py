@@ -49,9 +49,17 @@ def schedule(
     ]
 
 
-def train(learner: Learning[T], steps: Sequence[Step[T]], checkpoint: Path, progress: Progress) -> int:
-    """Take the steps that the checkpoint lacks, and return the number of tokens read in all."""
-    optimizer = torch.optim.AdamW(learner.parameters, betas=(0.9, 0.98), weight_decay=0.0)
+def train(
+    learner: Learning[T], steps: Sequence[Step[T]], checkpoint: Path, progress: Progress, factors: Sequence[float] = ()
+) -> int:
+    """Take the steps that the checkpoint lacks, and return the number of tokens read in all.
+
+    `factors`, if given, multiply the steps' rates, one for each parameter.
+    """
+    pairs = list(zip(learner.parameters, factors or [1.0] * len(learner.parameters), strict=True))
+    groups = {factor: [parameter for parameter, own in pairs if own == factor] for _, factor in pairs}
+    optimizer = torch.optim.AdamW([{"params": one} for one in groups.values()], betas=(0.9, 0.98), weight_decay=0.0)
+    checkpoint.parent.mkdir(parents=True, exist_ok=True)
     done = tokens = 0
     if checkpoint.exists():
         state = torch.load(checkpoint, learner.device)
@@ -66,8 +74,9 @@ def train(learner: Learning[T], steps: Sequence[Step[T]], checkpoint: Path, prog
             losses, counts, gradients = zip(*pool.map(learner.gradients, longest_first), strict=True)
             for parameter, *parts in zip(learner.parameters, *filter(None, gradients), strict=True):
                 parameter.grad = sum(parts, torch.zeros_like(parameter)) / len(batch)
-            torch.nn.utils.clip_grad_norm_(learner.parameters, 1.0)
-            optimizer.param_groups[0]["lr"] = rate
+            torch.nn.utils.clip_grad_norm_(learner.parameters, 1.0, error_if_nonfinite=True)
+            for group, factor in zip(optimizer.param_groups, groups, strict=True):
+                group["lr"] = rate * factor
             optimizer.step()
             tokens += sum(counts)
             if step % _SAVE_STEPS == 0 or step == len(steps):

@@ -1,9 +1,7 @@
-"""Adapting a trained filter's step to a user's own examples."""
+"""Adapting a trained filter's head to a user's own examples."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from random import Random
 
 import torch
@@ -11,48 +9,81 @@ import torch
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.report import Figures
 from rag_filters.filtering.calibration import check_enough
-from rag_filters.filtering.step import CrossAttentionStep
+from rag_filters.filtering.format_3_head import load_head
+from rag_filters.filtering.head import AttentionHead
+from rag_filters.filtering.scoring import answerability
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters_training.common.workers import Track
-from rag_filters_training.filter.encoding import ListEncoder
-from rag_filters_training.filter.fitting import fit
-from rag_filters_training.filter.held_out import calibrations, cross_fit, held_out_figures, score
+from rag_filters_training.common.trainer import schedule
+from rag_filters_training.common.workers import Track, each
+from rag_filters_training.filter.evaluate import Read, calibrations, figures_at
 from rag_filters_training.filter.lists import TrainingList
-from rag_filters_training.filter.recipe import Recipe, Source
+from rag_filters_training.filter.marked import Marked
+from rag_filters_training.filter.recipe import AdaptRecipe, Source
+from rag_filters_training.filter.train import EncodedList, ListReader, best_windows, dropped_out, list_loss
 
-_FOLDS = 5
+_FOLDS, _WARM_UP_STEPS = 5, 20
+_SCORE_WEIGHTS = ("text_probes", "query_probes", "query_values", "head_weights", "match_weights", "bias")
 
 
 def adapt_filter(
-    stored: StoredFilter, examples: Sequence[Example], recipe: Recipe, cache: Path, device: torch.device, track: Track
+    stored: StoredFilter, examples: Sequence[Example], recipe: AdaptRecipe, device: torch.device, track: Track
 ) -> tuple[StoredFilter, dict[str, Figures]]:
-    """Go on training the step, and calibrate it on scores from five folds of held-out queries.
+    """Go on training the head, and calibrate it on scores from five folds of held-out queries.
 
     Returns:
         The adapted filter, and the held-out figures "before" and "after". Unless AUROC rises, the filter keeps the
-        step that it had, and is only calibrated.
+        head that it had, and is only calibrated.
     """
-    if stored.query is None:
-        raise ValueError("This model has no trained step to adapt. Start from 'base' or 'small'.")
+    if (settings := stored.query) is None:
+        raise ValueError("This model has no trained head to adapt. Start from 'base' or 'small'.")
     check_enough(sum(any(example.relevant) for example in examples), recipe.recall)
-    encoder, settings = ListEncoder(stored, (), cache, device), stored.query
-    lists = encoder.scorable([TrainingList(example, Source("examples", len(examples))) for example in examples])
+    reader, source, penalty = ListReader(stored, device), Source("examples", len(examples)), settings.window_penalty
+    lists = reader.scorable([TrainingList(Marked.of(example), source) for example in examples])
     if all(all(one.example.relevant) for one in lists):
         raise ValueError("Every document is marked relevant. Adapting needs irrelevant ones too.")
     queries = list(dict.fromkeys(one.example.query for one in lists))
     if len(queries) < _FOLDS:
         raise ValueError(f"Adapting needs at least {_FOLDS} different queries, and the examples have {len(queries)}.")
-    start = CrossAttentionStep.from_bytes(stored.step)
-    encoded = [encoder.read(one, start) for one in track(lists, "Encoding")]
+    start = load_head(stored.head).to(device)
+    encoded = each(lambda one: halved(reader.read(one, start)), lists, device, track, "Encoding")
 
-    fold = {query: number % _FOLDS for number, query in enumerate(Random(recipe.seed).sample(queries, len(queries)))}
-    train = partial(fit, start, recipe=recipe, window_penalty=settings.window_penalty)
-    folds = cross_fit(encoded, [fold[one.example.query] for one in lists], train, settings, track)
-    before = [score(start, one, settings) for one in encoded]
-    rows = {"before": before, "after": [row for part in folds.values() for row in part]}
+    folds = {query: number % _FOLDS for number, query in enumerate(Random(recipe.seed).sample(queries, len(queries)))}
+    rows: dict[str, list[Read]] = {"before": [score(start, one, penalty) for one in encoded], "after": []}
+    for fold in track(range(_FOLDS), "Holding out each fold"):
+        head = fit_head(start, [one for one in encoded if folds[one.drawn.example.query] != fold], recipe, penalty)
+        rows["after"] += [score(head, one, penalty) for one in encoded if folds[one.drawn.example.query] == fold]
     found = {name: calibrations(some, settings, recipe.recall, stored.rule("relative")) for name, some in rows.items()}
-    report = {name: held_out_figures(some, settings, found[name]) for name, some in rows.items()}
+    report = {name: figures_at(some, settings, found[name]) for name, some in rows.items()}
     if (report["after"]["auroc"] or 0) <= (report["before"]["auroc"] or 0):
         return replace(stored, calibrations={**stored.calibrations, **found["before"]}), report
-    step = train(encoded).to_bytes()
-    return replace(stored, step=step, calibrations={**stored.calibrations, **found["after"]}), report
+    adapted = fit_head(start, encoded, recipe, penalty).cpu().to_bytes()
+    return replace(stored, head=adapted, calibrations={**stored.calibrations, **found["after"]}), report
+
+
+def halved(one: EncodedList) -> EncodedList:
+    """A list with its states in float16, to save memory."""
+    return replace(one, windows=replace(one.windows, text=one.windows.text.half(), query=one.windows.query.half()))
+
+
+def fit_head(start: AttentionHead, lists: Sequence[EncodedList], recipe: AdaptRecipe, penalty: float) -> AttentionHead:
+    """Train the weights of a copy of a head that make its score."""
+    head, random = type(start)({name: one.clone() for name, one in start.state_dict().items()}), Random(recipe.seed)
+    optimizer = torch.optim.AdamW(map(head.get_parameter, _SCORE_WEIGHTS), weight_decay=0)
+    order = [one for _ in range(recipe.epochs) for one in random.sample(lists, len(lists))]
+    for batch, rate in schedule(order, (recipe.learning_rate, 0), recipe.batch_lists, _WARM_UP_STEPS):
+        optimizer.zero_grad()
+        for one in batch:
+            logits = head(dropped_out(one.windows, recipe.dropout, random.getrandbits(32)))
+            (list_loss(best_windows(logits, one.counts, penalty), one.drawn) / len(batch)).backward()
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.step()
+    return head
+
+
+@torch.no_grad()
+def score(head: AttentionHead, one: EncodedList, penalty: float) -> Read:
+    """What a head makes of a list."""
+    logits = head(seen := replace(one.windows, text=one.windows.text.float(), query=one.windows.query.float()))
+    answers = head.answers(seen, logits)
+    chance = answerability(() if answers is None else best_windows(answers, one.counts, penalty).tolist())
+    return Read(one.drawn.example, best_windows(logits, one.counts, penalty).tolist(), chance)

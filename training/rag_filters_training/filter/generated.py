@@ -9,8 +9,8 @@ from random import Random
 from rag_filters.data.examples import Example
 from rag_filters.passages import Passage
 from rag_filters.text.segments import split
-from rag_filters_training.filter.echoes import answered, echo
-from rag_filters_training.filter.mismatches import labelled
+from rag_filters_training.filter.marked import Marked
+from rag_filters_training.filter.near_misses import answered, echo, labelled
 from rag_filters_training.filter.rewording import keywords, misspell, ramble
 from rag_filters_training.filter.tables import reports
 
@@ -94,6 +94,13 @@ def off_topic(pool: Sequence[Example], random: Random) -> Example:
     return Example(example.query, tuple(map(Passage, texts)), (True, False, False))
 
 
+def strays(pool: Sequence[Example], random: Random) -> Example:
+    """A real query over another query's documents, to which nothing is relevant."""
+    asked, other = random.choices(pool, k=2)
+    passages = tuple(one for one in other.passages[:2] if one not in asked.passages) or (Passage(_SMALL_TALK[0]),)
+    return Example(asked.query, passages, (False,) * len(passages))
+
+
 def terse(pool: Sequence[Example], random: Random) -> Example:
     """A hastily typed query with its evidence, and two short unrelated sentences."""
     example, evidence = _short_evidence(pool, random)
@@ -110,7 +117,7 @@ def buried(pool: Sequence[Example], random: Random) -> Example:
     filler = [_sentence(pool, random) for _ in range(random.randint(4, 10))]
     at = random.randint(0, len(filler))
     texts = (" ".join([*filler[:at], evidence, *filler[at:]]), " ".join(filler))
-    return Example(example.query, tuple(map(Passage, texts)), (True, False))
+    return Marked.by_phrases(Example(example.query, tuple(map(Passage, texts)), (True, False)), [evidence])
 
 
 def rambling(pool: Sequence[Example], random: Random) -> Example:
@@ -174,6 +181,7 @@ _ALL = (
     identifiers,
     records,
     off_topic,
+    strays,
     terse,
     buried,
     rambling,

@@ -1,5 +1,6 @@
-"""Drawing a recipe's training lists from the data folder."""
+"""Drawing a mixture's lists from the data folder."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -7,11 +8,17 @@ from random import Random
 
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.bm25 import BM25
+from rag_filters.filtering.scoring import sigmoid
+from rag_filters.passages import Passage
+from rag_filters_training.common.cache import remembered
 from rag_filters_training.filter.generated import GENERATORS
-from rag_filters_training.filter.marked import Marked, read_marked
-from rag_filters_training.filter.recipe import Recipe, Source
+from rag_filters_training.filter.marked import Marked
+from rag_filters_training.filter.recipe import Source
 from rag_filters_training.filter.rewording import reword
-from rag_filters_training.filter.sources import READERS
+from rag_filters_training.filter.sources import READERS, Data
+
+# The cross-encoder's logits span about -11 to 11. These put its "maybe" at one half, and soften its certainty.
+_MIDDLE, _TEMPERATURE = 2.0, 2.5
 
 
 @dataclass(frozen=True)
@@ -19,16 +26,16 @@ class TrainingList:
     """An example, and the source that it was drawn from.
 
     Attributes:
-        example: The query and its documents, with the labels that figures are measured on.
+        example: The query and its documents, with their labels and evidence.
         source: Where it came from.
         soft_labels: Each document's chance of being relevant, if a model judged them.
-        marked: The evidence in its documents, where the source has offsets.
+        taught: A teacher's raw score for each document, and then its log odds that the list has an answer.
     """
 
-    example: Example
+    example: Marked
     source: Source
     soft_labels: tuple[float, ...] = ()
-    marked: tuple[Marked, ...] = ()
+    taught: tuple[float, ...] = ()
 
     @property
     def targets(self) -> tuple[float, ...]:
@@ -36,47 +43,51 @@ class TrainingList:
         return self.soft_labels or tuple(map(float, self.example.relevant))
 
 
-def draw_lists(recipe: Recipe, data: Path) -> list[TrainingList]:
-    """Draw every source's lists.
-
-    Each source has its own random stream, so changing one keeps the others' lists and their cached states.
-    """
+def draw_lists(sources: Sequence[Source], data: Data, seed: int = 0) -> list[TrainingList]:
+    """Draw every source's lists. Each has its own random stream, so changing one keeps the others' lists."""
     drawn: list[TrainingList] = []
     pool: list[Example] = []
-    for source in sorted(recipe.sources, key=lambda source: source.kind == "generated"):
-        random = Random(f"{recipe.seed} {source.name}")
+    for source in sorted(sources, key=lambda source: source.kind == "generated"):
+        random = Random(f"{seed} {source.name}")
         if source.kind == "generated":
             examples = [GENERATORS[source.name](pool, random) for _ in range(source.lists)]
         else:
-            whole = READERS[source.kind](_find(data, source.name), source.documents, random)
-            if source.lends_text:
-                whole = list(whole)
-                pool += whole
-            chosen = list(islice(whole, source.skip, source.skip + source.lists))
-            examples = chosen if source.whole else [_shorten(example, source, random) for example in chosen]
-        marked = list(read_marked(_find(data, source.name))) if source.whole and source.kind == "examples" else []
-        drawn += [TrainingList(e, source, marked=tuple(m for m in marked if m.query == e.query)) for e in examples]
+            read = READERS[source.kind](data, source.name, random)
+            if not (examples := list(islice(read, source.skip, source.skip + source.lists))):
+                raise ValueError(f"{source.name} gives no lists of the kind {source.kind!r}.")
+            pool += examples * source.lends_text
+        random = Random(f"{seed} {source.name} {source.documents}")
+        drawn += [TrainingList(_varied(Marked.of(example), source, random), source) for example in examples]
     return drawn
 
 
-def _find(data: Path, name: str) -> Path:
-    if "*" not in name:
-        return data / name
-    paths = sorted((data / name).parent.glob(Path(name).name))
-    if len(paths) != 1:
-        raise FileNotFoundError(f"The recipe needs one file named {name!r} in {data}, and there are {len(paths)}.")
-    return paths[0]
+def with_documents(example: Marked, chosen: Sequence[int]) -> Marked:
+    """An example with only the documents at these places."""
+    passages, relevant, evidence = zip(
+        *((example.passages[i], example.relevant[i], example.evidence[i]) for i in chosen), strict=True
+    )
+    return replace(example, passages=passages, relevant=relevant, evidence=evidence)
 
 
-def _shorten(example: Example, source: Source, random: Random) -> Example:
-    """Keep up to two relevant documents and fill up with others; reword the query; drop half of all titles."""
-    order = random.sample(range(len(example.passages)), len(example.passages))
-    chosen = [i for i in order if example.relevant[i]][:2]
-    if source.hard:
-        texts = [f"{passage.heading} {passage.text}" for passage in example.passages]
-        index = BM25(texts)
-        order.sort(key=lambda i: -index.score(example.query, texts[i]))
-    chosen += [i for i in order if not example.relevant[i]][: source.documents - len(chosen)]
-    titled = random.random() < 0.5
-    passages = tuple(example.passages[i] if titled else replace(example.passages[i], title=None) for i in chosen)
-    return Example(reword(example.query, random), passages, tuple(example.relevant[i] for i in chosen))
+def soften(one: TrainingList, cross_encoder: Callable[[Example], list[float]], cache: Path) -> TrainingList:
+    """Let the cross-encoder say how relevant the hits are, if the source asks. A known positive stays at 1."""
+    if not one.source.soft_labels:
+        return one
+    logits = remembered(cache / "cross-encoder", one.example, lambda: cross_encoder(one.example))
+    chances = (sigmoid((logit - _MIDDLE) / _TEMPERATURE) for logit in logits)
+    return replace(one, soft_labels=tuple(map(max, chances, map(float, one.example.relevant))))
+
+
+def _varied(example: Marked, source: Source, random: Random) -> Marked:
+    if source.documents:
+        order = random.sample(range(len(example.passages)), len(example.passages))
+        chosen = [i for i in order if example.relevant[i]][: max(2, source.documents - 2)]
+        if source.hard:
+            texts = [f"{passage.heading} {passage.text}" for passage in example.passages]
+            index = BM25(texts)
+            order.sort(key=lambda i: -index.score(example.query, texts[i]))
+        example = with_documents(example, [*chosen, *(i for i in order if not example.relevant[i])][: source.documents])
+    if random.random() < source.retitled and not example.needs_headings:
+        name = None if any(passage.heading for passage in example.passages) else example.collection or None
+        example = replace(example, passages=tuple(Passage(passage.text, source=name) for passage in example.passages))
+    return replace(example, query=reword(example.query, random)) if source.reworded else example

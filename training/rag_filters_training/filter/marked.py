@@ -1,97 +1,82 @@
-"""Relevant documents with their evidence marked: by offsets in a file, by short answers, or by construction."""
+"""Examples with their evidence marked: by offsets in a file, by short answers, or by construction."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from random import Random
+from typing import Any
 
 from rag_filters.data.examples import Example
-from rag_filters.data.textfiles import json_lines, read_text
-from rag_filters.passages import Passage
 from rag_filters.text.lines import Span
 from rag_filters.text.segments import split
-from rag_filters_training.common.tasks import Task
-from rag_filters_training.filter.tables import reports
 
-_JOINED_WORDS = 250
+_SHORT_ANSWER_WORDS = 8
 
 
 @dataclass(frozen=True)
-class Marked:
-    """A relevant document, with the spans that answer the query."""
+class Marked(Example):
+    """An example, and what else its row says.
 
-    query: str
-    passage: Passage
-    spans: tuple[Span, ...]
-
-    @property
-    def rest(self) -> str:
-        """The text with its evidence taken out.
-
-        >>> Marked("When?", Passage("It rains. On Tuesday. It dries."), ((10, 22),)).rest
-        'It rains. It dries.'
-        """
-        text = self.passage.text
-        for start, end in self.spans:
-            text = text[:start] + "\0" * (end - start) + text[end:]
-        return text.replace("\0", "")
-
-
-def read_marked(path: Path) -> Iterator[Marked]:
-    """The documents of an example file that have `"evidence": [[start, end], ...]`."""
-    for where, row in json_lines(read_text(path), str(path)):
-        if not isinstance(row, dict) or "docs" not in row:
-            continue
-        example = Example.parse(row, where)
-        for passage, document in zip(example.passages, row["docs"], strict=True):
-            if spans := document.get("evidence"):
-                if not all(_is_span(one, len(passage.text)) for one in spans):
-                    raise ValueError(f'{where}: "evidence" must be a list of [start, end] offsets into "text".')
-                yield Marked(example.query, passage, tuple((start, end) for start, end in spans))
-
-
-def marked_by_answers(task: Task) -> Iterator[Marked]:
-    """A relevant document's evidence is its sentences that hold a short answer or, in a first hop, the next's title.
-
-    A list with no short answers is joined into one document, whose evidence is the relevant parts.
+    Attributes:
+        evidence: For each document, the spans that answer the query. Empty if they are not known.
+        answers: The strings that a right answer must hold.
+        needs_headings: Whether the labels depend on the documents' names or headings.
+        collection: What the documents are part of.
     """
-    relevant = [task.passages[span.index] for span in task.evidence]
-    if task.short:
-        answers = [answer for answer in task.summaries if answer.lower() not in ("yes", "no")]
-        for one in relevant:
-            titles = [other.title for other in relevant if other.title and other.title != one.title]
-            yield from _holding(task.query.text, one, [*answers, *titles])
-    elif relevant and len((text := " ".join(one.text for one in task.passages)).split()) <= _JOINED_WORDS:
-        yield from _holding(task.query.text, Passage(text), [one.text for one in relevant])
+
+    evidence: tuple[tuple[Span, ...], ...] = ()
+    answers: tuple[str, ...] = ()
+    needs_headings: bool = False
+    collection: str = ""
+
+    @classmethod
+    def of_row(cls, row: Any, where: str) -> "Marked":
+        """With no offsets, evidence is the sentences that hold a short answer or, in a first hop, the next's title."""
+        example = Example.parse(row, where)
+        answers = tuple(one for one in row.get("answers") or () if isinstance(one, str))
+        short = [one for one in answers if len(one.split()) <= _SHORT_ANSWER_WORDS and one.lower() not in ("yes", "no")]
+        titles = {p.title for p, label in zip(example.passages, example.relevant, strict=True) if label and p.title}
+        evidence = []
+        for passage, label, document in zip(example.passages, example.relevant, row["docs"], strict=True):
+            spans = document.get("evidence") or ()
+            if not all(_is_span(one, len(passage.text)) for one in spans):
+                raise ValueError(f'{where}: "evidence" must be a list of [start, end] offsets into "text".')
+            if label and short and "evidence" not in document:
+                spans = holding(passage.text, [*short, *(titles - {passage.title})])
+            evidence.append(tuple((start, end) for start, end in spans))
+        more = answers, row.get("kind") == "heading", str(row.get("collection", ""))
+        return cls(example.query, example.passages, example.relevant, tuple(evidence), *more)
+
+    @classmethod
+    def of(cls, example: Example) -> "Marked":
+        """Any example, with an entry in `evidence` for each document."""
+        if isinstance(example, Marked) and example.evidence:
+            return example
+        return cls(example.query, example.passages, example.relevant, ((),) * len(example.passages))
+
+    @classmethod
+    def by_phrases(cls, example: Example, phrases: Sequence[str]) -> "Marked":
+        """An example whose relevant documents answer with the units that hold these phrases."""
+        pairs = zip(example.passages, example.relevant, strict=True)
+        evidence = tuple(holding(passage.text, phrases) if label else () for passage, label in pairs)
+        return cls(example.query, example.passages, example.relevant, evidence)
 
 
-def marked_tables(count: int) -> Iterator[Marked]:
-    """Generated tables, whose evidence is the rows that the question names."""
-    random = Random(0)
-    for example in (reports([], random) for _ in range(count)):
-        rows = example.passages[0].text.splitlines()[2:]
-        named = [row for row in rows if row.split("|")[1].strip().lower() in example.query.lower()]
-        yield from _holding(example.query, example.passages[0], named)
+def holding(text: str, phrases: Sequence[str]) -> tuple[Span, ...]:
+    """The sentences and rows of a text that hold any of some phrases."""
+    found = [one.span() for phrase in phrases for one in re.finditer(re.escape(phrase), text, re.IGNORECASE)]
+    segments = ((one.start, one.end) for one in (split(text) if found else ()))
+    return tuple(one for one in segments if any(one[0] < end and start < one[1] for start, end in found))
 
 
-def marked_in_junk(documents: Sequence[Marked], count: int) -> Iterator[Marked]:
-    """The briefest evidence among sentences from other documents, which deserve no attention at all."""
-    random = Random(0)
-    texts = [(one.query, one.passage.text[slice(*one.spans[0])]) for one in documents]
-    for _ in range(count):
-        (query, evidence), *others = (min(random.choices(texts, k=3), key=lambda pair: len(pair[1])) for _ in range(6))
-        parts = [text for own, text in others if own != query]
-        parts.insert(random.randint(0, len(parts)), evidence)
-        yield from _holding(query, Passage(" ".join(parts)), [evidence])
+def without(text: str, spans: Sequence[Span]) -> str:
+    """A text with its evidence taken out.
 
-
-def _holding(query: str, passage: Passage, phrases: Sequence[str]) -> Iterator[Marked]:
-    """The document with the segments marked that hold a phrase, if any do."""
-    found = [one.span() for phrase in phrases for one in re.finditer(re.escape(phrase), passage.text, re.IGNORECASE)]
-    segments = ((one.start, one.end) for one in split(passage.text))
-    if spans := tuple(one for one in segments if any(one[0] < end and start < one[1] for start, end in found)):
-        yield Marked(query, passage, spans)
+    >>> without("It rains. On Tuesday. It dries.", [(10, 22)])
+    'It rains. It dries.'
+    """
+    for start, end in spans:
+        text = text[:start] + "\0" * (end - start) + text[end:]
+    return text.replace("\0", "")
 
 
 def _is_span(value: object, length: int) -> bool:

@@ -17,7 +17,6 @@ _REQUESTS = (
     "I was wondering {}, could you check the documents?",
     "Give me the details on {}",
 )
-_HOW_TO = ("{}", "{}", "How does {} work?", "I need help with {}", "Summarize the docs on {}", "Explain {}")
 _SEARCHES = (
     "{}",
     "{}",
@@ -71,14 +70,6 @@ def reword(query: str, random: Random) -> str:
     if draw < 0.31:
         return random.choice(_REQUESTS).format(bare[:1].lower() + bare[1:])
     return bare.lower() if draw < 0.43 else query
-
-
-def how_to(heading: str, random: Random) -> str:
-    """Put a manual's heading as its reader would."""
-    subject = heading[:1].lower() + heading[1:]
-    if "?" in heading or subject.startswith(("how ", "what ", "why ", "when ")):
-        return heading
-    return f"How do I go about {subject}?" if re.match(r"\w+ing ", subject) else random.choice(_HOW_TO).format(subject)
 
 
 def search_request(summary: str, random: Random) -> tuple[str, str]:

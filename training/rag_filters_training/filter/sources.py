@@ -5,125 +5,136 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 from random import Random
+from typing import TYPE_CHECKING, Any
 
 from rag_filters.data.examples import Example, read_examples
-from rag_filters.data.textfiles import json_lines, read_text
+from rag_filters.data.textfiles import json_lines, plain_suffix, read_text
 from rag_filters.evaluation.bm25 import BM25
 from rag_filters.passages import Passage
+from rag_filters.text.lines import Span
 from rag_filters_training.common.tasks import read_turns
-from rag_filters_training.filter.echoes import answered, echo
-from rag_filters_training.filter.manuals import read_manual
-from rag_filters_training.filter.marked import read_marked
-from rag_filters_training.filter.mismatches import names_in, swapped
-from rag_filters_training.filter.rewording import how_to, keywords, search_request
+from rag_filters_training.filter.marked import Marked, without
+from rag_filters_training.filter.near_misses import answered, echo, names_in, swapped
+from rag_filters_training.filter.rewording import keywords, search_request
 
-_WORDS = 100
+if TYPE_CHECKING:
+    from rag_filters_training.labelled.lists import Library
+
+_WORDS, _HITS = 100, 4
 
 
-def examples(path: Path, documents: int, random: Random) -> Iterable[Example]:
+class Data:
+    """The data folder, and the package's own model-labelled lists."""
+
+    def __init__(self, folder: Path, cache: Path) -> None:
+        """`cache` gets the manuals that those lists point into."""
+        self.folder, self._cache = folder, cache
+        self._library: Library | None = None
+
+    def rows(self, name: str) -> list[tuple[str, Any]]:
+        """Each row's place, for errors, and the row."""
+        if name.startswith("labelled/"):
+            from rag_filters_training.labelled.lists import Library
+
+            self._library = self._library or Library(self.folder, self._cache)
+            kind, _, split = name.removeprefix("labelled/").partition(".")
+            return [(name, row) for row in self._library.lists(kind, split)]
+        path = self.folder / name
+        if plain_suffix(path) in (".csv", ".tsv", ".json"):
+            return [(str(path), example.as_row()) for example in read_examples(path)]
+        return list(json_lines(read_text(path), str(path)))
+
+
+def examples(data: Data, name: str, random: Random) -> Iterator[Marked]:
     """Labelled lists, as they are."""
-    found = read_examples(path)
-    random.shuffle(found)
-    return found
+    return (Marked.of_row(row, where) for where, row in _shuffled(data.rows(name), random))
 
 
-def summaries(path: Path, documents: int, random: Random) -> Iterator[Example]:
-    """A summary, or some of its keywords, finds its document among BM25's best others."""
-    rows = _summary_rows(path, random)
-    texts = [text for _, text in rows]
-    index = BM25(texts)
-    for number, (summary, own) in enumerate(rows):
-        query = summary if number % 2 else " ".join(keywords(summary).split()[-7:])
-        yield _own_first(query, [own, *_best(index, query, [text for text in texts if text != own], 2 * documents)])
-
-
-def topics(path: Path, documents: int, random: Random) -> Iterator[Example]:
-    """A search for a summary's subject. Several of the hits may be on it, so such lists want soft labels."""
-    rows = [(summary, _head(text, _WORDS + 20)) for summary, text in _summary_rows(path, random)]
-    texts = [text for _, text in rows]
-    index = BM25(texts)
-    for summary, own in rows:
-        subject, query = search_request(summary, random)
-        hits = _best(index, subject, [text for text in texts if text != own], 4 * documents)
-        yield _own_first(query, [own, *random.sample(hits, min(len(hits), documents - 1))])
-
-
-def answers(path: Path, documents: int, random: Random) -> Iterator[Example]:
-    """A question's written answer, among the answers to other questions on the same story or meeting."""
-    groups = [
-        {one["query"]: _head(one["summary"]) for one in row["summaries"] if one["query"]}
-        for _, row in json_lines(read_text(path), str(path))
-    ]
-    questions = [(query, group) for group in groups for query in group if len(group) > 1]
-    for query, group in random.sample(questions, len(questions)):
-        yield _own_first(query, [group[query], *(text for other, text in group.items() if other != query)])
-
-
-def manual(path: Path, documents: int, random: Random) -> Iterator[Example]:
-    """A heading, put as a question, finds its section among BM25's best others. The manual's own questions lead."""
-    sections = [section for section in read_manual(path) if len(section.text.split()) >= 25]
-    passages = {_head(section.text): Passage(_head(section.text), section.page) for section in sections}
-    index = BM25(passages)
-    asked = [section for section in sections if len(keywords(section.heading).split()) >= 3]
-    for section in sorted(asked, key=lambda section: random.random() / (20 if "?" in section.heading else 1)):
-        own = _head(section.text)
-        others = _best(index, section.heading, [text for text in passages if text != own], 2 * documents)
-        found = tuple(passages[text] for text in (own, *others))
-        yield Example(how_to(section.heading, random), found, (True, *[False] * len(others)))
-
-
-def near_misses(path: Path, documents: int, random: Random) -> Iterator[Example]:
-    """A document with marked evidence, beside itself with that evidence taken out."""
-    marked = [one for one in read_marked(path) if len(one.rest.split()) >= 30]
-    for one in random.sample(marked, len(marked)):
-        yield _own_first(one.query, [one.passage.text, one.rest])
-
-
-def mismatches(path: Path, documents: int, random: Random) -> Iterator[Example]:
-    """A relevant document, beside itself with a number or a name of the query's changed."""
-    found = [(e.query, p.text) for e in examples(path, documents, random) for p in compress(e.passages, e.relevant)]
-    names = [name for _, text in found for name in names_in(text)] or ["Finch"]
-    return filter(None, (swapped(query, text, names, random) for query, text in found))
-
-
-def echoes(path: Path, documents: int, random: Random) -> Iterator[Example]:
-    """A relevant document, beside a page that only repeats the question, and at times one that also answers it."""
-    marked = list(read_marked(path))
-    for at in random.sample(range(len(marked)), len(marked)):
-        one = marked[at]
-        others = sorted({other.query for other in marked[max(at - 20, 0) : at + 20]} - {one.query})
-        texts = [one.passage.text, echo(one.query, others, random)]
-        if random.random() < 0.5:
-            texts.append(answered(one.query, one.passage.text[slice(*one.spans[0])], random))
-        yield Example(one.query, tuple(map(Passage, texts)), (True, False, True)[: len(texts)])
-
-
-def conversations(path: Path, documents: int, random: Random) -> Iterator[Example]:
+def conversations(data: Data, name: str, random: Random) -> Iterator[Example]:
     """Help-desk turns."""
-    rows = read_turns(path)
-    return (Example.parse(row, where) for where, row in random.sample(rows, len(rows)))
+    return (Example.parse(row, where) for where, row in _shuffled(read_turns(data.folder / name), random))
 
 
-def crossed(path: Path, documents: int, random: Random) -> Iterator[Example]:
+def crossed(data: Data, name: str, random: Random) -> Iterator[Example]:
     """The lists of LANGUAGE.REST, each under the query that has its "id" in another language's file of that REST."""
-    files = sorted(set(path.parent.glob(f"*.{path.name.partition('.')[2]}")) - {path})
-    if not files:
+    path = data.folder / name
+    if not (files := sorted(set(path.parent.glob(f"*.{path.name.partition('.')[2]}")) - {path})):
         raise FileNotFoundError(f"{path} has no file in another language beside it.")
-    queries = [{row["id"]: row["query"] for _, row in json_lines(read_text(one), str(one))} for one in files]
-    rows = list(json_lines(read_text(path), str(path)))
-    for where, row in random.sample(rows, len(rows)):
+    queries = [{row["id"]: row["query"] for _, row in data.rows(str(one.absolute()))} for one in files]
+    for where, row in _shuffled(data.rows(name), random):
         if others := [own[row["id"]] for own in queries if row["id"] in own]:
             yield Example.parse(row | {"query": random.choice(others)}, where)
 
 
-_ALL = (examples, summaries, topics, answers, manual, near_misses, mismatches, echoes, conversations, crossed)
-READERS: dict[str, Callable[[Path, int, Random], Iterable[Example]]] = {read.__name__: read for read in _ALL}
+def summaries(data: Data, name: str, random: Random) -> Iterator[Example]:
+    """A summary, or some of its keywords, finds its document among BM25's best others."""
+    rows = [(row["summary"], " ".join(row["documents"])) for _, row in _shuffled(data.rows(name), random)]
+    texts = [text for _, text in rows]
+    index = BM25(texts)
+    for number, (summary, own) in enumerate(rows):
+        query = summary if number % 2 else " ".join(keywords(summary).split()[-7:])
+        yield _own_first(query, [own, *_best(index, query, [text for text in texts if text != own], _HITS)])
 
 
-def _summary_rows(path: Path, random: Random) -> list[tuple[str, str]]:
-    rows = [(row["summary"], " ".join(row["documents"])) for _, row in json_lines(read_text(path), str(path))]
-    random.shuffle(rows)
-    return rows
+def topics(data: Data, name: str, random: Random) -> Iterator[Example]:
+    """A search for a summary's subject. Several of the hits may be on it, so such lists want soft labels."""
+    rows = [(row["summary"], _opening(" ".join(row["documents"]))) for _, row in _shuffled(data.rows(name), random)]
+    texts = [text for _, text in rows]
+    index = BM25(texts)
+    for summary, own in rows:
+        subject, query = search_request(summary, random)
+        hits = _best(index, subject, [text for text in texts if text != own], 4 * _HITS)
+        yield _own_first(query, [own, *_shuffled(hits, random)[: _HITS - 1]])
+
+
+def answers(data: Data, name: str, random: Random) -> Iterator[Example]:
+    """A question's written answer, among the answers to other questions on the same story or meeting."""
+    groups = [
+        {one["query"]: _opening(one["summary"]) for one in row["summaries"] if one["query"]}
+        for _, row in data.rows(name)
+    ]
+    for query, group in _shuffled([(asked, own) for own in groups for asked in own if len(own) > 1], random):
+        yield _own_first(query, [group[query], *(text for other, text in group.items() if other != query)])
+
+
+def near_misses(data: Data, name: str, random: Random) -> Iterator[Example]:
+    """A document with marked evidence, beside itself with that evidence taken out."""
+    for query, text, spans in _marked_documents(data, name, random):
+        if len((rest := without(text, spans)).split()) >= 30:
+            yield Marked(query, (Passage(text), Passage(rest)), (True, False), (spans, ()))
+
+
+def mismatches(data: Data, name: str, random: Random) -> Iterator[Example]:
+    """A relevant document, beside itself with a number or a name of the query's changed."""
+    lists = (Example.parse(row, where) for where, row in _shuffled(data.rows(name), random))
+    found = [(one.query, passage.text) for one in lists for passage in compress(one.passages, one.relevant)]
+    names = [name for _, text in found for name in names_in(text)] or ["Finch"]
+    return filter(None, (swapped(query, text, names, random) for query, text in found))
+
+
+def echoes(data: Data, name: str, random: Random) -> Iterator[Example]:
+    """A relevant document, beside a page that only repeats the question, and at times one that also answers it."""
+    marked = _marked_documents(data, name, random)
+    for query, text, spans in marked:
+        others = sorted({other for other, _, _ in random.choices(marked, k=10)} - {query})
+        texts = [text, echo(query, others, random)]
+        if random.random() < 0.5:
+            texts.append(answered(query, text[slice(*spans[0])], random))
+        yield Example(query, tuple(map(Passage, texts)), (True, False, True)[: len(texts)])
+
+
+_ALL = (examples, conversations, crossed, summaries, topics, answers, near_misses, mismatches, echoes)
+READERS: dict[str, Callable[[Data, str, Random], Iterable[Example]]] = {read.__name__: read for read in _ALL}
+
+
+def _marked_documents(data: Data, name: str, random: Random) -> list[tuple[str, str, tuple[Span, ...]]]:
+    lists = [one for one in examples(data, name, random) if not one.needs_headings]
+    found = [(one.query, p.text, spans) for one in lists for p, spans in zip(one.passages, one.evidence, strict=True)]
+    return _shuffled([one for one in found if one[2]], random)
+
+
+def _shuffled(items: Sequence[Any], random: Random) -> list[Any]:
+    return random.sample(items, len(items))
 
 
 def _best(index: BM25, query: str, texts: Sequence[str], count: int) -> list[str]:
@@ -134,5 +145,5 @@ def _own_first(query: str, texts: Sequence[str]) -> Example:
     return Example(query, tuple(map(Passage, texts)), (True, *[False] * (len(texts) - 1)))
 
 
-def _head(text: str, words: int = _WORDS) -> str:
-    return " ".join(text.split()[:words])
+def _opening(text: str) -> str:
+    return " ".join(text.split()[:_WORDS])

@@ -5,6 +5,7 @@ from random import Random
 
 from rag_filters.data.examples import Example
 from rag_filters.passages import Passage
+from rag_filters_training.filter.marked import Marked
 
 _SUBJECTS = (
     "ticket sales|membership fees|grant income|rental income|cafe takings|donations|total income|interest received",
@@ -56,7 +57,8 @@ def reports(pool: Sequence[Example], random: Random) -> Example:
         query, near = f"Why did {rows[0]} rise in {late}?", holder
         holder = f"The rise in {rows[0]} in {late} came mostly from {random.choice(_CAUSES)}."
     texts = (holder, near, _table(rows[5:], years, random))
-    return Example(query, tuple(map(Passage, texts)), (True, False, False))
+    named = [f"| {row} |" for row in rows if row.lower() in query.lower()]
+    return Marked.by_phrases(Example(query, tuple(map(Passage, texts)), (True, False, False)), named)
 
 
 def _figure(random: Random) -> str:

@@ -137,6 +137,7 @@ def _collate(generator: Generator, some: Sequence[Sample]) -> dict[str, Tensor]:
 def _rouge_1(generator: Generator, some: Sequence[Sample]) -> float:
     """As in the paper, each summary is written at its reference's length."""
     written = [generator.sentences(one.ids, len(one.target), len(one.target) + 30) for one in some]
-    return rouge([" ".join(one) for one in written], [generator.vocabulary.decode(one.target) for one in some])[
-        "rouge1"
-    ]
+    return rouge(
+        [" ".join(draft.text for draft in one) for one in written],
+        [generator.vocabulary.decode(one.target) for one in some],
+    )["rouge1"]

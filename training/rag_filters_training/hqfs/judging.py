@@ -88,7 +88,7 @@ def echo(query: str, summary: str) -> float:
 def _written(one: Ranked, generator: Generator, settings: GeneratorSettings, length: int) -> str:
     guidance, sentences = one.task.query.guidance(settings.masked), one.task.sentences
     prompt = generator_input(guidance, length, sentences, one.ranking.sentences, generator.vocabulary, settings)
-    return " ".join(generator.sentences(prompt.ids, length, _MOST_TOKENS))
+    return " ".join(draft.text for draft in generator.sentences(prompt.ids, length, _MOST_TOKENS))
 
 
 def _rouge(ranked: Sequence[Ranked], texts: Sequence[str], name: str, part: str) -> Estimate:

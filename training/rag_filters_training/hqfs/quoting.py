@@ -17,6 +17,7 @@ from rag_filters.summarizing.request import Request, read_request
 from rag_filters.summarizing.results import Options, Summary
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters_training.common.cache import remembered, weights_identity
+from rag_filters_training.common.tasks import holds_all
 from rag_filters_training.common.workers import Track
 
 # An answer is worth 1 if it holds its needed strings, less this if it also quotes a source that has no part of it.
@@ -50,17 +51,12 @@ class Question:
         return holds_all(answer.text, self.needed) - _STRAY_COST * stray - word_price * len(answer.text.split())
 
 
-def holds_all(text: str, needed: Sequence[str]) -> bool:
-    """Whether a text has every needed string, whatever the white space."""
-    return all(" ".join(one.split()) in " ".join(text.split()) for one in needed)
-
-
 def read_questions(path: Path, runtime: Runtime, folder: Path, track: Track) -> Iterator[Question]:
     """Examples with their needed strings as "answers". The filter's readings are cached."""
     stored = runtime.stored.filter
     if stored is None:
         raise ValueError("This summarizer has no filter, so it does not quote.")
-    identity = weights_identity(stored, "query"), hashlib.sha256(stored.step).hexdigest()
+    identity = weights_identity(stored, "query"), hashlib.sha256(stored.head).hexdigest()
     for where, row in track(list(json_lines(read_text(path), str(path))), f"Reading {path}"):
         example = Example.parse(row, where)
         request = read_request(example.query, example.passages, Options(), runtime)

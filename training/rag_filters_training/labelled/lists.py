@@ -11,6 +11,9 @@ each a replacement that makes a sentence false), `refusals` (`[start, end]`), an
 
 A row of `summaries/<name>.<split>.jsonl` has `id`, `query`, `sources` or `chunks` as above, `relevant` (indices into
 those), and `summaries` of several lengths.
+
+A row of `contrasts/<name>.<split>.jsonl` has `id`, `sources` or `chunks` as above, and `questions` on them, each
+with `kind`, `query` and `evidence`. A document is relevant if it has evidence.
 """
 
 import json
@@ -18,6 +21,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from rag_filters.checks import check_choice
 from rag_filters.data.metadata import with_metadata
 from rag_filters.passages import Passage
 from rag_filters_training.labelled.chunks import Chunk, office_chunks, office_collections
@@ -35,7 +39,12 @@ class Library:
         self._chunks: dict[tuple[str, str], dict[tuple[str, int, int], Chunk]] = {}
 
     def lists(self, kind: str, split: str) -> Iterator[dict[str, Any]]:
-        """The retrieved lists of "manuals" or of "office", as rows of an examples file."""
+        """The retrieved lists of "manuals" or of "office", or the written "contrasts", as rows of an examples file."""
+        check_choice("A labelled set", kind, "manuals", "office", "contrasts")
+        if kind == "contrasts":
+            sets = self._with_passages((_HERE / "contrasts").glob(f"*.{split}.jsonl"))
+            yield from (_contrast_row(question, one["passages"]) for one in sets for question in one["questions"])
+            return
         splits: dict[str, str] = {name: manual.split for name, manual in self._manuals.items()}
         if kind == "office":
             splits = {name: own for name, (own, _) in office_collections(self._data).items()}
@@ -89,6 +98,15 @@ def _rows(path: Path) -> list[dict[str, Any]]:
 
 def _passage(chunk: Chunk) -> Passage:
     return with_metadata(Passage(chunk.text), chunk.metadata)
+
+
+def _contrast_row(question: dict[str, Any], passages: list[Passage]) -> dict[str, Any]:
+    docs = []
+    for index, one in enumerate(passages):
+        evidence = [[start, end] for owner, start, end in question["evidence"] if owner == index]
+        named = {"text": one.text, "title": one.title, "source": one.source, "section": one.section}
+        docs.append(named | {"relevant": bool(evidence), "evidence": evidence})
+    return {"kind": question["kind"], "query": question["query"], "docs": docs}
 
 
 def _list_row(label: dict[str, Any], collection: str, chunks: list[Chunk]) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Any cross-encoder as the encoder under a step, which reads its states and its own logit."""
+"""Any cross-encoder as the encoder under a head, which reads its states and its own logit."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -43,7 +43,7 @@ class PairEncoder:
         plain, *changed = (model.unpadded(pair) for pair in (("a", "a"), ("b", "a"), ("a", "b")))
         ids = plain["input_ids"].tolist()
         if any(one["input_ids"].shape != plain["input_ids"].shape for one in changed):
-            raise ValueError("This cross-encoder's tokenizer gives single letters unlike lengths, so it takes no step.")
+            raise ValueError("This cross-encoder's tokenizer gives single letters unlike lengths, so it takes no head.")
         query, text = (int((one["input_ids"] != plain["input_ids"]).int().argmax()) for one in changed)
         self.frame = Frame(ids[:query], ids[query + 1 : text], ids[text + 1 :])
         self.room = min(model.longest, _LONGEST) - len(ids) + 2

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,6 +13,13 @@ from rag_filters.models.process import forward_pass
 from rag_filters.models.vocabulary import Vocabulary
 from rag_filters.summarizing.hqfs.settings import GeneratorSettings, countdown
 from rag_filters.text.segments import split
+
+
+class Draft(NamedTuple):
+    """A written sentence, and the mean log probability of its tokens. Beam search reports 0."""
+
+    text: str
+    confidence: float
 
 
 @dataclass(frozen=True)
@@ -37,19 +45,20 @@ class Generator:
         """Whether it has tokens for these. T5 has none for "<" or "ñ", and would leave them out without a trace."""
         return all(map(self.vocabulary.knows, {character for text in texts for character in text}))
 
-    def sentences(self, ids: list[int], length: int, most: int, fewest: int = 1) -> Iterator[str]:
+    def sentences(self, ids: list[int], length: int, most: int, fewest: int = 1) -> Iterator[Draft]:
         """Ask for `length` tokens, and write from `fewest` to `most`. A sentence that is cut short is left out."""
         greedy = self._greedy(ids, length, most, fewest)
         written: list[int] = []
-        text, done = "", 0
-        for token in greedy if self.settings.beams == 1 else self._searched(ids, most, fewest):
+        text, done, logs = "", 0, list[float]()
+        for token, log in greedy if self.settings.beams == 1 else self._searched(ids, most, fewest):
             written.append(token)
             text = self.vocabulary.decode(written)[done:]
             if len(parts := split(text)) > 1:
-                yield text[parts[0].start : parts[0].end]
-                text, done = text[parts[0].end :], done + parts[0].end
+                yield Draft(text[parts[0].start : parts[0].end], fmean(logs or [log]))
+                text, done, logs = text[parts[0].end :], done + parts[0].end, []
+            logs.append(log)
         if text.strip() and (len(written) < most or text.endswith(".")):
-            yield text.strip()
+            yield Draft(text.strip(), fmean(logs))
 
     def decoder_inputs(self, tokens: list[int], place: int, length: int) -> Tensor:
         """Some tokens that follow `place` others in the decoder, as embeddings of shape (1, tokens, width)."""
@@ -65,7 +74,7 @@ class Generator:
             token for token in self.vocabulary.control_ids - {config.eos_token_id} if token < config.vocab_size
         )
 
-    def _greedy(self, ids: list[int], length: int, most: int, fewest: int) -> Iterator[int]:
+    def _greedy(self, ids: list[int], length: int, most: int, fewest: int) -> Iterator[tuple[int, float]]:
         model, end, size = self.model, self.model.config.eos_token_id, self.settings.no_repeat - 1
         device, forbidden = model.device, self._forbidden
         with forward_pass(device.type):
@@ -83,14 +92,14 @@ class Generator:
                 token = int(logits.index_fill(0, torch.tensor(banned), -torch.inf).argmax())
             if token == end:
                 return
-            yield token
+            yield token, float(logits[token] - logits.logsumexp(dim=0))
             # Banning a later piece of a word would misspell it.
             if self.vocabulary.starts_word(token):
                 repeats.append(token)
             written.append(token)
             cache, place, fed = output.cache, place + len(fed), [token]
 
-    def _searched(self, ids: list[int], most: int, fewest: int) -> list[int]:
+    def _searched(self, ids: list[int], most: int, fewest: int) -> list[tuple[int, float]]:
         model, start = self.model, decoder_start(self.model)
         with forward_pass(model.device.type):
             written = model.generate(
@@ -105,4 +114,4 @@ class Generator:
                 max_length=len(start) + most,
                 suppress_tokens=self._forbidden,
             )
-            return [token for token in written[0, len(start) :].tolist() if token != model.config.eos_token_id]
+            return [(one, 0.0) for one in written[0, len(start) :].tolist() if one != model.config.eos_token_id]

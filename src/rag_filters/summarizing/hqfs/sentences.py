@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from rag_filters.passages import Citation, Passage
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.cleaning import clean, without_markup
-from rag_filters.text.quotations import label
+from rag_filters.text.quotations import is_mark, label
 from rag_filters.text.segments import pieces
 from rag_filters.text.tables import named_cells
 from rag_filters.text.units import Outline, Unit
@@ -21,6 +21,7 @@ FILLER = re.compile(
     r"\{(?:disfmarker|vocalsound|nonvocalsound|gap|pause|comment)\}|(?<!\d )\b(?:[Uu][hm]|Mm-hmm)\b(?!-)(?: ?,)?"
 )
 _LOOSE = re.compile(r" (?=[,.?!;](?: |$)|'(?:s|t|m|d|re|ve|ll)\b)")
+_OPENING, _ENDING = re.compile(r"""["'`\u201c]?[^\Wa-z]"""), re.compile(r"[.!?]\W*$")
 _WORD = re.compile(r"[^\W_]")
 _LONGEST_MEAN_STEP = 200
 
@@ -42,6 +43,7 @@ class Sentence:
         section: Its section's number, from 1, among those with the same title.
         prose: Whether it is running text, whose line breaks mean nothing.
         procedure: For a step, where the steps that it belongs to start.
+        fragment: Whether it is part of an overlong sentence, or of one that a splitter cut.
     """
 
     citation: Citation
@@ -56,6 +58,7 @@ class Sentence:
     section: int = 1
     prose: bool = False
     procedure: int | None = None
+    fragment: bool = False
 
     @property
     def heading(self) -> str:
@@ -118,7 +121,7 @@ def _sentences(index: int, passage: Passage, outline: Outline, speakers: set[str
     procedures = {at: segments[unit.parts.start].start for unit in _procedures(outline) for at in unit.parts}
     for at, segment in enumerate(segments):
         heads_rows = segment.kind == "header" and any(one.kind == "row" for one in segments[at + 1 : at + 2])
-        if heads_rows or (segment.kind == "heading" and not only_headings):
+        if heads_rows or is_mark(outline, at) or (segment.kind == "heading" and not only_headings):
             continue
         governing = outline.context(at)
         header = next((outline.part(other) for other in governing if segments[other].kind == "header"), "")
@@ -131,8 +134,18 @@ def _sentences(index: int, passage: Passage, outline: Outline, speakers: set[str
             text = _row(header, verbatim) if header else verbatim
             text = without_fillers(without_markup(clean(without_speaker(text, speaker))))
             if _WORD.search(text):
-                cited, form = Citation(index, start, end), (segment.kind == "sentence", procedures.get(at))
+                cut = (start, end) != (segment.start, segment.end) or _is_cut(outline, at, text)
+                cited, form = Citation(index, start, end), (segment.kind == "sentence", procedures.get(at), cut)
                 yield Sentence(cited, verbatim, text, title, headings, speaker, context, lead_in, outer, 1, *form)
+
+
+def _is_cut(outline: Outline, at: int, text: str) -> bool:
+    """Whether a sentence lacks its start or its end. A short item or a turn of speech needs no capital or stop."""
+    loose = ("turn", "entry") if len(text) <= _LONGEST_MEAN_STEP else ("turn",)
+    if outline.segments[at].kind != "sentence" or any(one.kind in loose for one in outline.around[at]):
+        return False
+    after_end = at > 0 and (outline.segments[at - 1].kind != "sentence" or _ENDING.search(outline.part(at - 1)))
+    return not (_ENDING.search(text) and (after_end or _OPENING.match(text)))
 
 
 def _procedures(outline: Outline) -> Iterator[Unit]:

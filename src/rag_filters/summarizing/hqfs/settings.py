@@ -73,6 +73,7 @@ class GeneratorSettings:
         beams: With 1, sentences stream as they are written.
         no_repeat: No run of so many tokens is written twice.
         mask: The token that stands for a mask, if not the tokenizer's own. bart-large-cnn has no embedding for that.
+        least_log_probability: A sentence whose tokens have a lower mean log probability gives way to its sources.
     """
 
     prompt: str = "{length}{separator}{guidance}{separator}{source}"
@@ -83,6 +84,7 @@ class GeneratorSettings:
     beams: int = 4
     no_repeat: int = 3
     mask: str | None = None
+    least_log_probability: float | None = None
 
     def __post_init__(self) -> None:
         """Refuse bad values."""

@@ -1,4 +1,4 @@
-"""Near misses that differ from a relevant document in one year, version, model number or name."""
+"""Near misses: a relevant document with one year, model number or name changed, and pages that repeat a question."""
 
 import re
 from collections.abc import Sequence
@@ -13,6 +13,29 @@ _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}(?: [A-Z][a-z]{2,})*\b")
 _DATES = ("{0:%Y-%m-%d}", "{0.day} {0:%B %Y}", "{0:%B} {0.day}, {0.year}", "{0.day} {0:%b %Y}", "{0:%d.%m.%Y}")
 _HEADS = ("{label}: {text}", "# {label}\n\n{text}", "{text} ({label})", "{text}\nThis applies to {label} only.")
 _TAILS = ("{query} ({label})", "{label}: {query}", "{query}, for {label}?", "{query} in {label}?")
+_INDEX_TITLES = ("", "Contents", "FAQ", "Common questions", "Help topics", "Related articles", "People also ask")
+_INDEX_LINES = (
+    "- {question}",
+    "{number}. {question}",
+    "{question}",
+    "* [{question}](#q{number})",
+    "{question} ... {number}",
+)
+_POSTS = (
+    "{question} I have looked everywhere and found nothing. Any help is appreciated.",
+    "Subject: {question}\n\nSame problem here. Did anyone ever work this out?\n\n0 replies",
+    "Asked {number} days ago: {question}\nNo answers yet. Be the first to reply.",
+    "See also: {question}",
+    'For this, read the article "{question}" in the help centre.',
+    "Previous: {other} | Next: {question} | Was this page helpful? Yes No",
+    'No results for "{question}". Check the spelling, or try fewer words.',
+)
+_PAIRS = (
+    "Q: {question}\nA: {answer}",
+    "## {question}\n\n{answer}",
+    "{question}\n{answer}",
+    "Subject: {question}\n\nReply: {answer}",
+)
 
 
 def names_in(text: str) -> list[str]:
@@ -77,3 +100,22 @@ def _whole(phrase: str) -> re.Pattern[str]:
 def _other_digit(value: str, random: Random) -> str:
     at = random.choice([i for i, character in enumerate(value) if character.isdigit()][-2:])
     return f"{value[:at]}{(int(value[at]) + random.randint(1, 9)) % 10}{value[at + 1 :]}"
+
+
+def echo(question: str, others: Sequence[str], random: Random) -> str:
+    """An index of questions, an unanswered post, a pointer or a footer."""
+    shown = [_typed(one, random) for one in (question, *random.sample(others, min(len(others), random.randint(2, 5))))]
+    if random.random() < 0.5:
+        return random.choice(_POSTS).format(question=shown[0], other=shown[-1], number=random.randint(2, 30))
+    line = random.choice(_INDEX_LINES)
+    lines = (line.format(question=one, number=n) for n, one in enumerate(random.sample(shown, len(shown)), 1))
+    return "\n".join([random.choice(_INDEX_TITLES), *lines])
+
+
+def answered(question: str, answer: str, random: Random) -> str:
+    """A FAQ's entry."""
+    return random.choice(_PAIRS).format(question=_typed(question, random), answer=answer)
+
+
+def _typed(question: str, random: Random) -> str:
+    return question if random.random() < 0.3 else f"{question[:1].upper()}{question[1:].rstrip('?. ')}?"

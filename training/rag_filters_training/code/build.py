@@ -1,0 +1,48 @@
+"""The query-free half of a filter's build: make a corpus from passages, train with noise, and tune."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from rag_filters.data.examples import Example
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters.models.hub import SETTINGS_FILE, Hub
+from rag_filters_training.code.corpora import passage_records
+from rag_filters_training.code.readings import Reader
+from rag_filters_training.code.recipe import NoiseRecipe
+from rag_filters_training.code.samples import split_records
+from rag_filters_training.code.sets import training_sets, tuning_set
+from rag_filters_training.code.trainer import train_summarizer
+from rag_filters_training.code.tuning import tune
+from rag_filters_training.common.cache import short_digest, weights_identity
+from rag_filters_training.common.runs import Run
+from rag_filters_training.common.workers import Track
+
+_RECORDS = 1000
+
+
+def build_query_free(
+    stock: StoredFilter,
+    name: str,
+    sources: Mapping[str, Sequence[Example]],
+    cache: Path,
+    device: torch.device,
+    track: Track,
+) -> StoredFilter:
+    """The stock model with the adapter, the settings and the calibration that the named noise recipe gives."""
+    recipe = NoiseRecipe.read(name)
+    if not recipe.lora_rank:
+        raise ValueError(f"The query-free recipe {name} needs a lora_rank, since both scorers share one base model.")
+    most = recipe.most_documents or 2
+    records = [one for domain, own in sources.items() for one in passage_records(own, domain, _RECORDS, most)]
+    split = split_records(records, [])
+    train, validation = training_sets(split, None, recipe)
+    folder = cache / f"query-free-{short_digest(weights_identity(stock, 'summary'), recipe, train)}"
+    if not (folder / SETTINGS_FILE).exists():
+        train_summarizer(stock, train, validation, recipe, Run(folder, cpu=device.type == "cpu"))
+    trained = StoredFilter.open(folder, Hub())
+    readings = Reader(trained, device, cache).read(tuning_set(split, None, recipe), track, "Summarizing")
+    tuning = tune(readings, trained.query_free, recipe)
+    return replace(trained, query_free=tuning.settings, calibrations={"summary": tuning.calibration})

@@ -1,0 +1,144 @@
+"""From a stock model and a recipe to a filter's folder: draw, train, fit the cut-offs, add the query-free scorer."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+import torch
+from rich.progress import Progress
+
+from rag_filters.evaluation.baselines import CrossEncoder
+from rag_filters.evaluation.report import Figures
+from rag_filters.filtering.calibration import check_enough
+from rag_filters.filtering.runtime import Runtime
+from rag_filters.filtering.stored import StoredFilter
+from rag_filters.models.devices import choose_device
+from rag_filters.models.files import is_sentence_transformers
+from rag_filters.models.hub import Hub
+from rag_filters_training.common.cache import short_digest, weights_identity
+from rag_filters_training.common.trainer import schedule, train
+from rag_filters_training.common.workers import Track, each, tracking
+from rag_filters_training.filter import evaluate
+from rag_filters_training.filter.lists import TrainingList, draw_lists, soften
+from rag_filters_training.filter.marked import Marked
+from rag_filters_training.filter.recipe import FilterRecipe
+from rag_filters_training.filter.sources import Data
+from rag_filters_training.filter.train import Learner, ListReader
+
+_CARD = Path(__file__).with_name("card.md")
+
+
+def build_filter(
+    recipe: FilterRecipe, folder: Path, cache: Path, device: str | None, progress: Progress, reused: str | None = None
+) -> StoredFilter:
+    """A run goes on from its checkpoint in `cache`. `reused` names a filter whose query-free scorer to take."""
+    hub, data, chosen, track = Hub(progress=True), Data(folder, cache), choose_device(device), tracking(progress)
+    stock = StoredFilter.open(recipe.model, hub, recipe.revision)
+    _check_stock(stock, recipe)
+    donor = StoredFilter.open(reused, hub) if reused else None
+    if donor and weights_identity(replace(donor, adapters={}), "summary") != weights_identity(stock, "query"):
+        raise ValueError(f"{reused} is built on another model, so its query-free scorer does not fit {recipe.model}.")
+    validation = validation_lists(recipe, data)
+    reader = ListReader(stock, chosen, recipe.prompt)
+    lists = _labelled(
+        reader.scorable(draw_lists(recipe.scaled_sources, data, recipe.seed)), recipe, cache, chosen, track
+    )
+    random = Random(recipe.seed)
+    order = [one for _ in range(recipe.passes) for one in random.sample(lists, len(lists))]
+    learner = Learner(stock, reader, recipe, order)
+    shaping = replace(recipe, validation={"": ()}, kept_share=1, recall=0.5, needed_kept=1, query_free=None)
+    checkpoint = cache / f"filter-{short_digest(weights_identity(stock, 'query'), shaping, order)}.pt"
+    steps = schedule(order, (1, 0), recipe.batch_size, recipe.warm_up_steps)
+    tokens = train(learner, steps, checkpoint, progress, learner.rates)
+    trained = learner.stored()
+    del learner, reader
+    trained, figures = with_cut_offs(trained, validation, recipe, cache, chosen, track)
+    if recipe.query_free and not donor:
+        from rag_filters_training.code.build import build_query_free
+
+        sources = [[Marked.of_row(row, where) for where, row in data.rows(name)] for name in recipe.query_free_data]
+        named = dict(zip(recipe.query_free_data, sources, strict=True))
+        donor = build_query_free(stock, recipe.query_free, named, cache, chosen, track)
+    facts = {"model": recipe.model, "lists": len(lists), "tokens": tokens, "recall": recipe.recall}
+    rows = "\n".join(_row(name, own) for name, own in figures.items())
+    card = _CARD.read_text(encoding="utf-8").format(
+        **facts, figures=rows, card=recipe.card.strip(), credits=recipe.credits
+    )
+    return replace(_with_query_free(trained, donor) if donor else trained, card=card.rstrip().encode() + b"\n")
+
+
+def validation_lists(recipe: FilterRecipe, data: Data) -> dict[str, list[Marked]]:
+    """Each validation domain's lists. Too few to set a threshold are refused."""
+    found = {name: [one.example for one in draw_lists(own, data)] for name, own in recipe.validation.items()}
+    check_enough(sum(any(one.relevant) for own in found.values() for one in own), recipe.recall)
+    return found
+
+
+def with_cut_offs(
+    stored: StoredFilter,
+    validation: Mapping[str, Sequence[Marked]],
+    recipe: FilterRecipe,
+    cache: Path,
+    device: torch.device,
+    track: Track,
+) -> tuple[StoredFilter, dict[str, Figures]]:
+    """A filter with the rule, the calibrations and the pruning bar that validation gives, and each domain's figures."""
+    if (settings := stored.query) is None:
+        raise ValueError("This model has no trained head. For a reranker, use `rag-filters calibrate`.")
+    runtime = Runtime(stored, device, None)
+    domains = {n: evaluate.read_lists(stored, runtime, own, cache / "readings", track) for n, own in validation.items()}
+    rows = [row for own in domains.values() for row in own]
+    found = evaluate.calibrations(rows, settings, recipe.recall, evaluate.fit_rule(domains, settings, recipe.recall))
+    stored = replace(stored, calibrations={**stored.calibrations, **found})
+    bar = evaluate.fit_pruning_bar(stored, runtime, rows, recipe.needed_kept, track) or settings.pruning_bar
+    figures = {name: evaluate.figures_at(own, settings, found) for name, own in domains.items()}
+    return replace(stored, query=replace(settings, pruning_bar=bar)), figures
+
+
+def _check_stock(stock: StoredFilter, recipe: FilterRecipe) -> None:
+    if stock.query or stock.calibrations or stock.adapters:
+        raise ValueError(f"{recipe.model} is already trained or has an adapter. Build from its base model, or `adapt`.")
+    if recipe.rank and is_sentence_transformers(stock.base_folder):
+        raise ValueError("A model that sentence-transformers saved takes no adapter. Set rank = 0 in the recipe.")
+    if recipe.query_free and stock.cross_encoder:
+        raise ValueError("A cross-encoder has no decoder, so its recipe can have no query_free.")
+
+
+def _labelled(
+    lists: list[TrainingList], recipe: FilterRecipe, cache: Path, device: torch.device, track: Track
+) -> list[TrainingList]:
+    """The lists with the cross-encoder's soft labels and the teacher's scores, where the recipe asks for them."""
+    hub = Hub(progress=True)
+    if any(source.soft_labels for source in recipe.sources):
+        judge = CrossEncoder(hub, str(device))
+        lists = each(lambda one: soften(one, judge, cache), lists, device, track, "Soft labels")
+    if not recipe.teacher:
+        return lists
+    teacher = StoredFilter.open(recipe.teacher, hub)
+    examples = [one.example for one in lists]
+    rows = evaluate.read_lists(teacher, Runtime(teacher, device, None), examples, cache / "readings", track)
+    if any(row.answerability is None for row in rows):
+        raise ValueError(f"The teacher {recipe.teacher} has no answerability. Use a filter that `build` made.")
+    return [
+        replace(one, taught=(*row.raw, _logit(row.answerability or 0))) for one, row in zip(lists, rows, strict=True)
+    ]
+
+
+def _logit(chance: float) -> float:
+    return math.log((chance + 1e-6) / (1 + 1e-6 - chance))
+
+
+def _with_query_free(stored: StoredFilter, donor: StoredFilter) -> StoredFilter:
+    adapters = {**stored.adapters, **{method: one for method, one in donor.adapters.items() if method == "summary"}}
+    calibrations = {
+        **stored.calibrations,
+        **{name: one for name, one in donor.calibrations.items() if name == "summary"},
+    }
+    return replace(stored, query_free=donor.query_free, adapters=adapters, calibrations=calibrations)
+
+
+def _row(name: str, found: Figures) -> str:
+    shares = (found[key] for key in ("auroc", "recall", "irrelevant_dropped"))
+    return f"| {name} | {' | '.join('-' if share is None else f'{share:.1%}' for share in shares)} |"

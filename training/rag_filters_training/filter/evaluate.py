@@ -1,0 +1,117 @@
+"""A filter on lists that it never saw: its readings, the cut-offs that they give, and its figures."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, product
+from pathlib import Path
+from statistics import fmean
+
+from rag_filters.data.examples import Example
+from rag_filters.evaluation.report import Figures, ScoredSet, figures
+from rag_filters.filtering.calibration import USUAL_RULE, Calibration, Rule, ScoredList
+from rag_filters.filtering.filter import CrossAttentionFilter
+from rag_filters.filtering.pruning import cuts, joined
+from rag_filters.filtering.runtime import Runtime
+from rag_filters.filtering.scoring import focused_scores
+from rag_filters.filtering.settings import FocusedSettings
+from rag_filters.filtering.stored import StoredFilter, calibration_name
+from rag_filters_training.common.cache import remembered, short_digest, weights_identity
+from rag_filters_training.common.tasks import holds_all
+from rag_filters_training.common.workers import Track, each, silently
+from rag_filters_training.filter.marked import Marked
+
+_WEIGHTS = (0.0, 0.25, 0.5)
+_BOUNDS = ((-2.0, 3.0), (-4.0, 3.0), (-2.0, 6.0), (-4.0, 6.0))
+_PRUNING_BARS = (0.005, 0.007, 0.01, 0.014, 0.02, 0.028, 0.04, 0.056, 0.08, 0.11, 0.16)
+
+
+@dataclass(frozen=True)
+class Read:
+    """A list, its raw scores, its answerability, and what pruning would leave of each document."""
+
+    example: Example
+    raw: list[float]
+    answerability: float | None = None
+    pruned: Sequence[str] = ()
+
+    def scored(self, settings: FocusedSettings, relative: bool = True) -> ScoredList:
+        """As a calibration takes it."""
+        scores = focused_scores(self.raw, settings, relative)
+        return ScoredList(scores, self.example.relevant, self.answerability, max(self.raw))
+
+
+def read_lists(
+    stored: StoredFilter, runtime: Runtime, examples: Sequence[Example], cache: Path, track: Track = silently
+) -> list[Read]:
+    """Each list is read once, and kept in `cache`. A document that is empty or unreadable has the raw score -100."""
+    loaded = CrossAttentionFilter(stored, runtime)
+    identity = weights_identity(stored, "query"), short_digest(stored.head, stored.query)
+
+    def read(example: Example) -> Read:
+        def compute() -> tuple[list[float], float | None, list[str]]:
+            result = loaded.filter(example.query, example.passages, threshold=0, prune=True, order="input")
+            return result.raw_scores, result.answerability, [one.text for one in result.kept]
+
+        plain = Example(example.query, example.passages, example.relevant)
+        return Read(example, *remembered(cache, (identity, runtime.dtype, plain), compute))
+
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return each(read, examples, runtime.device, track, "Reading")
+
+
+def calibrations(rows: Sequence[Read], settings: FocusedSettings, recall: float, rule: Rule) -> dict[str, Calibration]:
+    """The list-relative and the absolute calibration, by their stored names. Only the first has the rule."""
+    return {
+        calibration_name("query", relative): Calibration.from_lists(
+            [row.scored(settings, relative) for row in rows], recall, rule if relative else Rule()
+        )
+        for relative in (True, False)
+    }
+
+
+def figures_at(rows: Sequence[Read], settings: FocusedSettings, found: Mapping[str, Calibration]) -> Figures:
+    """The list-relative figures of some rows, at the default threshold of `found`."""
+    bar, lists = found[calibration_name("query", relative=True)].bar(), [row.scored(settings) for row in rows]
+    scored = ScoredSet([list(one.scores) for one in lists], [row.raw for row in rows], list(map(bar.kept, lists)))
+    return figures([row.example for row in rows], scored)
+
+
+def fit_rule(domains: Mapping[str, Sequence[Read]], settings: FocusedSettings, recall: float) -> Rule:
+    """The rule that drops most irrelevant documents in the mean of the domains, when all of them calibrate it."""
+    rows = [row for own in domains.values() for row in own]
+
+    def dropped(rule: Rule) -> float:
+        found = calibrations(rows, settings, recall, rule)
+        return fmean(figures_at(own, settings, found)["irrelevant_dropped"] or 0 for own in domains.values())
+
+    return max((replace(USUAL_RULE, weight=w, bounds=b) for w, b in product(_WEIGHTS, _BOUNDS)), key=dropped)
+
+
+def fit_pruning_bar(
+    stored: StoredFilter, runtime: Runtime, rows: Sequence[Read], needed_kept: float, track: Track
+) -> float | None:
+    """The highest bar that keeps the needed strings of that share of the answers. None if no row has any."""
+    loaded, settings = CrossAttentionFilter(stored, runtime), stored.query or FocusedSettings([])
+
+    def kept_at_each_bar(row: Read) -> list[bool]:
+        passages = list(compress(row.example.passages, row.example.relevant))
+        scores = compress(row.scored(settings).scores, row.example.relevant)
+        documents = list(zip(passages, loaded.find_evidence(row.example.query, passages).read, scores, strict=True))
+
+        def pruned(bar: float) -> str:
+            found = ((p.text, cuts(p.text, one.attention, score, bar=bar)[-1].spans) for p, one, score in documents)
+            return " ".join(joined(text, spans) if spans else text for text, spans in found)
+
+        return [holds_all(pruned(bar), _needed(row.example)) for bar in _PRUNING_BARS]
+
+    if not (asked := [row for row in rows if _needed(row.example)]):
+        return None
+    shares = map(fmean, zip(*each(kept_at_each_bar, asked, runtime.device, track, "Pruning"), strict=True))
+    return max(compress(_PRUNING_BARS, (share >= needed_kept for share in shares)), default=_PRUNING_BARS[0])
+
+
+def _needed(example: Example) -> Sequence[str]:
+    """A row's needed strings, if its relevant documents hold them all."""
+    answers = example.answers if isinstance(example, Marked) else ()
+    return answers if holds_all(" ".join(p.text for p in compress(example.passages, example.relevant)), answers) else ()
