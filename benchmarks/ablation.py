@@ -12,7 +12,7 @@ from statistics import fmean
 import torch
 from reporting import cell, table
 
-from rag_filters.evaluation.metrics import auroc
+from rag_filters.evaluation.report import auroc
 from rag_filters.filtering.format_3_head import MatchingHead
 from rag_filters.filtering.head import AttentionHead, HeadInput
 from rag_filters.filtering.scoring import focused_scores

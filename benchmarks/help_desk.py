@@ -18,8 +18,7 @@ from reporting import cell, mean_cell, table
 from rag_filters import CrossAttentionFilter
 from rag_filters.data.examples import Example
 from rag_filters.data.textfiles import json_lines, read_text
-from rag_filters.evaluation.metrics import auroc
-from rag_filters.evaluation.report import ScoredSet, figures, intervals, resampled
+from rag_filters.evaluation.report import ScoredSet, auroc, figures, intervals, resampled
 from rag_filters.langchain import CrossAttentionDocumentCompressor
 from rag_filters.llama_index import CrossAttentionPostprocessor
 from rag_filters.text.segments import split

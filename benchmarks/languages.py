@@ -16,7 +16,7 @@ from reporting import cell, data_parser, mean_cell, table
 from short_answers import Question, read_questions
 
 from rag_filters import CrossAttentionFilter, HQFSSummarizer
-from rag_filters.evaluation.metrics import auroc
+from rag_filters.evaluation.report import auroc
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
 from rag_filters.summarizing.runtime import Runtime

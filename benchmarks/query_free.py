@@ -12,12 +12,11 @@ from reporting import cell, table
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.evaluation.baselines import Embedder
-from rag_filters.evaluation.metrics import auroc
+from rag_filters.evaluation.report import auroc
 from rag_filters.models.hub import Hub
 from rag_filters_training.code.corpora import read_records
 from rag_filters_training.code.detection import nearest_cosines
-from rag_filters_training.code.samples import Corpus, Sample
-from rag_filters_training.code.sets import VariedCorpus, pieces
+from rag_filters_training.code.samples import Corpus, Sample, VariedCorpus, pieces
 from rag_filters_training.common.reports import estimate
 
 _MOST_WORDS, _MOST_DOCUMENTS = 500, 20

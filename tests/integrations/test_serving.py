@@ -16,7 +16,7 @@ from rag_filters import client as remote
 from rag_filters.cli.main import main
 from rag_filters.langchain import CrossAttentionDocumentCompressor, HQFSChain
 from rag_filters.llama_index import CrossAttentionPostprocessor
-from rag_filters.serving.bearer import server_token
+from rag_filters.serving.limits import server_token
 from samples import BUDGET, CHINESE, HANDBOOK, HIT, MISS, Q, filler
 from servers import BODY, TEXTS, scores, serve
 

@@ -13,7 +13,7 @@ from llama_index.core.schema import NodeWithScore, TextNode
 
 from rag_filters.langchain import CrossAttentionDocumentCompressor, HQFSChain
 from rag_filters.llama_index import CrossAttentionPostprocessor, HQFSSynthesizer, build_query_engine
-from rag_filters.summarizing.hqfs.generator import Generator
+from rag_filters.summarizing.hqfs.generator import Draft, Generator
 from rag_filters.summarizing.results import NOT_ANSWERED
 from samples import HIT, MISS, Q
 
@@ -136,7 +136,7 @@ def test_a_sentence_is_streamed_before_the_next_is_written(monkeypatch):
     stream = HQFSChain(llm=RunnableGenerator(lambda _: (yield from letters))).stream(STATE)
     assert next(stream)["answer"] == CHECKED[0]
     assert "".join(letters).endswith("Hello.")
-    drafts = iter([HIT, MISS])
+    drafts = iter([Draft(HIT, 0.0), Draft(MISS, 0.0)])
     monkeypatch.setattr(Generator, "sentences", lambda *_: drafts)
     stream = HQFSChain().stream({"context": STATE["context"]})
     assert next(stream)["answer"] == HIT

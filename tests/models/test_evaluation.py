@@ -5,8 +5,16 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 from rag_filters import Passage
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.baselines import CROSS_ENCODER, Baselines
-from rag_filters.evaluation.metrics import aupr, auroc, irrelevant_kept
-from rag_filters.evaluation.report import ScoredSet, figures, intervals, resampled, score_set
+from rag_filters.evaluation.report import (
+    ScoredSet,
+    aupr,
+    auroc,
+    figures,
+    intervals,
+    irrelevant_kept,
+    resampled,
+    score_set,
+)
 from rag_filters.models.hub import Hub
 from samples import HIT, MISS, Q, filler
 

@@ -24,7 +24,12 @@ def current():
     return surface()
 
 
-@pytest.mark.parametrize("name", RELEASED)
+# The changelog gives the upgrade steps.
+REMOVED = {f"rag-filters-train {name}" for name in ("step", "distil", "evidence")}
+del RELEASED["rag-filters-train adapt"]["--states"]
+
+
+@pytest.mark.parametrize("name", sorted(RELEASED.keys() - REMOVED))
 def test_arguments_fields_and_flags_stay(current, name):
     expected = dict(RELEASED[name])
     # Defaults have changed: the mode is "auto", and the server accepts larger requests.

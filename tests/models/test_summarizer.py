@@ -16,10 +16,10 @@ from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import Query, generator_input, ranker_input
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sentences import read_sentences
-from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
+from rag_filters.summarizing.hqfs.settings import Draft, GeneratorSettings, RankerSettings
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.stored import StoredSummarizer
-from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q
+from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q, filler
 
 STORED = Path(__file__).parents[1] / "stored" / "summarizer-format-1"
 modes = pytest.mark.parametrize("mode", ["auto", "abstractive", "extractive"])
@@ -87,6 +87,10 @@ def test_extracts_are_verbatim(summarizer, query):
     assert [one.text for one in summary.sentences] == cited(summary, [text]) != []
 
 
+def drafts(texts, confidence=0.0):
+    return (Draft(text, confidence) for text in texts)
+
+
 def test_length_is_followed(summarizer):
     short, long = (summarizer.summarize([HANDBOOK], mode="extractive", length=n).text for n in (30, 200))
     assert len(short.split()) < 30 < 90 < len(long.split())
@@ -105,7 +109,8 @@ def test_the_generator_writes_in_its_own_words(summarizer, monkeypatch, mute):
     talk = (
         "Chair: What should we do about the old wheel?\n"
         "Treasurer: I think we should buy a new wheel, because the old one is too slow.\n"
-        "Potter: I agree, and I would like a bigger kiln too."
+        "Potter: I agree, and I would like a bigger kiln too.\n"
+        "Treasurer: We cannot afford that this year.\nPotter: That is a pity.\nChair: Thank you both."
     )
     summary = summarizer.summarize([talk], "What did the treasurer think about the wheel?", length=60)
     assert any(one.supported and one.text not in talk for one in summary.sentences) != mute
@@ -113,7 +118,7 @@ def test_the_generator_writes_in_its_own_words(summarizer, monkeypatch, mute):
 
 def test_the_papers_mode_gets_the_umr_and_repairs_nothing(summarizer, monkeypatch):
     prompts, written = [], ["The wheel costs 500 pounds.", "The wheel costs 500 pounds.", "Why?"]
-    monkeypatch.setattr(Generator, "sentences", lambda _, *given: prompts.append(given) or iter(written))
+    monkeypatch.setattr(Generator, "sentences", lambda _, *given: prompts.append(given) or drafts(written))
     summary = summarizer.summarize([HANDBOOK], "Who won the 1998 World Cup?", mode="paper", length=100)
     assert [(one.text, one.supported) for one in summary.sentences] == [(text, False) for text in written]
     ids, length, *_ = prompts[0]
@@ -122,7 +127,7 @@ def test_the_papers_mode_gets_the_umr_and_repairs_nothing(summarizer, monkeypatc
 
 def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monkeypatch):
     true, false = (f"The committee agreed to spend {n} pounds on a second wheel." for n in (900, 500))
-    monkeypatch.setattr(Generator, "sentences", lambda *_: iter([BUDGET, false, true]))
+    monkeypatch.setattr(Generator, "sentences", lambda *_: drafts([BUDGET, false, true]))
     left, flagged = (summarizer.summarize([HANDBOOK], BUDGET, unsupported=way) for way in ("drop", "flag"))
     assert ("900 pounds" in left.text, [one.text for one in left.dropped]) == (True, [false])
     assert "500" not in left.text + summarizer.summarize([HANDBOOK], BUDGET).text
@@ -131,7 +136,7 @@ def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monke
 
 def test_an_invention_made_of_the_sources_words_is_caught(summarizer, monkeypatch):
     invention = "The committee decided to fire the treasurer in two years."
-    monkeypatch.setattr(Generator, "sentences", lambda *_: iter([invention]))
+    monkeypatch.setattr(Generator, "sentences", lambda *_: drafts([invention]))
     (flagged,) = summarizer.summarize([HANDBOOK], BUDGET, unsupported="flag").sentences
     assert (flagged.text, flagged.supported) == (invention, False)
     replaced = summarizer.summarize([HANDBOOK], BUDGET).sentences
@@ -143,16 +148,71 @@ def test_an_invention_made_of_the_sources_words_is_caught(summarizer, monkeypatc
     [
         ("To fire:\n\n1. Load the shelves.\n2. Close the lid.\n3. Press start.", "Close the lid.", 3),
         ("| Plan | Fee |\n|---|---|\n| Basic | 10 |\n| Plus | 25 |", "The fee of the Plus plan is 25.", 1),
-        ("Never do these:\n\n- Open the lid while it is hot.\n- Fire wet clay.", "Fire wet clay.", 1),
+        ("Never do these:\n\n- Open the lid while it is hot.\n- Fire wet clay.", "Fire wet clay.", 2),
     ],
     ids=["steps", "row", "ban"],
 )
 def test_steps_rows_and_items_that_lost_their_lead_in_are_quoted(summarizer, monkeypatch, source, written, kept):
-    monkeypatch.setattr(Generator, "sentences", lambda *_: iter([written]))
+    monkeypatch.setattr(Generator, "sentences", lambda *_: drafts([written]))
     monkeypatch.setattr("rag_filters.summarizing.writing._TOO_BRIEF", 0)
     first, *lines = source.splitlines()
     text = summarizer.summarize([source]).text
     assert (text.startswith(first), sum(line in text for line in lines if "-|" not in line and line)) == (True, kept)
+
+
+RULES = """# Leave
+
+## Bereavement
+
+Paid leave is granted for up to three days after the death of a parent or a child. Tell your manager as soon as you can.
+
+## Other leave
+
+Leave for jury service is not paid. The studio keeps your place for up to six weeks while you serve on a jury.
+
+## Myths
+
+Unused days are paid out in cash at the end of the year, for every member of staff at the studio.
+"""
+
+
+def summary_from(summarizer, monkeypatch, texts, confidence, source=RULES):
+    monkeypatch.setattr(Generator, "sentences", lambda *_: drafts(texts, confidence))
+    return summarizer.summarize([source]).text
+
+
+def test_a_sentence_that_the_generator_was_unsure_of_gives_way_to_its_first_source(summarizer, monkeypatch):
+    joined = "Paid leave is granted for up to three days, and the studio keeps your place."
+    unsure = summary_from(summarizer, monkeypatch, [joined], -1.0)
+    assert (
+        unsure
+        == "Leave > Bereavement\nPaid leave is granted for up to three days after the death of a parent or a child."
+    )
+    faithful = "Leave for jury service is unpaid."
+    assert summary_from(summarizer, monkeypatch, [faithful], -0.1) == faithful
+
+
+def test_a_written_sentence_does_not_stand_under_another_sections_heading(summarizer, monkeypatch):
+    written = [Draft("Unused days are paid out in cash.", -1.0), Draft("Leave for jury service is unpaid.", 0.0)]
+    monkeypatch.setattr(Generator, "sentences", lambda *_: iter(written))
+    quoted, after = summarizer.summarize([RULES]).text.split("\n\n")
+    assert (quoted.splitlines()[0], after) == ("Leave > Myths", written[1].text)
+
+
+def test_a_lead_in_comes_with_its_items_and_a_cut_sentence_replaces_nothing(summarizer, monkeypatch):
+    listed = "The studio accepts these kinds of clay:\n\n- Stoneware\n- Porcelain"
+    source = f"otters and seals sleep by the weir. {filler(30)}\n\n{listed}\n\nKiln shelves are coated with"
+    written = [
+        "Otters and seals sleep beside the weir.",
+        "The studio accepts kinds of clay.",
+        "Kiln shelves must be coated.",
+    ]
+    assert summary_from(summarizer, monkeypatch, written, -1.0, source) == listed.replace("\n\n", "\n")
+
+
+def test_brief_evidence_never_loads_the_generator(monkeypatch):
+    monkeypatch.setattr(Runtime, "generator", None)
+    assert HQFSSummarizer.from_pretrained().summarize([HIT]).text == HIT
 
 
 def test_a_short_source_gives_a_short_summary_and_a_long_one_follows_the_length(summarizer):
@@ -181,7 +241,7 @@ def test_a_flan_t5_generator_still_writes():
 def test_a_heading_is_not_copied_into_a_sentence(summarizer, monkeypatch):
     sentence = "Wipe the foot of every pot before you glaze it."
     monkeypatch.setattr("rag_filters.summarizing.writing._TOO_BRIEF", 0)
-    monkeypatch.setattr(Generator, "sentences", lambda *_: iter([f"Glazes: {sentence}"]))
+    monkeypatch.setattr(Generator, "sentences", lambda *_: drafts([f"Glazes: {sentence}"]))
     summary = summarizer.summarize(
         [Passage(sentence, title="Handbook", section=("Glazes",))], "How should I glaze a pot?", mode="abstractive"
     )
@@ -199,7 +259,7 @@ def test_a_heading_is_not_copied_into_a_sentence(summarizer, monkeypatch):
     ],
 )
 def test_quoted_speech_is_tidied_and_typed_text_is_not(summarizer, monkeypatch, turns, expected):
-    monkeypatch.setattr(Generator, "sentences", lambda *_: iter([]))
+    monkeypatch.setattr(Generator, "sentences", lambda *_: drafts([]))
     text = f"{turns}\n{turns.splitlines()[1].split(':')[0]}: Thanks."
     summary = summarizer.summarize([text], "sieve for the glaze", mode="abstractive", length=15)
     assert summary.text == (expected or turns)
@@ -280,7 +340,7 @@ def test_a_folder_of_format_1_on_another_model_writes_with_no_other_download(sto
     table["ranker"]["folder"] = str(Hub().fetch(table["ranker"]["model"], table["ranker"]["revision"], any_type=True))
     table["generator_settings"]["prompt"] = "{source}"
     (folder / "hqfs.json").write_text(json.dumps(table))
-    monkeypatch.setattr(Generator, "sentences", lambda *_: iter(["On Tuesday the kiln is fired.", "Seals swim."]))
+    monkeypatch.setattr(Generator, "sentences", lambda *_: drafts(["On Tuesday the kiln is fired.", "Seals swim."]))
     alone = HQFSSummarizer.from_pretrained(folder, cache_dir=tmp_path / "empty", local_files_only=True)
     assert alone.summarize([HIT], Q).text == HIT
     with pytest.warns(UserWarning, match="by their words alone"):

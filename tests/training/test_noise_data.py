@@ -15,8 +15,7 @@ from rag_filters_training.cli import main
 from rag_filters_training.code.corpora import Record, read_records
 from rag_filters_training.code.readings import fair_share
 from rag_filters_training.code.recipe import NoiseRecipe
-from rag_filters_training.code.samples import Corpus, halves, split_records
-from rag_filters_training.code.sets import VariedCorpus, tuning_set
+from rag_filters_training.code.samples import Corpus, VariedCorpus, halves, split_records, tuning_set
 from rag_filters_training.code.tuning import detection_figures
 from samples import write_corpus
 

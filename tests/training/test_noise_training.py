@@ -22,8 +22,7 @@ from rag_filters.models.hub import Hub
 from rag_filters_training.cli import main
 from rag_filters_training.code.corpora import read_records
 from rag_filters_training.code.recipe import NoiseRecipe
-from rag_filters_training.code.samples import split_records
-from rag_filters_training.code.sets import tuning_set
+from rag_filters_training.code.samples import split_records, tuning_set
 from rag_filters_training.code.trainer import attention_loss
 from rag_filters_training.code.tuning import auroc_lead, detection_figures
 from rag_filters_training.common.reports import rouge

@@ -4,25 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from rag_filters.console.commands import add_commands, run_command
-from rag_filters_training.commands import (
-    adapt,
-    analyse,
-    build,
-    corpus,
-    detect,
-    generator,
-    intent,
-    judge,
-    label,
-    lists,
-    noise,
-    queries,
-    quoting,
-    ranker,
-    rule,
-    summarizer,
-    tune,
-)
+from rag_filters_training.commands import building, code, hqfs, own_data
 
 _EXTRAS = {
     **dict.fromkeys(("accelerate", "matplotlib", "nltk", "peft", "rouge_score", "scipy", "spacy"), "train"),
@@ -33,26 +15,7 @@ _EXTRAS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run `rag-filters-train`."""
     parser = argparse.ArgumentParser(prog="rag-filters-train", description="Make models for rag-filters.")
-    add_commands(
-        parser,
-        build,
-        lists,
-        adapt,
-        label,
-        rule,
-        corpus,
-        noise,
-        summarizer,
-        tune,
-        detect,
-        analyse,
-        ranker,
-        generator,
-        judge,
-        intent,
-        quoting,
-        queries,
-    )
+    add_commands(parser, building, own_data, code, hqfs)
     try:
         return run_command(parser, argv)
     except ModuleNotFoundError as error:

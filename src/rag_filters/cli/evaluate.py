@@ -23,8 +23,8 @@ from rag_filters.evaluation.report import (
 )
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_evaluate_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `evaluate`."""
     flags.add_example_files(parser)
     parser.add_argument(
         "--baseline", action="store_true", help="add the MiniLM cross-encoder, embeddings, BM25, length"
@@ -39,8 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_options(parser)
 
 
-def run(arguments: argparse.Namespace) -> None:
-    """Run the command."""
+def run_evaluate(arguments: argparse.Namespace) -> None:
+    """Measure the filter on labelled examples."""
     selection = flags.selection_options(arguments)
     if arguments.limit is not None:
         check_count("--limit", arguments.limit, 1)

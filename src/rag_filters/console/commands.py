@@ -11,13 +11,14 @@ from rag_filters.console.printing import printable
 
 
 def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
-    """Make a command of each module's name, docstring, `add_arguments` and `run`."""
+    """Make a command of each `run_NAME` in these modules, with its docstring and its `add_NAME_arguments`."""
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in modules:
-        name = command.__name__.rpartition(".")[2]
-        subparser = commands.add_parser(name, help=command.__doc__, description=command.__doc__, allow_abbrev=False)
-        command.add_arguments(subparser)
-        subparser.set_defaults(run=command.run)
+    for members in map(vars, modules):
+        for name in (key.removeprefix("run_") for key in members if key.startswith("run_")):
+            run = members[f"run_{name}"]
+            subparser = commands.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+            members[f"add_{name}_arguments"](subparser)
+            subparser.set_defaults(run=run)
 
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:

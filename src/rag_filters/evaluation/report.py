@@ -1,15 +1,16 @@
-"""Scoring sets of examples, and the figures that `rag-filters evaluate` prints, with their bootstrap intervals."""
+"""Scoring sets of examples, and the figures that judge the scores, with their bootstrap intervals."""
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from random import Random
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from rag_filters.data.examples import Example
-from rag_filters.evaluation.metrics import aupr, auroc, irrelevant_kept
 from rag_filters.filtering.filter import CrossAttentionFilter
 
 FILTER = "filter"
@@ -17,10 +18,49 @@ FILTER = "filter"
 # A figure is None where it is undefined, such as AUROC on a set with nothing relevant.
 Figures = dict[str, float | None]
 
-RESAMPLES = 500
+T = TypeVar("T")
+
+_RESAMPLES = 500
 
 # The 95% interval of each figure that is defined.
 Intervals = dict[str, tuple[float, float]]
+
+
+def _curve(scores: ArrayLike, relevant: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """How many relevant and irrelevant documents are kept at each distinct threshold, from the highest down."""
+    _, level = np.unique(-np.asarray(scores, dtype=float), return_inverse=True)
+    labels = np.asarray(relevant, dtype=float)
+    return np.bincount(level, labels).cumsum(), np.bincount(level, 1 - labels).cumsum()
+
+
+def auroc(scores: ArrayLike, relevant: ArrayLike) -> float:
+    """The chance that a relevant document outscores an irrelevant one. A tie counts half.
+
+    >>> auroc([3, 2, 2, 1], [True, True, False, False])
+    0.875
+    """
+    hits, misses = _curve(scores, relevant)
+    return float(np.trapezoid(np.r_[0, hits], np.r_[0, misses]) / (hits[-1] * misses[-1]))
+
+
+def aupr(scores: ArrayLike, relevant: ArrayLike) -> float:
+    """Average precision.
+
+    >>> aupr([4, 3, 2, 1], [True, False, False, True])
+    0.75
+    """
+    hits, misses = _curve(scores, relevant)
+    return float(np.sum(np.diff(hits, prepend=0) * hits / (hits + misses)) / hits[-1])
+
+
+def irrelevant_kept(scores: ArrayLike, relevant: ArrayLike, recall: float = 0.95) -> float:
+    """The share of irrelevant documents kept by the highest threshold that keeps `recall` of the relevant ones.
+
+    >>> irrelevant_kept([4, 3, 2, 1], [True, False, True, False])
+    0.5
+    """
+    hits, misses = _curve(scores, relevant)
+    return float(misses[np.searchsorted(hits, math.ceil(recall * hits[-1] - 1e-9))] / misses[-1])
 
 
 @dataclass
@@ -89,12 +129,16 @@ def _mean(values: Sequence[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
+def bootstrap(items: Sequence[T], seed: int | str = 0) -> Iterator[list[T]]:
+    """Resamples of some independent items, each as large as the whole."""
+    random = Random(seed)
+    return (random.choices(items, k=len(items)) for _ in range(_RESAMPLES))
+
+
 def resampled(examples: Sequence[Example], scored: ScoredSet) -> list[Figures]:
     """The figures of each resample. Every scorer gets the same resamples of a set, so differences are paired."""
-    random = Random(examples[0].query)
     found = []
-    for _ in range(RESAMPLES):
-        rows = random.choices(range(len(examples)), k=len(examples))
+    for rows in bootstrap(range(len(examples)), examples[0].query):
         scores, raw = ([part[i] for i in rows] for part in (scored.scores, scored.raw_scores))
         kept = [scored.kept[i] for i in rows] if scored.kept else []
         found.append(figures([examples[i] for i in rows], ScoredSet(scores, raw, kept)))

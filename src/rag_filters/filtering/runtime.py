@@ -19,7 +19,7 @@ from rag_filters.models.encoder.graphs import GraphedEncoder
 from rag_filters.models.encoder.layers import load_encoder
 from rag_filters.models.encoder.pairs import load_pair_encoder
 from rag_filters.models.files import read_json
-from rag_filters.models.hub import HEAD_FILES, Hub
+from rag_filters.models.hub import FILTER_HEAD_FILES, Hub
 from rag_filters.models.loading import Loader, shared_weights
 from rag_filters.models.process import device_turn, loading
 from rag_filters.models.vocabulary import Vocabulary
@@ -85,7 +85,7 @@ class Runtime:
             with device_turn(self.device.type):
                 return load_head(self._stored.head).to(self.device)
         except SafetensorError as error:
-            raise OSError(f"The model's {HEAD_FILES} file is damaged ({error}).") from error
+            raise OSError(f"The model's {FILTER_HEAD_FILES} file is damaged ({error}).") from error
 
     def _weights(self, load: Loader[T], method: Method, **more: Hashable) -> T:
         return shared_weights(

@@ -19,7 +19,7 @@ from rag_filters.models.hub import (
     ADAPTER_FOLDERS,
     BASE_FILES,
     CARD_FILE,
-    HEAD_FILES,
+    FILTER_HEAD_FILES,
     SETTINGS_FILE,
     SUMMARIZER_FILE,
     Hub,
@@ -131,7 +131,7 @@ class StoredFilter:
         contents: dict[str, bytes | Path] = {path.relative_to(self.base_folder).as_posix(): path for path in files}
         contents |= {name: data for adapter in self.adapters.values() for name, data in adapter.files.items()}
         contents |= {self._head_file: self.head, CARD_FILE: self.card, SETTINGS_FILE: self._settings_json()}
-        own = (HEAD_FILES, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SETTINGS_FILE).exists() else ()
+        own = (FILTER_HEAD_FILES, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SETTINGS_FILE).exists() else ()
         write_folder(folder, contents, replaces=(*own, *(_old_base(folder) if base else ())))
 
     def _copies_base(self, folder: Path) -> bool:
@@ -139,7 +139,7 @@ class StoredFilter:
 
     @property
     def _head_file(self) -> str:
-        return HEAD_FILES.replace("*", hashlib.sha256(self.head).hexdigest()[:12])
+        return FILTER_HEAD_FILES.replace("*", hashlib.sha256(self.head).hexdigest()[:12])
 
     def _settings_json(self) -> bytes:
         table: dict[str, Any] = {

@@ -13,7 +13,7 @@ from rag_filters.models.files import read_json
 from rag_filters.models.hub import (
     ADAPTER_FOLDERS,
     CHECKER_FILE,
-    HEAD_FILES,
+    FILTER_HEAD_FILES,
     SETTINGS_FILE,
     SUMMARIZER_FILE,
     SUMMARIZER_PARTS,
@@ -21,7 +21,7 @@ from rag_filters.models.hub import (
 
 _STAGING = ".saving-"
 # Files with a digest in their path, which a later model does not overwrite.
-_NAMED_BY_CONTENT = (HEAD_FILES, f"{ADAPTER_FOLDERS}/adapter_*", *SUMMARIZER_PARTS)
+_NAMED_BY_CONTENT = (FILTER_HEAD_FILES, f"{ADAPTER_FOLDERS}/adapter_*", *SUMMARIZER_PARTS)
 
 
 def write_folder(folder: Path, contents: Mapping[str, bytes | Path], replaces: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ from rag_filters.models.files import MODULES_CONFIG, further_files, has_vocabula
 from rag_filters.models.files import read_json as read_json
 
 SETTINGS_FILE = "rag_filters.json"
-HEAD_FILES = "step-*.safetensors"
+FILTER_HEAD_FILES = "step-*.safetensors"
 ADAPTER_FOLDERS = "adapter-*"
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
@@ -76,7 +76,7 @@ class Hub:
         folder = self._snapshot(name, revision, ("config.json", SETTINGS_FILE if any_type else MODULES_CONFIG))
         if not any_type and (folder / "config.json").exists() and not is_cross_encoder(folder):
             read_model_type(folder, name)  # Before gigabytes of the wrong model are fetched.
-        files = (*BASE_FILES, SETTINGS_FILE, HEAD_FILES, f"*{ADAPTER_CONFIG}", f"*{ADAPTER_WEIGHTS}", CARD_FILE)
+        files = (*BASE_FILES, SETTINGS_FILE, FILTER_HEAD_FILES, f"*{ADAPTER_CONFIG}", f"*{ADAPTER_WEIGHTS}", CARD_FILE)
         folder = self._snapshot(name, revision, (*files, SUMMARIZER_FILE, *SUMMARIZER_PARTS, *_SUMMARIZER_MODELS))
         fetched: tuple[str, ...] = ()
         # One of these files may name others.

@@ -13,8 +13,7 @@ except ImportError as error:
 
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.serving.batching import LARGE_BODY
-from rag_filters.serving.bearer import carries_token
-from rag_filters.serving.limits import Limits
+from rag_filters.serving.limits import Limits, carries_token
 from rag_filters.serving.rerank import cohere_route, rerank_route
 from rag_filters.serving.routes import Body, encode, filter_route
 from rag_filters.serving.service import Handler, Route, Service

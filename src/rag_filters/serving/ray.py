@@ -14,8 +14,7 @@ except ImportError as error:
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.serving.app import create_app
 from rag_filters.serving.batching import switch_threads_often
-from rag_filters.serving.bearer import server_token
-from rag_filters.serving.limits import Limits
+from rag_filters.serving.limits import Limits, server_token
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 

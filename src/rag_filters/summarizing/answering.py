@@ -11,13 +11,14 @@ from rag_filters.filtering.results import Evidence, Findings
 from rag_filters.filtering.scoring import Progress
 from rag_filters.passages import Citation, Passage
 from rag_filters.summarizing import format_1
+from rag_filters.summarizing.assembly import Judge
 from rag_filters.summarizing.extracts import extract, tidied
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sentences import Sentence, read_sentences
 from rag_filters.summarizing.quoting import Quoter, QuoteSettings
 from rag_filters.summarizing.request import Request, Section, cut_sections, in_source
 from rag_filters.summarizing.results import EVIDENCE_TOKENS, SummarySentence
-from rag_filters.summarizing.writing import Judge, OwnCheck, is_too_brief, write, write_plainly
+from rag_filters.summarizing.writing import OwnCheck, is_too_brief, write, write_plainly
 
 if TYPE_CHECKING:
     from rag_filters.summarizing.runtime import Runtime

@@ -12,8 +12,7 @@ from rag_filters.models.hub import SETTINGS_FILE, Hub
 from rag_filters_training.code.corpora import passage_records
 from rag_filters_training.code.readings import Reader
 from rag_filters_training.code.recipe import NoiseRecipe
-from rag_filters_training.code.samples import split_records
-from rag_filters_training.code.sets import training_sets, tuning_set
+from rag_filters_training.code.samples import split_records, training_sets, tuning_set
 from rag_filters_training.code.trainer import train_summarizer
 from rag_filters_training.code.tuning import tune
 from rag_filters_training.common.cache import short_digest, weights_identity

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from rag_filters.evaluation.metrics import aupr, auroc, irrelevant_kept
+from rag_filters.evaluation.report import aupr, auroc, irrelevant_kept
 from rag_filters.filtering.calibration import Calibration, check_enough
 from rag_filters.filtering.code import Frequencies, code_scores, membership, ngram_keys
 from rag_filters.filtering.scoring import query_free_scores

@@ -1,7 +1,6 @@
 """ROUGE, figures with their 95% bootstrap intervals, and tables of them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from random import Random
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from rich.table import Column
 
 from rag_filters.console.printing import print_json, print_line, print_table
-from rag_filters.evaluation.report import RESAMPLES
+from rag_filters.evaluation.report import bootstrap
 
 
 class Estimate(NamedTuple):
@@ -30,8 +29,7 @@ def estimate(items: Sequence[Any], figure: Callable[[Sequence[Any]], float] = fm
     >>> estimate([0.0, 1.0] * 50)
     Estimate(value=0.5, low=0.39, high=0.59)
     """
-    random = Random(0)
-    resampled = [figure(random.choices(items, k=len(items))) for _ in range(RESAMPLES)]
+    resampled = list(map(figure, bootstrap(items)))
     return Estimate(float(figure(items)), *np.percentile(resampled, (2.5, 97.5), method="nearest").tolist())
 
 

@@ -131,11 +131,12 @@ def _logit(chance: float) -> float:
 
 
 def _with_query_free(stored: StoredFilter, donor: StoredFilter) -> StoredFilter:
-    adapters = {**stored.adapters, **{method: one for method, one in donor.adapters.items() if method == "summary"}}
-    calibrations = {
-        **stored.calibrations,
-        **{name: one for name, one in donor.calibrations.items() if name == "summary"},
-    }
+    adapters = {**donor.adapters, **stored.adapters}
+    if "query" not in stored.adapters:
+        adapters.pop("query", None)
+    calibrations = {name: one for name, one in donor.calibrations.items() if name == "summary"} | dict(
+        stored.calibrations
+    )
     return replace(stored, query_free=donor.query_free, adapters=adapters, calibrations=calibrations)
 
 

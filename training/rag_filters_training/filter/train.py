@@ -58,6 +58,7 @@ class ListReader:
         kind = read_json(stored.base_folder / "config.json")["model_type"]
         self.int8 = choose_dtype(None, device, kind, under_head=True) == torch.int8
         self.encoder = load_any_encoder(stored, device, torch.int8 if self.int8 else torch.float32)
+        self.vocabulary: Vocabulary
         if isinstance(self.encoder, PairEncoder):
             self.vocabulary, windowing = self.encoder.vocabulary, Windowing.within(self.encoder.room)
         else:
@@ -200,7 +201,7 @@ class Learner:
         seen = dropped_out(read.windows, self._recipe.dropout, crc32(ascii(one.example).encode()))
         logits, penalty = self.head(seen), self._reader.settings.window_penalty
         raw = best_windows(logits, read.counts, penalty)
-        answers = self.head.answer_features(seen, logits) @ self.head.answer_weights
+        answers = self.head.answer_features(seen, logits) @ self.head.get_parameter("answer_weights")
         loss = list_loss(raw, one) + _ANSWER_WEIGHT * _answer_loss(read, logits, answers)
         if one.taught:
             *scores, answer = raw.new_tensor(one.taught)

@@ -2,7 +2,9 @@
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 from rag_filters.checks import check_choice, check_count, check_number
 
@@ -73,7 +75,8 @@ class GeneratorSettings:
         beams: With 1, sentences stream as they are written.
         no_repeat: No run of so many tokens is written twice.
         mask: The token that stands for a mask, if not the tokenizer's own. bart-large-cnn has no embedding for that.
-        least_log_probability: A sentence whose tokens have a lower mean log probability gives way to its sources.
+        least_log_probability: A sentence whose tokens have a lower mean log probability gives way to its source.
+        in_speech: Other values of `no_repeat` and `least_log_probability` for a transcript, of which little is copied.
     """
 
     prompt: str = "{length}{separator}{guidance}{separator}{source}"
@@ -85,12 +88,15 @@ class GeneratorSettings:
     no_repeat: int = 3
     mask: str | None = None
     least_log_probability: float | None = None
+    in_speech: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         """Refuse bad values."""
         if FIELD.findall(self.prompt).count("source") != 1:
             raise ValueError(f"A prompt needs {{source}} once, got {self.prompt!r}.")
         check_choice("masked", self.masked, True, False)
+        for name in self.in_speech:
+            check_choice("A key of in_speech", name, "no_repeat", "least_log_probability")
         check_choice("layout", self.layout, *LAYOUTS)
         for name, least in {"top_k": 1, "input_tokens": 128, "beams": 1, "no_repeat": 2}.items():
             check_count(name, getattr(self, name), least)

@@ -1,4 +1,4 @@
-"""Answer a query from documents, with a source for every sentence."""
+"""The commands that answer from documents, or check an answer."""
 
 import argparse
 import re
@@ -14,13 +14,21 @@ from rag_filters.console.printing import check_output, print_json, print_line, p
 from rag_filters.filtering.scoring import Progress
 from rag_filters.passages import Passage
 from rag_filters.summarizing.hqfs.settings import LAYOUTS
-from rag_filters.summarizing.results import MODES, UNSUPPORTED, Options, Stream, Summary, check_no_answer_text
+from rag_filters.summarizing.results import (
+    MODES,
+    UNSUPPORTED,
+    Options,
+    Stream,
+    Summary,
+    check_answer,
+    check_no_answer_text,
+)
 
 _MANY_WINDOWS = 20
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's arguments."""
+def add_summarize_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `summarize`."""
     parser.add_argument("query", metavar="QUERY", help='the question or request, or "" for a general summary')
     add_document_paths(parser)
     parser.add_argument(
@@ -43,8 +51,8 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with the sources highlighted")
 
 
-def run(arguments: argparse.Namespace) -> None:
-    """Run the command."""
+def run_summarize(arguments: argparse.Namespace) -> None:
+    """Answer a query from documents, with a source for every sentence."""
     wanted = Options(arguments.mode, arguments.length, arguments.unsupported)
     if not arguments.paths and len(arguments.query) < 200 and arguments.query and Path(arguments.query).is_file():
         raise ValueError(f'The first argument is the query. For a general summary: summarize "" {arguments.query}')
@@ -113,3 +121,23 @@ def _print_text(summary: Summary, passages: list[Passage]) -> None:
     print_line("" if summary.sentences else summary.text)
     for number, one in enumerate(cited, 1):
         print_line(f"[{number}] {passages[one.index].id}, characters {one.start}-{one.end}")
+
+
+def add_check_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments of `check`."""
+    parser.add_argument("answer", metavar="ANSWER", help="the text to check, or - to read it from standard input")
+    flags.add_document_paths(parser)
+    parser.add_argument("--query", help="the question that it answers")
+    add_output_options(parser)
+    flags.add_pretrained_options(parser)
+    flags.add_hardware_options(parser)
+
+
+def run_check(arguments: argparse.Namespace) -> None:
+    """Check any answer against documents, and give each sentence its sources and its verdict."""
+    if arguments.answer == "-" and "-" in (arguments.paths or "-"):
+        raise ValueError("The answer is on standard input, so name the documents' files.")
+    answer, passages = sys.stdin.read() if arguments.answer == "-" else arguments.answer, sources(arguments)
+    check_answer(answer, passages)
+    summarizer = flags.load_summarizer(arguments)
+    show(summarizer.check(answer, passages, query=arguments.query), passages, "Check", arguments)
