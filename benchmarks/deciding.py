@@ -12,13 +12,13 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
-from help_desk import run_peer
+from peers import logits
 from reporting import cell, mean_cell, table
 from short_answers import Question, read_questions
 
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.baselines import CROSS_ENCODER
-from rag_filters.evaluation.report import ScoredSet, figures
+from rag_filters.evaluation.report import ScoredSet, figures, intervals, mean_resampled, resampled
 from rag_filters.filtering.runtime import Runtime
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
@@ -34,6 +34,18 @@ def run_filter(model: str, examples: Sequence[Example], cache: Path) -> tuple[Sc
     rows = read_lists(stored, Runtime(stored, None, None), examples, cache)
     bar, lists = stored.calibrations["relative"].bar(), [row.scored(stored.query) for row in rows]
     return ScoredSet([one.scores for one in lists], [row.raw for row in rows], list(map(bar.kept, lists))), rows
+
+
+def run_peer(examples: Sequence[Example], recall: float, cache: Path) -> ScoredSet:
+    """With half of the list's best logit taken off, and the threshold that gives it this recall on these very lists."""
+    raw = [logits(CROSS_ENCODER, one, cache) for one in examples]
+    scores = [[score - max(row) / 2 for score in row] for row in raw]
+    relevant = (score for one, row in zip(examples, scores, strict=True) for score in compress(row, one.relevant))
+    for threshold in sorted(relevant, reverse=True):
+        scored = ScoredSet(scores, raw, [[score >= threshold for score in row] for row in scores])
+        if figures(examples, scored)["recall"] >= recall:
+            break
+    return scored
 
 
 def off_topic(sets: Mapping[str, Sequence[Example]]) -> list[Example]:
@@ -63,7 +75,6 @@ def print_decisions(
     rows = [[key, *(pair([own[key]]) for own in found.values())] for key in sets]
     rows += [
         ["Mean", *(pair(list(own.values())) for own in found.values())],
-        ["AUROC, mean", *(cell(fmean(one["auroc"] for one in own.values())) for own in found.values())],
         ["Emptied: lists with an answer", *(emptied(name, True) for name in runs)],
         ["On-topic lists with none", *(emptied(name, False) for name in runs)],
         ["Off-topic lists", *(cell(fmean(not any(k) for k in strays[n].kept)) if n in strays else "-" for n in runs)],
@@ -71,17 +82,32 @@ def print_decisions(
     table("Recall / irrelevant dropped", ["", *runs], rows)
 
 
-def print_passed(questions: Sequence[Question], ours: ScoredSet, rows: Sequence[Read], peer: ScoredSet) -> None:
+def print_ranking(sets: Mapping[str, Sequence[Example]], runs: Mapping[str, Mapping[str, ScoredSet]]) -> None:
+    """Each set's AUROC, and the first scorer's lead over the second, on the same resamples."""
+    first, second, *_ = runs
+    found = {key: [figures(own, run[key])["auroc"] for run in runs.values()] for key, own in sets.items()}
+    found["Mean"] = list(map(fmean, zip(*found.values(), strict=True)))
+    leads = {}
+    for key, own in sets.items():
+        pairs = zip(*(resampled(own, runs[name][key]) for name in (first, second)), strict=True)
+        leads[key] = [{"lead": ours["auroc"] - theirs["auroc"]} for ours, theirs in pairs]
+    leads["Mean"] = mean_resampled(list(leads.values()))
+    rows = ([key, *map(cell, own), cell(own[0] - own[1], intervals(leads[key])["lead"])] for key, own in found.items())
+    table("AUROC", ["", *runs, f"Lead over {second}"], rows)
+
+
+def print_passed(
+    questions: Sequence[Question], filters: Mapping[str, tuple[ScoredSet, Sequence[Read]]], peer: ScoredSet
+) -> None:
     """Whether what is passed on holds the answer's strings, where the whole list does."""
-    whole = [[passage.text for passage in one.example.passages] for one in questions]
-    passed = {
-        "Ours": list(map(compress, whole, ours.kept)),
-        "Ours, pruned": list(map(compress, (row.pruned for row in rows), ours.kept)),
-        "MiniLM, `top_n=3`": [
-            [text for _, text in sorted(zip(raw, own, strict=True), reverse=True)[:3]]
-            for raw, own in zip(peer.raw_scores, whole, strict=True)
-        ],
-    }
+    whole, passed = [[passage.text for passage in one.example.passages] for one in questions], {}
+    for name, (scored, rows) in filters.items():
+        passed[name] = list(map(compress, whole, scored.kept))
+        passed[f"{name}, pruned"] = list(map(compress, (row.pruned for row in rows), scored.kept))
+    passed["MiniLM, `top_n=3`"] = [
+        [text for _, text in sorted(zip(raw, own, strict=True), reverse=True)[:3]]
+        for raw, own in zip(peer.raw_scores, whole, strict=True)
+    ]
     asked = [
         bool(one.answers) and holds_all(" ".join(own), one.answers) for one, own in zip(questions, whole, strict=True)
     ]
@@ -112,12 +138,12 @@ def main() -> None:
     )
     strays = {model: run_filter(model, off_topic(sets), arguments.cache)[0] for model in arguments.models}
     runs["MiniLM"] = {
-        key: run_peer(own, CROSS_ENCODER, figures(own, runs[ours][key])["recall"], arguments.cache).scored
-        for key, own in sets.items()
+        key: run_peer(own, figures(own, runs[ours][key])["recall"], arguments.cache) for key, own in sets.items()
     }
+    print_ranking(sets, runs)
     print_decisions(sets, runs, strays)
     for key in list(sets)[: arguments.answers]:
-        print_passed(questions[key], *results[ours][key], runs["MiniLM"][key])
+        print_passed(questions[key], {model: own[key] for model, own in results.items()}, runs["MiniLM"][key])
 
 
 if __name__ == "__main__":
