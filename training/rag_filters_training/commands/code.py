@@ -98,7 +98,7 @@ def add_tune_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--ngram", type=int, choices=(1, 2), help="unigram or bigram p(y) (default: the model's)")
     parser.add_argument("--layer", type=int, help="the decoder layer to read (default: the model's, usually the last)")
     parser.add_argument("--summary-tokens", type=int, metavar="N", help="the longest summary (default: the model's)")
-    parser.add_argument("--keep-method", action="store_true", help="if the model has a step, queries still go to it")
+    parser.add_argument("--keep-method", action="store_true", help="if the model has a head, queries still go to it")
     options.add_cache_option(parser, "--attentions", "summaries and attentions")
     options.add_device_option(parser)
     flags.add_source_options(parser, default=None, required=True)

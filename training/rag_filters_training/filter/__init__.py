@@ -1,1 +1,1 @@
-"""Training the query-focused cross-attention step on a frozen encoder."""
+"""Training the query-focused filter."""
