@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress, product
+from operator import and_
 from pathlib import Path
 from statistics import fmean
 
@@ -16,6 +17,7 @@ from rag_filters.filtering.runtime import Runtime
 from rag_filters.filtering.scoring import focused_scores
 from rag_filters.filtering.settings import FocusedSettings
 from rag_filters.filtering.stored import StoredFilter, calibration_name
+from rag_filters.passages import Passage
 from rag_filters_training.common.cache import remembered, short_digest, weights_identity
 from rag_filters_training.common.tasks import holds_all
 from rag_filters_training.common.workers import Track, each, silently
@@ -91,27 +93,27 @@ def fit_rule(domains: Mapping[str, Sequence[Read]], settings: FocusedSettings, r
 def fit_pruning_bar(
     stored: StoredFilter, runtime: Runtime, rows: Sequence[Read], needed_kept: float, track: Track
 ) -> float | None:
-    """The highest bar that keeps the needed strings of that share of the answers. None if no row has any."""
+    """The highest bar at which pruning loses few of the answers that the filter keeps. None if no row has any."""
     loaded, settings = CrossAttentionFilter(stored, runtime), stored.query or FocusedSettings([])
+    verdicts, asked = stored.calibrations["relative"].bar().kept, []
+    for row in rows:
+        scored, needed = row.scored(settings), row.example.answers if isinstance(row.example, Marked) else ()
+        useful = list(map(and_, verdicts(scored), scored.relevant))
+        passages = list(compress(row.example.passages, useful))
+        if needed and holds_all(" ".join(one.text for one in passages), needed):
+            asked.append((row.example.query, passages, list(compress(scored.scores, useful)), needed))
 
-    def kept_at_each_bar(row: Read) -> list[bool]:
-        passages = list(compress(row.example.passages, row.example.relevant))
-        scores = compress(row.scored(settings).scores, row.example.relevant)
-        documents = list(zip(passages, loaded.find_evidence(row.example.query, passages).read, scores, strict=True))
+    def kept_at_each_bar(case: tuple[str, list[Passage], list[float], Sequence[str]]) -> list[bool]:
+        query, passages, scores, needed = case
+        documents = list(zip(passages, loaded.find_evidence(query, passages).read, scores, strict=True))
 
         def pruned(bar: float) -> str:
             found = ((p.text, cuts(p.text, one.attention, score, bar=bar)[-1].spans) for p, one, score in documents)
             return " ".join(joined(text, spans) if spans else text for text, spans in found)
 
-        return [holds_all(pruned(bar), _needed(row.example)) for bar in _PRUNING_BARS]
+        return [holds_all(pruned(bar), needed) for bar in _PRUNING_BARS]
 
-    if not (asked := [row for row in rows if _needed(row.example)]):
+    if not asked:
         return None
     shares = map(fmean, zip(*each(kept_at_each_bar, asked, runtime.device, track, "Pruning"), strict=True))
     return max(compress(_PRUNING_BARS, (share >= needed_kept for share in shares)), default=_PRUNING_BARS[0])
-
-
-def _needed(example: Example) -> Sequence[str]:
-    """A row's needed strings, if its relevant documents hold them all."""
-    answers = example.answers if isinstance(example, Marked) else ()
-    return answers if holds_all(" ".join(p.text for p in compress(example.passages, example.relevant)), answers) else ()

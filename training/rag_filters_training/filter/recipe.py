@@ -86,7 +86,7 @@ class FilterRecipe:
             for more, so the sum is unbiased. Most windows are easy, so this saves most of the backward passes.
         teacher: A filter whose raw scores and answerability are learned beside the labels.
         recall: The default target of the saved filter.
-        needed_kept: The share of the validation answers whose needed strings pruning must keep.
+        needed_kept: Of the validation answers that the filter keeps, the share whose needed strings pruning must too.
         query_free: The noise recipe of the adapter that runs when there is no query, if there is to be one.
         query_free_data: The names of the sources that it takes its passages from.
         card: What the model card says of the model's limits and licence.
@@ -114,7 +114,7 @@ class FilterRecipe:
     sure_gradient: float = 0.14
     teacher: str | None = None
     recall: float = 0.95
-    needed_kept: float = 0.98
+    needed_kept: float = 0.97
     query_free: str | None = None
     query_free_data: Sequence[str] = ()
     card: str = field(default="", repr=False)
