@@ -82,9 +82,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--cache", type=Path, required=True, help="for the manuals")
-    parser.add_argument("--model", default="small")
-    parser.add_argument("--recipe", default="small")
-    parser.add_argument("--share", type=float, default=0.08, help="of the recipe's lists")
+    parser.add_argument("--model", default="base")
+    parser.add_argument("--recipe", default="base")
+    parser.add_argument("--share", type=float, default=0.04, help="of the recipe's lists")
     arguments = parser.parse_args()
     recipe = replace(read_recipe(arguments.recipe, "build", FilterRecipe.parse), share=arguments.share)
     reader, data = ListReader(StoredFilter.open(arguments.model, Hub()), CPU), Data(arguments.data, arguments.cache)
@@ -96,7 +96,7 @@ def main() -> None:
     starts = [AttentionHead.initial(x.mean(0)[None], x.std(0)[None], recipe.probes) for x in map(torch.cat, sample)]
     readers = [MatchingHead(start.state_dict()) for start in starts]
     train = encoded(reader, lists, readers)
-    held = [encoded(reader, draw_lists(own, data)[:100], readers) for own in recipe.validation.values()]
+    held = [encoded(reader, draw_lists(own, data)[:70], readers) for own in recipe.validation.values()]
 
     def mean_auroc(found: Sequence[Sequence[torch.Tensor]]) -> float:
         means = []

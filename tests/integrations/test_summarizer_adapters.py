@@ -140,7 +140,7 @@ def test_a_sentence_is_streamed_before_the_next_is_written(monkeypatch):
     monkeypatch.setattr(Generator, "sentences", lambda *_: drafts)
     stream = HQFSChain().stream({"context": STATE["context"]})
     assert next(stream)["answer"] == HIT
-    assert list(drafts) == [MISS]
+    assert [one.text for one in drafts] == [MISS]
 
 
 @pytest.mark.parametrize(

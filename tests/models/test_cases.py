@@ -12,8 +12,7 @@ from samples import GERMAN, HIT, Q
 
 CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "stored/cases.jsonl").read_bytes().splitlines()]
 # What the models have not learned.
-UNLEARNED = {"source unread 2", "other notice", "list all", "amended"}
-UNLEARNED |= {"markdown", "speaker", "a bare figure"}
+UNLEARNED = {"source unread 2", "list all", "markdown", "speaker", "a bare figure"}
 
 
 def cases(key):

@@ -96,7 +96,7 @@ def test_an_edited_adapter_breaks_the_calibration(small, tmp_path):
         ("not a name", {}, OSError, "'not a name' was not found"),
         ("", {}, ValueError, "model must"),
         ("sentence-transformers/all-MiniLM-L6-v2", {}, ValueError, "'bert' model.*BART or T5"),
-        ("google/flan-t5-small", {"method": "query"}, ValueError, "trained cross-attention step"),
+        ("google/flan-t5-small", {"method": "query"}, ValueError, "trained cross-attention head"),
         ("small", {"method": "magic"}, ValueError, "method must"),
         ("small", {"alpha": -1}, ValueError, "alpha must"),
         ("small", {"ngram": 3}, ValueError, "ngram must"),

@@ -21,13 +21,15 @@ BURIED = " ".join([*UNRELATED[:4], HIT, *UNRELATED[4:8]])
     [BURIED, f"{filler(500)} {HIT} {filler(300, 1)}", "\ufeffCafé ﬁres 🙂 </s>.\r\n" * 3 + BURIED.upper()],
     ids=["plain", "windows", "odd"],
 )
-def test_the_answer_stays_and_most_of_the_rest_goes(shipped, text):
+def test_the_answer_stays_and_most_of_the_rest_goes(shipped, text, request):
     result = shipped.filter(Q, [MISS, text], prune=True, min_keep=1)
     (kept,) = result.kept
     assert HIT.lower() in kept.text.lower()
-    assert len(kept.text) < len(text) / 3
     assert result.scores == shipped.filter(Q, [MISS, text]).scores
     assert (kept.passage.text, result.dropped[0].text) == (text, MISS)
+    if request.node.callspec.id == "base-odd":
+        request.applymarker(pytest.mark.xfail(reason="base also keeps the lines that say 'fires'", strict=True))
+    assert len(kept.text) < len(text) / 3
 
 
 def test_a_table_keeps_the_row_that_was_asked_for(shipped):

@@ -12,11 +12,11 @@ import pytest
 from rag_filters import HQFSSummarizer, Passage
 from rag_filters.cli.main import main
 from rag_filters.models.hub import Hub
-from rag_filters.summarizing.hqfs.generator import Generator
+from rag_filters.summarizing.hqfs.generator import Draft, Generator
 from rag_filters.summarizing.hqfs.inputs import Query, generator_input, ranker_input
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sentences import read_sentences
-from rag_filters.summarizing.hqfs.settings import Draft, GeneratorSettings, RankerSettings
+from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
 from rag_filters.summarizing.runtime import Runtime
 from rag_filters.summarizing.stored import StoredSummarizer
 from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q, filler

@@ -60,7 +60,7 @@ def test_a_trained_ranker_extracts(flags, tmp_path, loss):
     assert trained.summarize([*UNRELATED, HIT], Q, mode="extractive").text == HIT
     assert trained.summarize([HIT], Q).text == HIT
     with pytest.raises(ValueError, match="no generator"):
-        trained.summarize([HIT])
+        trained.summarize([*UNRELATED, HIT])
 
 
 def test_a_trained_generator_writes(flags, tmp_path):

@@ -38,6 +38,10 @@ class Assembly:
         """Whether some stems only repeat the request, or a sentence of the summary."""
         return any(repeats(words, earlier) for earlier in (self._query, *self._said))
 
+    def lacks(self, topic: Sequence[str]) -> bool:
+        """Whether there is a topic, and no word of it has been said."""
+        return bool(topic) and all(map(set(topic).isdisjoint, self._said))
+
     def add(self, part: Part) -> list[SummarySentence]:
         """Take a part, and give its sentences."""
         self._parts.append(part)

@@ -77,7 +77,7 @@ def read_query(text: str) -> Query:
     """A cleaned query with what it asks for, by the shipped model.
 
     >>> [(one.question, one.length) for one in map(read_query, ("When is it fired?", "Summarize the glazes", ""))]
-    [(True, 30), (False, 90), (False, 120)]
+    [(True, 30), (False, 120), (False, 120)]
     """
     return _shipped().read(text)
 

@@ -101,7 +101,11 @@ def write(
             yield from summary.add(part)
             used += cost
         if used >= _FULL * length:
-            return
+            break
+    # Among many stray sentences, the generator may miss the only one on the subject.
+    if not flag and summary.lacks(query.topic) and set(query.topic) <= set(evidence[0].stems):
+        best = summary.quotation(evidence[0])
+        yield from best.sentences if best else ()
 
 
 def is_too_brief(evidence: Sequence[Sentence], length: int) -> bool:
