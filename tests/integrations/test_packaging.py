@@ -154,7 +154,7 @@ def test_an_installed_copy_runs_with_its_weights(source, built, fresh, tmp_path)
     assert str(installed) in run(programs / "python", "-c", "import rag_filters; print(rag_filters)", cwd=tmp_path)
     assert (installed / "rag_filters" / "py.typed").exists()
     assert (installed / "rag_filters_training" / "recipes" / "mixtures" / "english.toml").exists()
-    assert "step" in run(programs / "rag-filters-train", "--help", cwd=tmp_path)
+    assert "build" in run(programs / "rag-filters-train", "--help", cwd=tmp_path)
     output = run(programs / "rag-filters", "filter", Q, "--json", input=HIT, cwd=tmp_path)
     assert [document["text"] for document in json.loads(output)["kept"]] == [HIT]
     run(programs / "python", "-c", START + USES[""], cwd=tmp_path)
