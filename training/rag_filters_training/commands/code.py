@@ -99,9 +99,7 @@ def add_tune_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layer", type=int, help="the decoder layer to read (default: the model's, usually the last)")
     parser.add_argument("--summary-tokens", type=int, metavar="N", help="the longest summary (default: the model's)")
     parser.add_argument("--keep-method", action="store_true", help="if the model has a head, queries still go to it")
-    options.add_cache_option(parser, "--attentions", "summaries and attentions")
-    options.add_device_option(parser)
-    flags.add_source_options(parser, default=None, required=True)
+    _add_reader_options(parser)
 
 
 def run_tune(arguments: argparse.Namespace) -> None:
@@ -144,9 +142,7 @@ def add_detect_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--frozen", action="store_true", help="add the Frozen baseline, trained on the tuning samples")
     parser.add_argument("--ft-all", action="store_true", help="add the FT-ALL baseline, which trains the whole model")
     parser.add_argument("--json", action="store_true", help="print JSON, with figures as shares of 1")
-    options.add_cache_option(parser, "--attentions", "summaries and attentions")
-    options.add_device_option(parser)
-    flags.add_source_options(parser, default=None, required=True)
+    _add_reader_options(parser)
 
 
 def run_detect(arguments: argparse.Namespace) -> None:
@@ -196,9 +192,7 @@ def add_analyse_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_test_options(parser, required=True, others="another domain, for the concentration of bigrams")
     parser.add_argument("--widths", action="store_true", help="train the Frozen baseline at the paper's three widths")
     parser.add_argument("--json", action="store_true", help="print JSON, with each figure as [value, low, high]")
-    options.add_cache_option(parser, "--attentions", "summaries and attentions")
-    options.add_device_option(parser)
-    flags.add_source_options(parser, default=None, required=True)
+    _add_reader_options(parser)
 
 
 def run_analyse(arguments: argparse.Namespace) -> None:
@@ -224,3 +218,10 @@ def run_analyse(arguments: argparse.Namespace) -> None:
             tuning = reader.read(tuning_set(split, arguments.corpus, recipe), track, "Tuning set")
             report["Frozen, by width"] = by_width(reader.summarizer, tuning, readings, recipe, track)
     print_report(report, arguments.json)
+
+
+def _add_reader_options(parser: argparse.ArgumentParser) -> None:
+    """The summarizer whose attention is read, its device and its cache."""
+    options.add_cache_option(parser, "--attentions", "summaries and attentions")
+    options.add_device_option(parser)
+    flags.add_source_options(parser, default=None, required=True)

@@ -9,6 +9,7 @@ from random import Random
 import torch
 from rich.progress import Progress
 
+from rag_filters.data.examples import Example
 from rag_filters.evaluation.baselines import CrossEncoder
 from rag_filters.evaluation.report import Figures
 from rag_filters.filtering.calibration import check_enough
@@ -58,8 +59,7 @@ def build_filter(
     if recipe.query_free and not donor:
         from rag_filters_training.code.build import build_query_free
 
-        sources = [[Marked.of_row(row, where) for where, row in data.rows(name)] for name in recipe.query_free_data]
-        named = dict(zip(recipe.query_free_data, sources, strict=True))
+        named = {name: [Example.parse(row, at) for at, row in data.rows(name)] for name in recipe.query_free_data}
         donor = build_query_free(stock, recipe.query_free, named, cache, chosen, track)
     facts = {"model": recipe.model, "lists": len(lists), "tokens": tokens, "recall": recipe.recall}
     rows = "\n".join(_row(name, own) for name, own in figures.items())
@@ -131,12 +131,11 @@ def _logit(chance: float) -> float:
 
 
 def _with_query_free(stored: StoredFilter, donor: StoredFilter) -> StoredFilter:
-    adapters = {**donor.adapters, **stored.adapters}
-    if "query" not in stored.adapters:
-        adapters.pop("query", None)
-    calibrations = {name: one for name, one in donor.calibrations.items() if name == "summary"} | dict(
-        stored.calibrations
-    )
+    adapters, calibrations = dict(stored.adapters), dict(stored.calibrations)
+    if "summary" in donor.adapters:
+        adapters["summary"] = donor.adapters["summary"]
+    if "summary" in donor.calibrations:
+        calibrations["summary"] = donor.calibrations["summary"]
     return replace(stored, query_free=donor.query_free, adapters=adapters, calibrations=calibrations)
 
 
