@@ -13,8 +13,8 @@ import torch
 from reporting import cell, table
 
 from rag_filters.evaluation.report import auroc
-from rag_filters.filtering.format_3_head import MatchingHead
 from rag_filters.filtering.head import AttentionHead, HeadInput
+from rag_filters.filtering.older_heads import MatchingHead
 from rag_filters.filtering.scoring import focused_scores
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
@@ -59,7 +59,7 @@ def encoded(
     def read(one: TrainingList) -> list[EncodedList]:
         windows, counts = reader.cut(one.example)
         layers = zip(readers, reader.states(windows)[0], strict=True)
-        return [halved(EncodedList(one, head.read(windows, [x], reader.vocabulary), counts)) for head, x in layers]
+        return [halved(EncodedList(one, head.read(windows, [x], reader.tokenizer), counts)) for head, x in layers]
 
     return list(map(list, zip(*each(read, reader.scorable(lists), CPU, silently, ""), strict=True)))
 

@@ -28,7 +28,7 @@ def windows_of(model: str) -> tuple[Any, Callable[[str, list[str]], list[list[in
     from rag_filters import CrossAttentionFilter
 
     scorer: Any = CrossAttentionFilter.from_pretrained(model, device="cpu", dtype="int8")._runtime.scorer("query")
-    cut, encode = scorer._cutter.cut, scorer.vocabulary.encode
+    cut, encode = scorer._cutter.cut, scorer.tokenizer.encode
     return scorer, lambda query, texts: [one.ids for text in texts for one in cut(encode(query), "", text)]
 
 

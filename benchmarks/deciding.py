@@ -19,19 +19,19 @@ from short_answers import Question, read_questions
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.baselines import CROSS_ENCODER
 from rag_filters.evaluation.report import ScoredSet, figures, intervals, mean_resampled, resampled
-from rag_filters.filtering.runtime import Runtime
+from rag_filters.filtering.runtime import FilterRuntime
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
 from rag_filters_training.common.tasks import holds_all
-from rag_filters_training.filter.evaluate import Read, read_lists
+from rag_filters_training.filter.evaluate import ListScores, read_lists
 
 OFF_TOPIC_LISTS = 10
 
 
-def run_filter(model: str, examples: Sequence[Example], cache: Path) -> tuple[ScoredSet, list[Read]]:
+def run_filter(model: str, examples: Sequence[Example], cache: Path) -> tuple[ScoredSet, list[ListScores]]:
     """At its default."""
     stored = StoredFilter.open(model, Hub())
-    rows = read_lists(stored, Runtime(stored, None, None), examples, cache)
+    rows = read_lists(stored, FilterRuntime(stored, None, None), examples, cache)
     bar, lists = stored.calibrations["relative"].bar(), [row.scored(stored.query) for row in rows]
     return ScoredSet([one.scores for one in lists], [row.raw for row in rows], list(map(bar.kept, lists))), rows
 
@@ -97,7 +97,7 @@ def print_ranking(sets: Mapping[str, Sequence[Example]], runs: Mapping[str, Mapp
 
 
 def print_passed(
-    questions: Sequence[Question], filters: Mapping[str, tuple[ScoredSet, Sequence[Read]]], peer: ScoredSet
+    questions: Sequence[Question], filters: Mapping[str, tuple[ScoredSet, Sequence[ListScores]]], peer: ScoredSet
 ) -> None:
     """Whether what is passed on holds the answer's strings, where the whole list does."""
     whole, passed = [[passage.text for passage in one.example.passages] for one in questions], {}

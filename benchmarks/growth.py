@@ -13,7 +13,7 @@ from rag_filters.filtering.copies import find_copies
 from rag_filters.filtering.pruning import cuts
 from rag_filters.filtering.selection import Candidate, Selection
 from rag_filters.summarizing.hqfs.sentences import read_sentences
-from rag_filters.text.readability import Legible
+from rag_filters.text.readability import ReadableText
 
 
 def repeated(unit: str, opening: str = "", closing: str = "") -> Callable[[int], str]:
@@ -44,7 +44,7 @@ SHAPES = {
 def seconds(text: str) -> float:
     """Clean, prune under a budget, compare, show and read for a summary. Attention falls on every seventh word."""
     began, passage = time.process_time(), Passage(text)
-    Legible.of("When?", [passage], str.isascii)
+    ReadableText.of("When?", [passage], str.isascii)
     starts = tuple(word.start() for word in re.finditer(r"\w+", text))
     attention = Attention(starts, tuple(float(at % 7 == 0) / (1 + at % 5) for at in range(len(starts))))
     candidate = Candidate(tuple(cuts(text, attention, 0.5, graded=True)), copies=find_copies([passage])[0])

@@ -19,7 +19,7 @@ from rag_filters import CrossAttentionFilter, HQFSSummarizer
 from rag_filters.evaluation.report import auroc
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
-from rag_filters.summarizing.runtime import Runtime
+from rag_filters.summarizing.runtime import SummarizerRuntime
 
 PEER = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
 Row = dict[str, Any]
@@ -69,7 +69,7 @@ def main() -> None:
     arguments = parser.parse_args()
     loaded, summarizer = CrossAttentionFilter.from_pretrained(arguments.model), HQFSSummarizer.from_pretrained()
     stored = replace(summarizer._runtime.stored, multilingual=StoredFilter.open(arguments.model, Hub()))
-    summarizer = HQFSSummarizer(Runtime(stored, Hub(), None, None))
+    summarizer = HQFSSummarizer(SummarizerRuntime(stored, Hub(), None, None))
     paths, random = sorted(arguments.data.glob(f"languages/*.{arguments.split}.jsonl.gz")), Random(0)
     whole = {path.name.partition(".")[0]: read_questions(path) for path in paths}
     count = min(map(len, whole.values()))

@@ -25,7 +25,7 @@ from reporting import cell, data_parser, table
 from rag_filters.data.examples import read_examples
 from rag_filters.evaluation.report import figures
 from rag_filters.models.hub import Hub
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 
 # Runs for each (documents, tokens). The slower contenders are timed on the first shape only.
 SHAPES = {(10, 160): 10, (10, 900): 3, (100, 160): 2, (1000, 160): 1}
@@ -54,15 +54,15 @@ class Requests:
     def __init__(self, data: Path) -> None:
         """Read the articles of one set."""
         self._examples = read_examples(data / "relevance/test/covidqa.jsonl.gz")
-        self._vocabulary = Vocabulary.load(Hub().fetch("google/flan-t5-small"))
+        self._tokenizer = Tokenizer.load(Hub().fetch("google/flan-t5-small"))
         texts = dict.fromkeys(passage.text for example in self._examples for passage in example.passages)
-        self._tokens = [token for text in texts for token in self._vocabulary.encode(text)]
+        self._tokens = [token for text in texts for token in self._tokenizer.encode(text)]
         self._random = Random(0)
 
     def __call__(self, documents: int, tokens: int) -> Request:
         """A new request."""
         starts = self._random.sample(range(len(self._tokens) - tokens), documents)
-        texts = [self._vocabulary.decode(self._tokens[start : start + tokens]) for start in starts]
+        texts = [self._tokenizer.decode(self._tokens[start : start + tokens]) for start in starts]
         return self._random.choice(self._examples).query, texts
 
 

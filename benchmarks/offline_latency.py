@@ -13,19 +13,18 @@ import time
 from collections.abc import Callable
 from random import Random
 
+import tokenizers
 import torch
-from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import BertConfig, BertForSequenceClassification, T5Config, T5EncoderModel
 
 from rag_filters.filtering.head import AttentionHead
-from rag_filters.filtering.query_scorer import FocusedScorer
-from rag_filters.filtering.scoring import Document, Request
-from rag_filters.filtering.settings import FocusedSettings, Windowing
+from rag_filters.filtering.query_scorer import QueryScorer
+from rag_filters.filtering.scoring import Document, FocusedSettings, ScoringRequest, Windowing
+from rag_filters.models.cuda_graphs import GraphedEncoder
 from rag_filters.models.devices import choose_device, choose_dtype
-from rag_filters.models.encoder.graphs import GraphedEncoder
-from rag_filters.models.encoder.layers import encoder_class
+from rag_filters.models.encoder import encoder_class
 from rag_filters.models.int8 import float_format
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 
 SHAPES = {
     "small": {"d_model": 512, "d_ff": 1024, "num_layers": 8, "num_heads": 6},
@@ -45,19 +44,20 @@ def contenders(
     plain = T5EncoderModel(config).to(device, float_format(dtype)).eval()
     cross_encoder = BertForSequenceClassification(BertConfig(**MINILM)).to(device).eval()
 
-    tokenizer = Tokenizer(models.WordLevel({word: i for i, word in enumerate(["<unk>", *WORDS])}, unk_token="<unk>"))
-    tokenizer.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
+    ids = {word: at for at, word in enumerate(["<unk>", *WORDS])}
+    backend = tokenizers.Tokenizer(tokenizers.models.WordLevel(ids, unk_token="<unk>"))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     depth = config.num_layers
     settings = FocusedSettings([depth], Windowing("w0 " * PROMPT_TOKENS + "{query} {text}"))
     head = AttentionHead.initial(torch.zeros(1, config.d_model), torch.ones(1, config.d_model), probes=16)
     encoder = encoder_class("t5", config.to_dict(), dtype)(config.to_dict(), plain.state_dict(), device, dtype)
-    scorer = FocusedScorer(encoder, head.to(device), Vocabulary(tokenizer), settings)
+    scorer = QueryScorer(encoder, head.to(device), Tokenizer(backend), settings)
 
-    graphed = FocusedScorer(GraphedEncoder(encoder), head, scorer.vocabulary, settings)
+    graphed = QueryScorer(GraphedEncoder(encoder), head, scorer.tokenizer, settings)
 
     random = Random(0)
     documents = [Document("", " ".join(random.choices(WORDS, k=arguments.tokens))) for _ in range(arguments.documents)]
-    request = Request(" ".join(random.choices(WORDS, k=QUERY_TOKENS)), documents)
+    request = ScoringRequest(" ".join(random.choices(WORDS, k=QUERY_TOKENS)), documents)
     ids = torch.randint(1000, (arguments.documents, PROMPT_TOKENS + QUERY_TOKENS + arguments.tokens))
     return {
         "rag-filters": lambda: scorer.read([request]),

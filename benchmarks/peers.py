@@ -8,8 +8,7 @@ import torch
 from sentence_transformers import CrossEncoder
 
 from rag_filters.data.examples import Example
-from rag_filters.evaluation.baselines import CROSS_ENCODER, titled_texts
-from rag_filters.evaluation.bm25 import BM25
+from rag_filters.evaluation.baselines import BM25, CROSS_ENCODER, titled_texts
 from rag_filters_training.common.cache import remembered
 
 PEERS = [CROSS_ENCODER, "mixedbread-ai/mxbai-rerank-xsmall-v1"]

@@ -11,12 +11,11 @@ from typing import NamedTuple
 from reporting import cell, table
 
 from rag_filters import CrossAttentionFilter
-from rag_filters.evaluation.baselines import Embedder
+from rag_filters.evaluation.baselines import Embedder, load_embedder
 from rag_filters.evaluation.report import auroc
 from rag_filters.models.hub import Hub
-from rag_filters_training.code.corpora import read_records
-from rag_filters_training.code.detection import nearest_cosines
-from rag_filters_training.code.samples import Corpus, Sample, VariedCorpus, pieces
+from rag_filters_training.code.data import Corpus, Sample, VariedCorpus, pieces, read_records
+from rag_filters_training.code.evaluate import nearest_cosines
 from rag_filters_training.common.reports import estimate
 
 _MOST_WORDS, _MOST_DOCUMENTS = 500, 20
@@ -79,7 +78,7 @@ def row(lists: Sequence[Sequence[Judged]]) -> list[str]:
 def run(arguments: argparse.Namespace) -> None:
     """Print a table for each set."""
     filters = {model: CrossAttentionFilter.from_pretrained(model) for model in arguments.models}
-    embed = Embedder(Hub(), None)
+    embed = load_embedder(Hub(), None)
     for name, samples in sets(arguments.data, arguments.split, arguments.lists):
         judged = {model: [filtered(loaded, one) for one in samples] for model, loaded in filters.items()}
         if not all(samples[0].relevant):

@@ -23,7 +23,7 @@ from rag_filters.evaluation.report import (
     mean_resampled,
     resampled,
 )
-from rag_filters.filtering.runtime import Runtime
+from rag_filters.filtering.runtime import FilterRuntime
 from rag_filters.filtering.stored import StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
 from rag_filters_training.filter.evaluate import read_lists
@@ -39,7 +39,7 @@ Run = dict[str, ScoredSet]
 def run_filter(model: str, sets: Sets, cache: Path, dtype: str | None = None) -> dict[bool, Run]:
     """A filter's scores and verdicts at its default threshold, list-relative and not."""
     stored = StoredFilter.open(model, Hub())
-    runtime, runs = Runtime(stored, None, dtype), {True: {}, False: {}}
+    runtime, runs = FilterRuntime(stored, None, dtype), {True: {}, False: {}}
     for name, examples in sets.items():
         rows = read_lists(stored, runtime, examples, cache)
         for relative, run in runs.items():

@@ -18,12 +18,12 @@ from reporting import cell, data_parser, mean_cell, table
 from rouge_score.rouge_scorer import RougeScorer
 
 from rag_filters.models.hub import Hub
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.summarizing.hqfs.ranker import Ranker
-from rag_filters.summarizing.runtime import Runtime
+from rag_filters.summarizing.runtime import SummarizerRuntime
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters_training.common.tasks import Task
-from rag_filters_training.hqfs.splits import read_with_intents
+from rag_filters_training.hqfs.data import read_with_intents
 from rag_filters_training.labelled.lists import Library
 
 SELECTED_TOKENS = 1024
@@ -43,14 +43,14 @@ def as_call(task: Task, mode: str) -> Call:
 
 
 @cache
-def _vocabulary() -> Vocabulary:
-    return Vocabulary.load(StoredSummarizer.open("base", Hub()).generator.locate(Hub()))
+def _tokenizer() -> Tokenizer:
+    return Tokenizer.load(StoredSummarizer.open("base", Hub()).generator.locate(Hub()))
 
 
 def selected(task: Task, scores: Sequence[float], tokens: int) -> str:
     """The best sentences that fill so many of the generator's tokens."""
     texts = [one.text for one in task.sentences]
-    return " ".join(texts[at] for at in best_within(scores, lambda at: len(_vocabulary().encode(texts[at])), tokens))
+    return " ".join(texts[at] for at in best_within(scores, lambda at: len(_tokenizer().encode(texts[at])), tokens))
 
 
 def by_bm25(task: Task) -> list[float]:
@@ -95,7 +95,7 @@ def selection(arguments: argparse.Namespace) -> None:
         ranks = {one: at for at, one in enumerate(ranker.rank(task.query, task.sentences).sentences)}
         return [-ranks.get(one, len(ranks)) for one in task.sentences]
 
-    ranker = Runtime(StoredSummarizer.open("base", Hub()), Hub(), None, None).ranker()
+    ranker = SummarizerRuntime(StoredSummarizer.open("base", Hub()), Hub(), None, None).ranker()
     rankers = {
         "H-QFS": lambda task: by_ranker(ranker, task),
         "With no word cues": lambda task: by_ranker(replace(ranker, blend=None), task),

@@ -21,7 +21,7 @@ from rag_filters.evaluation.report import FILTER, ScoredSet, figures, score_set
 from rag_filters.filtering.calibration import Calibration, ScoredList
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters_training.cli import main as train
 
 # The recipe draws each file's first lists in this order, so the last ones were never trained on.
@@ -42,12 +42,12 @@ def validation_lists(data: Path) -> Iterator[Example]:
             yield Example(example.query, tuple([*own, *others][:20]), (True, *[False] * 19))
 
 
-def in_a_chunk(example: Example, vocabulary: Vocabulary) -> Example:
+def in_a_chunk(example: Example, tokenizer: Tokenizer) -> Example:
     """Five documents, with the relevant one at a random place in 1,024 tokens of the list's other text."""
     evidence, random = example.passages[0], Random(example.query)
     parts = [evidence.text]
     for other in example.passages[1:] * 3:
-        if len(vocabulary.encode(" ".join([*parts, other.text]))) <= CHUNK_TOKENS:
+        if len(tokenizer.encode(" ".join([*parts, other.text]))) <= CHUNK_TOKENS:
             parts.insert(random.randint(0, len(parts)), other.text)
     return Example(
         example.query, (replace(evidence, text=" ".join(parts)), *example.passages[1:5]), example.relevant[:5]
@@ -57,12 +57,12 @@ def in_a_chunk(example: Example, vocabulary: Vocabulary) -> Example:
 def shapes(arguments: argparse.Namespace) -> None:
     """Recall at the default threshold as the same queries' lists change shape."""
     lists = list(validation_lists(arguments.data))
-    vocabulary = Vocabulary.load(StoredFilter.open(arguments.models[0], Hub()).base_folder)
+    tokenizer = Tokenizer.load(StoredFilter.open(arguments.models[0], Hub()).base_folder)
     sets = {f"{n} documents": [Example(e.query, e.passages[:n], e.relevant[:n]) for e in lists] for n in (1, 5, 20)}
     sets["5, no titles"] = [
         replace(e, passages=tuple(Passage(p.text) for p in e.passages)) for e in sets["5 documents"]
     ]
-    sets["5, in a chunk"] = [in_a_chunk(example, vocabulary) for example in lists]
+    sets["5, in a chunk"] = [in_a_chunk(example, tokenizer) for example in lists]
     runs = {model: run_filter(model, sets, arguments.cache)[True] for model in arguments.models}
     rows = ([model, *(cell(figures(sets[name], run[name])["recall"]) for name in sets)] for model, run in runs.items())
     table("Recall on 50 validation queries", ["Model", *sets], rows)

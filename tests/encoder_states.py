@@ -3,8 +3,7 @@
 import torch
 from transformers import AutoModelForSeq2SeqLM
 
-from rag_filters.models.encoder.layers import load_encoder
-from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.encoder import Packing, load_encoder
 
 CPU = torch.device("cpu")
 LENGTHS = [5, 300, 41]

@@ -15,7 +15,7 @@ from transformers import (
 )
 
 from rag_filters.filtering.head import AttentionHead
-from rag_filters.filtering.settings import FocusedSettings
+from rag_filters.filtering.scoring import FocusedSettings
 from rag_filters.filtering.stored import StoredFilter
 
 _T5 = {"decoder_start_token_id": 0, "num_decoder_layers": 2}

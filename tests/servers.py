@@ -11,9 +11,8 @@ import uvicorn
 
 from rag_filters import HQFSSummarizer
 from rag_filters import client as remote
-from rag_filters.filtering.query_scorer import FocusedScorer
-from rag_filters.serving.app import create_app
-from rag_filters.serving.connections import ImpatientProtocol
+from rag_filters.filtering.query_scorer import QueryScorer
+from rag_filters.serving.app import HeaderTimeoutProtocol, create_app
 from rag_filters.serving.limits import Limits
 from samples import HIT, UNRELATED, Q
 
@@ -38,7 +37,7 @@ def serve(tiny, monkeypatch):
         def serve(token=None, model=tiny, summarizer=HQFSSummarizer.from_pretrained, **limits):
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             app = create_app(model, Limits(**limits), token, summarizer)
-            server = uvicorn.Server(uvicorn.Config(app, http=ImpatientProtocol, log_config=None))
+            server = uvicorn.Server(uvicorn.Config(app, http=HeaderTimeoutProtocol, log_config=None))
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             stack.callback(thread.join)
@@ -56,12 +55,12 @@ def held(monkeypatch):
     class Held:
         go, batches = threading.Event(), []
 
-    def forward(self, batch, real=FocusedScorer._forward):
+    def forward(self, batch, real=QueryScorer._forward):
         Held.batches.append(batch)
         assert Held.go.wait(30)
         return real(self, batch)
 
-    monkeypatch.setattr(FocusedScorer, "_forward", forward)
+    monkeypatch.setattr(QueryScorer, "_forward", forward)
     yield Held
     Held.go.set()
 

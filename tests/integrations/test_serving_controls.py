@@ -6,7 +6,7 @@ import pytest
 
 from rag_filters import Passage
 from rag_filters.client import RemoteFilter, Server
-from rag_filters.filtering.query_scorer import FocusedScorer
+from rag_filters.filtering.query_scorer import QueryScorer
 from samples import HIT, MISS, Q, filler
 from servers import BODY, TEXTS, serve
 
@@ -42,10 +42,10 @@ def test_remote_verdicts_equal_local_ones(remote, tiny, options, reason):
 
 
 def test_a_list_with_no_answer_is_emptied_but_still_reranked(remote, tiny, monkeypatch):
-    def read(self, requests, check, real=FocusedScorer.read):
+    def read(self, requests, check, real=QueryScorer.read):
         return [[one._replace(answer=-9.0) for one in some] for some in real(self, requests, check)]
 
-    monkeypatch.setattr(FocusedScorer, "read", read)
+    monkeypatch.setattr(QueryScorer, "read", read)
     found = remote.filter(Q, PASSAGES, min_answerability=0.01)
     assert (found.kept, {one.reason for one in found.dropped}) == ([], {"no_answer"})
     assert found.answerability == pytest.approx(1.234e-4, rel=1e-3)

@@ -27,7 +27,7 @@ def test_large_bodies_wait_outside_while_small_ones_get_in(serve, held):  # noqa
 
 
 def test_a_half_sent_header_loses_its_connection(serve, monkeypatch):  # noqa: F811
-    monkeypatch.setattr("rag_filters.serving.connections._HEADER_SECONDS", 0.2)
+    monkeypatch.setattr("rag_filters.serving.app._HEADER_SECONDS", 0.2)
     address = httpx.URL(serve())
     with socket.create_connection((address.host, address.port), timeout=30) as connection:
         connection.sendall(b"POST /filter HTTP/1.1\r\nHost: a\r\n")

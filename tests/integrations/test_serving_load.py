@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from rag_filters.filtering.job import Job
-from rag_filters.filtering.query_scorer import FocusedScorer
+from rag_filters.filtering.job import FilterJob
+from rag_filters.filtering.query_scorer import QueryScorer
 from rag_filters.models.process import loading
 from rag_filters.serving import service
 from rag_filters.serving.limits import Limits
@@ -39,12 +39,12 @@ def test_32_clients_share_batches_and_get_their_own_results_beside_a_bad_one(ser
 
 
 def test_a_failure_inside_a_batch_reaches_its_own_request_alone(serve, held, monkeypatch):
-    def read(self, requests, check, real=FocusedScorer.read):
+    def read(self, requests, check, real=QueryScorer.read):
         if any(request.query == "boom" for request in requests):
             raise RuntimeError("secret")
         return real(self, requests, check)
 
-    monkeypatch.setattr(FocusedScorer, "read", read)
+    monkeypatch.setattr(QueryScorer, "read", read)
     url = serve()
     with ThreadPoolExecutor(3) as pool:
         futures = []
@@ -103,7 +103,13 @@ def post(url, path="/filter", **changes):
 
 @pytest.mark.parametrize(
     ("owner", "step"),
-    [(service, "decode"), (Job, "__init__"), (service, "_count_tokens"), (Job, "finish"), (service, "encode")],
+    [
+        (service, "decode"),
+        (FilterJob, "__init__"),
+        (service, "_count_tokens"),
+        (FilterJob, "finish"),
+        (service, "encode"),
+    ],
 )
 def test_no_step_of_a_large_request_holds_up_health_or_a_small_one(serve, gate, monkeypatch, owner, step):
     real = getattr(owner, step)
@@ -135,12 +141,12 @@ def test_other_threads_run_while_a_body_of_many_values_is_parsed():
 
 
 def test_one_long_document_does_not_hold_up_a_short_list(serve, gate, monkeypatch):
-    def forward(self, batch, real=FocusedScorer._forward):
+    def forward(self, batch, real=QueryScorer._forward):
         if not gate.reached.is_set():
             gate.hold()
         return real(self, batch)
 
-    monkeypatch.setattr(FocusedScorer, "_forward", forward)
+    monkeypatch.setattr(QueryScorer, "_forward", forward)
     url = serve()
     with ThreadPoolExecutor(1) as pool:
         long = pool.submit(post, url, documents=[filler(2000)])
@@ -173,6 +179,6 @@ def test_requests_that_wait_for_a_model_do_not_starve_the_filter(serve, gate):
 
 def test_a_thousand_default_chunks_fit_the_default_limits(small):
     chunk = filler(900)
-    tokens = len(small.vocabulary.encode(f"{Q} {chunk}"))
+    tokens = len(small.tokenizer.encode(f"{Q} {chunk}"))
     assert 1024 < tokens <= Limits().max_tokens / 1000
     assert len(json.dumps(BODY | {"documents": [chunk] * 1000})) < Limits().max_body

@@ -7,7 +7,7 @@ import pytest
 
 from rag_filters import CrossAttentionFilter, FilterResult, HQFSSummarizer, Passage
 from rag_filters.cli.main import main
-from rag_filters.filtering.query_scorer import FocusedScorer
+from rag_filters.filtering.query_scorer import QueryScorer
 from rag_filters.models.hub import Hub
 from rag_filters.summarizing.results import NOT_ANSWERED
 from samples import CHINESE, GERMAN, HANDBOOK, HANDBOOK_FILE, HIT, MISS, UNRELATED, Q
@@ -22,8 +22,8 @@ TRUE, FALSE = "They fire the kiln on Tuesdays.", "The kiln is fired every Friday
 
 @pytest.fixture
 def windows(monkeypatch):
-    seen, forward = [], FocusedScorer._forward
-    monkeypatch.setattr(FocusedScorer, "_forward", lambda self, batch: seen.extend(batch) or forward(self, batch))
+    seen, forward = [], QueryScorer._forward
+    monkeypatch.setattr(QueryScorer, "_forward", lambda self, batch: seen.extend(batch) or forward(self, batch))
     return seen
 
 
@@ -187,8 +187,8 @@ def test_a_writer_may_fail_or_decline(summarizer, reply, unsupported, expected):
 
 
 def test_long_sources_and_long_answers_are_checked_in_windows(summarizer, monkeypatch):
-    monkeypatch.setattr("rag_filters.checking.inputs.SOURCE_TOKENS", 100)
-    monkeypatch.setattr("rag_filters.checking.inputs.ANSWER_TOKENS", 30)
+    monkeypatch.setattr("rag_filters.checking.model.SOURCE_TOKENS", 100)
+    monkeypatch.setattr("rag_filters.checking.model.ANSWER_TOKENS", 30)
     text = " ".join([*UNRELATED, HIT])
     found = summarizer.check(" ".join([*UNRELATED[:4], FALSE, TRUE]), [text]).sentences
     assert [one.supported for one in found] == [True] * 4 + [False, True]

@@ -63,7 +63,7 @@ def test_a_reranker_gives_its_own_logits_filters_and_prunes(name, bert, xlm_r):
 
 
 def test_an_answer_past_the_models_length_is_read(bert):
-    assert len(bert.vocabulary.encode(filler(480))) > 512
+    assert len(bert.tokenizer.encode(filler(480))) > 512
     without, with_answer = bert.filter(Q, [filler(480), f"{filler(480)} {HIT}"]).raw_scores
     assert with_answer > without + 2
 

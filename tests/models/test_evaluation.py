@@ -4,7 +4,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score, roc_curve
 
 from rag_filters import Passage
 from rag_filters.data.examples import Example
-from rag_filters.evaluation.baselines import CROSS_ENCODER, Baselines
+from rag_filters.evaluation.baselines import CROSS_ENCODER, baselines_for, load_embedder, load_minilm
 from rag_filters.evaluation.report import (
     ScoredSet,
     aupr,
@@ -58,11 +58,12 @@ def test_the_minilm_baselines_match_sentence_transformers(minilm):
 
     long = filler(700)
     example = Example(Q, (Passage(HIT, title="Firing"), Passage(MISS), Passage(long)), (True, False, False))
-    texts, peers = [f"Firing: {HIT}", MISS, long], Baselines(Hub(), "cpu")
+    texts = [f"Firing: {HIT}", MISS, long]
+    peers = baselines_for([example], load_minilm(Hub(), "cpu"), load_embedder(Hub(), "cpu"))
     logits = CrossEncoder(CROSS_ENCODER, device="cpu").predict([(Q, text) for text in texts])
     cosines = minilm.similarity(minilm.encode(Q), minilm.encode(texts))[0]
-    assert peers.cross_encoder(example) == pytest.approx(logits.tolist(), abs=1e-3)
-    assert peers.embeddings(example) == pytest.approx(cosines.tolist(), abs=1e-3)
+    assert peers["cross-encoder"](example) == pytest.approx(logits.tolist(), abs=1e-3)
+    assert peers["embeddings"](example) == pytest.approx(cosines.tolist(), abs=1e-3)
 
 
 def test_intervals_have_the_width_of_a_binomial_over_queries_not_documents():

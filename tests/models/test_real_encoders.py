@@ -9,8 +9,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM
 
 from encoder_states import CPU, encode, error_against_hugging_face
-from rag_filters.models.encoder.layers import load_encoder
-from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.encoder import Packing, load_encoder
 from rag_filters.models.hub import Hub
 
 

@@ -13,11 +13,10 @@ from rag_filters import HQFSSummarizer, Passage
 from rag_filters.cli.main import main
 from rag_filters.models.hub import Hub
 from rag_filters.summarizing.hqfs.generator import Draft, Generator
-from rag_filters.summarizing.hqfs.inputs import Query, generator_input, ranker_input
+from rag_filters.summarizing.hqfs.inputs import GeneratorSettings, Query, RankerSettings, generator_input, ranker_input
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sentences import read_sentences
-from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
-from rag_filters.summarizing.runtime import Runtime
+from rag_filters.summarizing.runtime import SummarizerRuntime
 from rag_filters.summarizing.stored import StoredSummarizer
 from samples import BUDGET, CHINESE, HANDBOOK, HANDBOOK_FILE, HIT, PAIRS, UNRELATED, Q, filler
 
@@ -122,7 +121,7 @@ def test_the_papers_mode_gets_the_umr_and_repairs_nothing(summarizer, monkeypatc
     summary = summarizer.summarize([HANDBOOK], "Who won the 1998 World Cup?", mode="paper", length=100)
     assert [(one.text, one.supported) for one in summary.sentences] == [(text, False) for text in written]
     ids, length, *_ = prompts[0]
-    assert (ids[1], length) == (summarizer._runtime.generator().vocabulary.control("<unk>"), 100)
+    assert (ids[1], length) == (summarizer._runtime.generator().tokenizer.control("<unk>"), 100)
 
 
 def test_inventions_are_dropped_or_flagged_and_echoes_left_out(summarizer, monkeypatch):
@@ -211,7 +210,7 @@ def test_a_lead_in_comes_with_its_items_and_a_cut_sentence_replaces_nothing(summ
 
 
 def test_brief_evidence_never_loads_the_generator(monkeypatch):
-    monkeypatch.setattr(Runtime, "generator", None)
+    monkeypatch.setattr(SummarizerRuntime, "generator", None)
     assert HQFSSummarizer.from_pretrained().summarize([HIT]).text == HIT
 
 
@@ -229,7 +228,7 @@ def test_evidence_covers_each_section_before_it_repeats_one(summarizer):
 
 
 def test_a_question_never_loads_the_generator(monkeypatch):
-    monkeypatch.setattr(Runtime, "generator", None)
+    monkeypatch.setattr(SummarizerRuntime, "generator", None)
     assert HQFSSummarizer.from_pretrained().summarize([HIT], Q).text == HIT
 
 
@@ -300,11 +299,11 @@ def test_the_filter_and_the_summarizer_run_at_once(summarizer, small):
 
 
 def test_the_rankers_input_is_the_papers(summarizer):
-    vocabulary = summarizer._runtime.ranker().vocabulary
+    tokenizer = summarizer._runtime.ranker().tokenizer
     sentence = read_sentences([Passage("# One\nA.\n# Method\nWe fire it.")])[1]
-    pair = ranker_input(Query("How is it fired?").guidance(True), sentence, vocabulary, RankerSettings())
-    mask, separator, encode = [vocabulary.control("[MASK]")], vocabulary.closing, vocabulary.encode
-    assert pair.ids[: pair.second] == vocabulary.opening + mask + encode("is it fired?") + separator
+    pair = ranker_input(Query("How is it fired?").guidance(True), sentence, tokenizer, RankerSettings())
+    mask, separator, encode = [tokenizer.control("[MASK]")], tokenizer.closing, tokenizer.encode
+    assert pair.ids[: pair.second] == tokenizer.opening + mask + encode("is it fired?") + separator
     assert pair.ids[pair.second :] == encode("Method") + 2 * separator + encode("We fire it.") + separator
 
 
@@ -315,11 +314,11 @@ def test_the_rankers_input_is_the_papers(summarizer):
 def test_layouts(summarizer, layout, expected):
     sections = {"Abstract": "a", "1 Introduction": "bcdefg", "Method": "xy"}
     passages = [Passage(" ".join(f"Point {c} holds." for c in own), section=(name,)) for name, own in sections.items()]
-    sentences, vocabulary = read_sentences(passages), summarizer._runtime.checker().vocabulary
+    sentences, tokenizer = read_sentences(passages), summarizer._runtime.checker().tokenizer
     ranked, settings = [sentences[i] for i in (8, 7, 1)], GeneratorSettings(layout=layout, top_k=2)
-    prompt = generator_input(("", ""), 100, sentences, ranked, vocabulary, settings)
+    prompt = generator_input(("", ""), 100, sentences, ranked, tokenizer, settings)
     assert "".join(one.text[6] for one in prompt.sentences) == expected
-    assert prompt.ids[0] == vocabulary.control("<extra_id_93>")
+    assert prompt.ids[0] == tokenizer.control("<extra_id_93>")
 
 
 def test_a_folder_of_format_1_opens_and_is_saved_with_every_part(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.filtering.code import group_pieces
-from rag_filters.filtering.settings import QueryFreeSettings
+from rag_filters.filtering.scoring import QueryFreeSettings
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
 from samples import HIT, MISS, UNRELATED, Q, filler

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from rag_filters import Passage
-from rag_filters.filtering.settings import Windowing
+from rag_filters.filtering.scoring import Windowing
 from rag_filters.filtering.windows import WindowCutter, slide
 from rag_filters.models.hub import Hub
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.text.cleaning import clean
-from rag_filters.text.readability import Legible, is_readable
+from rag_filters.text.readability import ReadableText, is_readable
 from samples import CHINESE, GERMAN, HIT, filler
 
 quick = settings(derandomize=True, database=None, deadline=None)
@@ -23,8 +23,8 @@ def folder(request):
 
 
 @pytest.fixture(scope="module")
-def vocabulary(folder):
-    return Vocabulary.load(folder)
+def tokenizer(folder):
+    return Tokenizer.load(folder)
 
 
 @pytest.mark.parametrize(
@@ -46,11 +46,11 @@ def test_cleaning_leaves_meaningful_capitals_and_signs(text):
     assert clean(text) == text
 
 
-def test_long_text_gets_the_tokenizers_own_ids(folder, vocabulary):
+def test_long_text_gets_the_tokenizers_own_ids(folder, tokenizer):
     text = filler(8000)
     assert (
-        vocabulary.encode(text)
-        == AutoTokenizer.from_pretrained(folder)(f" {text}").input_ids[len(vocabulary.opening) : -1]
+        tokenizer.encode(text)
+        == AutoTokenizer.from_pretrained(folder)(f" {text}").input_ids[len(tokenizer.opening) : -1]
     )
 
 
@@ -60,9 +60,9 @@ def test_long_text_gets_the_tokenizers_own_ids(folder, vocabulary):
         st.sampled_from(["</s>", "<s>", "<pad>", "<extra_id_0>", "<mask>", "＜/s＞", "<", "\u200b", "\ud800", "a"])
     )
 )
-def test_text_never_becomes_a_control_token(vocabulary, parts):
-    unknown = set(vocabulary.encode("<"))
-    assert not (set(vocabulary.encode(clean("".join(parts)))) - unknown) & vocabulary.control_ids
+def test_text_never_becomes_a_control_token(tokenizer, parts):
+    unknown = set(tokenizer.encode("<"))
+    assert not (set(tokenizer.encode(clean("".join(parts)))) - unknown) & tokenizer.control_ids
 
 
 @quick
@@ -75,11 +75,11 @@ def test_windows_cover_every_run_as_long_as_the_overlap(sizes, size, overlap):
         assert any(start in window and min(start + overlap, sum(sizes) - 1) in window for window in windows)
 
 
-def test_a_heading_is_repeated_unless_it_is_long(vocabulary):
-    cutter = WindowCutter(vocabulary, Windowing())
+def test_a_heading_is_repeated_unless_it_is_long(tokenizer):
+    cutter = WindowCutter(tokenizer, Windowing())
 
     def texts(heading):
-        return [vocabulary.decode(w.ids[w.text]).strip() for w in cutter.cut([10], heading, filler(600))]
+        return [tokenizer.decode(w.ids[w.text]).strip() for w in cutter.cut([10], heading, filler(600))]
 
     assert [text[:7] for text in texts("Firing")] == ["Firing:"] * 3
     assert "Firing:" in " ".join(texts(f"{filler(100)} Firing"))
@@ -107,8 +107,8 @@ def test_a_heading_is_repeated_unless_it_is_long(vocabulary):
         ("| 2019 | 4,120 | 17% |", True),
     ],
 )
-def test_readability(vocabulary, text, readable):
-    assert is_readable(text, vocabulary.knows) is readable
+def test_readability(tokenizer, text, readable):
+    assert is_readable(text, tokenizer.knows) is readable
 
 
 @pytest.mark.parametrize("joint", ["\n", " "])
@@ -120,16 +120,16 @@ def test_readability(vocabulary, text, readable):
         [GERMAN, GERMAN],
     ],
 )
-def test_the_english_of_a_text_in_two_languages_is_read(vocabulary, other, joint):
+def test_the_english_of_a_text_in_two_languages_is_read(tokenizer, other, joint):
     english = ["The museum is closed on Mondays.", "Tickets cost twelve dollars."]
     text = joint.join(line for pair in zip(english, other, strict=True) for line in pair)
-    (read,) = Legible.of("How much?", [Passage(text)], vocabulary.knows).texts
+    (read,) = ReadableText.of("How much?", [Passage(text)], tokenizer.knows).texts
     assert [read.index(line) for line in english] == [text.index(line) for line in english]
 
 
-def test_commands_do_not_make_a_foreign_page_english(vocabulary):
+def test_commands_do_not_make_a_foreign_page_english(tokenizer):
     text = f"{GERMAN}\nsudo apt install kiln\n{GERMAN}\nkiln start now\n{GERMAN}"
-    assert Legible.of("How much?", [Passage(text)], vocabulary.knows).texts == [None]
+    assert ReadableText.of("How much?", [Passage(text)], tokenizer.knows).texts == [None]
 
 
 def test_a_long_text_is_cleaned_as_its_parts_are():

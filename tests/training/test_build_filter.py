@@ -11,15 +11,15 @@ from sentence_transformers import CrossEncoder
 from rag_filters import CrossAttentionFilter, Passage
 from rag_filters.data.examples import Example, read_examples
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.encoder import Packing
 from rag_filters.models.hub import Hub
 from rag_filters_training.cli import main
 from rag_filters_training.common import trainer
 from rag_filters_training.common.lora import Bfloat16Packing, LowRankLinear
 from rag_filters_training.filter.lists import TrainingList
-from rag_filters_training.filter.marked import Marked
-from rag_filters_training.filter.recipe import Source
-from rag_filters_training.filter.train import Learner, ListReader, _ByLot, best_windows, list_loss
+from rag_filters_training.filter.marked import MarkedExample
+from rag_filters_training.filter.recipe import ListSource
+from rag_filters_training.filter.train import FilterLearner, ListReader, _SkipSmallGradients, best_windows, list_loss
 from random_models import save_cross_encoder
 from samples import CHINESE, HIT, MISS, UNRELATED, Q, filler
 from training_lists import RECIPE, build, marked_file, write_lists
@@ -45,7 +45,7 @@ def start(stock_folder, data):
 
 
 def listed(example, **more):
-    return TrainingList(Marked.of(example), Source("x", 1), **more)
+    return TrainingList(MarkedExample.of(example), ListSource("x", 1), **more)
 
 
 def raw_scores(folder):
@@ -56,13 +56,13 @@ def raw_scores(folder):
 def test_a_filter_scores_as_it_did_in_training_and_a_killed_run_resumes(kind, start, data, monkeypatch):
     calls, model = [], start(kind)
 
-    def gradients(self, one, real=Learner.gradients):
+    def gradients(self, one, real=FilterLearner.gradients):
         calls.append(self)
         if len(calls) == LISTS + 20:
             raise KeyboardInterrupt
         return real(self, one)
 
-    monkeypatch.setattr(Learner, "gradients", gradients)
+    monkeypatch.setattr(FilterLearner, "gradients", gradients)
     monkeypatch.setattr(trainer, "_SAVE_STEPS", 2)
     assert build(model, data, "whole") == 0
     read, _ = calls[-1].read(listed(EXAMPLE))
@@ -192,7 +192,7 @@ def test_an_undecided_list_costs_ln_2_in_each_of_the_two_losses():
 def test_gradients_by_lot_keep_their_sum():
     torch.manual_seed(0)
     windows, weights = [torch.zeros(1, requires_grad=True) for _ in range(4000)], torch.rand(4000)
-    (_ByLot.apply(2.0, *windows) @ weights).backward()
+    (_SkipSmallGradients.apply(2.0, *windows) @ weights).backward()
     passed = [one.grad for one in windows if one.grad is not None]
     assert len(passed) < 1200
     assert float(sum(passed)) == pytest.approx(float(weights.sum()), rel=0.1)

@@ -7,10 +7,10 @@ import torch
 
 from rag_filters import HQFSSummarizer
 from rag_filters.models.hub import Hub
-from rag_filters.summarizing.hqfs.settings import GeneratorSettings
+from rag_filters.summarizing.hqfs.inputs import GeneratorSettings
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters_training.cli import main
-from rag_filters_training.hqfs.adapting import Example, Learner, Written
+from rag_filters_training.hqfs.adapting import GeneratorExample, GeneratorLearner, ReferenceSentence
 from rag_filters_training.hqfs.recipe import AdapterRecipe
 from rag_filters_training.labelled import lists
 from samples import HIT, MISS, PAIRS
@@ -41,7 +41,7 @@ settings = {{ prompt = "{{guidance}}{{separator}}{{source}}", beams = 1, mask = 
 
 def learner(folder, **changes):
     recipe = AdapterRecipe(str(folder), GeneratorSettings("{source}", beams=1), frozen_layers=1, rank=2, **changes)
-    return Learner(folder, recipe, torch.device("cpu"), 0)
+    return GeneratorLearner(folder, recipe, torch.device("cpu"), 0)
 
 
 def test_one_command_makes_a_summarizer_and_a_second_run_repeats_no_training(stock_folder, tmp_path, monkeypatch):
@@ -57,7 +57,7 @@ def test_one_command_makes_a_summarizer_and_a_second_run_repeats_no_training(sto
     monkeypatch.setattr(lists, "_HERE", tmp_path)
     command = ["build", str(tmp_path / "recipe.toml"), f"--data={tmp_path}", f"--cache={tmp_path / 'cache'}"]
     assert main([*command, f"--out={tmp_path / 'first'}"]) == 0
-    monkeypatch.setattr(Learner, "gradients", None)
+    monkeypatch.setattr(GeneratorLearner, "gradients", None)
     assert main([*command, f"--out={tmp_path / 'second'}"]) == 0
     first, second = (StoredSummarizer.open(tmp_path / name, Hub()) for name in ("first", "second"))
     assert (first.generator.adapter, first.lengths, first.ranker) == (
@@ -74,9 +74,9 @@ def test_one_command_makes_a_summarizer_and_a_second_run_repeats_no_training(sto
 
 def test_references_that_share_an_input_get_the_gradients_that_they_get_alone(stock_folder):
     own, ids = learner(stock_folder("bart")), [3, 9, 20, 31, 7, 1]
-    references = [[Written([9, 20], 1.0)], [Written([31, 7, 9, 11], 1.0)]]
-    together = own.gradients(Example(ids, references, 2**0.5))[2]
-    alone = [own.gradients(Example(ids, [one], 1.0))[2] for one in references]
+    references = [[ReferenceSentence([9, 20], 1.0)], [ReferenceSentence([31, 7, 9, 11], 1.0)]]
+    together = own.gradients(GeneratorExample(ids, references, 2**0.5))[2]
+    alone = [own.gradients(GeneratorExample(ids, [one], 1.0))[2] for one in references]
     found, expected = (torch.cat([x.flatten() for x in some]) for some in (together, map(torch.add, *alone)))
     assert torch.cosine_similarity(found, expected, dim=0) > 0.99
     assert float(found.norm()) == pytest.approx(float(expected.norm()), rel=0.05)
@@ -84,5 +84,8 @@ def test_references_that_share_an_input_get_the_gradients_that_they_get_alone(st
 
 def test_a_sentence_that_its_input_lacks_counts_for_less(stock_folder):
     own = learner(stock_folder("bart"), unsupported_weight=0.0)
-    losses = [own.gradients(Example([3, 9, 1], [[Written([20] * 9, support)]], 1.0))[0] for support in (1.0, 0.0)]
+    losses = [
+        own.gradients(GeneratorExample([3, 9, 1], [[ReferenceSentence([20] * 9, support)]], 1.0))[0]
+        for support in (1.0, 0.0)
+    ]
     assert losses[1] < losses[0] / 4

@@ -12,9 +12,9 @@ from rag_filters.data.examples import Example
 from rag_filters_training.common.recipes import read_recipe
 from rag_filters_training.filter.generated import GENERATORS, identifiers
 from rag_filters_training.filter.lists import TrainingList, draw_lists, soften
-from rag_filters_training.filter.near_misses import labelled, swapped
-from rag_filters_training.filter.recipe import FilterRecipe, Source
+from rag_filters_training.filter.recipe import FilterRecipe, ListSource
 from rag_filters_training.filter.sources import Data
+from rag_filters_training.filter.variations import labelled, swapped
 from rag_filters_training.labelled import lists
 from samples import HIT, MISS, UNRELATED, Q
 from training_lists import marked_file, write_lists
@@ -26,7 +26,7 @@ def draw(folder, *sources):
 
 def test_soft_labels_leave_a_known_positive_alone_and_are_cached(tmp_path):
     example = Example(Q, tuple(map(Passage, UNRELATED[:3])), (True, False, False))
-    one = TrainingList(example, Source("x", 1, soft_labels=True))
+    one = TrainingList(example, ListSource("x", 1, soft_labels=True))
     for judge in (lambda _: [-9.0, 2.0, -11.0], None):
         assert soften(one, judge, tmp_path).targets == pytest.approx([1, 0.5, 0], abs=0.01)
 
@@ -34,14 +34,14 @@ def test_soft_labels_leave_a_known_positive_alone_and_are_cached(tmp_path):
 def test_more_lists_keep_the_earlier_ones(tmp_path):
     data = write_lists(tmp_path)
 
-    assert draw(data, Source("a.jsonl", 8))[:5] == draw(data, Source("a.jsonl", 5))
+    assert draw(data, ListSource("a.jsonl", 8))[:5] == draw(data, ListSource("a.jsonl", 5))
 
 
 def test_a_shortened_list_keeps_each_label_and_span_with_its_document(tmp_path):
     docs = [{"text": text, "relevant": False, "title": "Notes"} for text in UNRELATED]
     docs.insert(3, {"text": f"{MISS} {HIT}", "relevant": True, "title": "Kiln"})
     (tmp_path / "a.jsonl").write_text("\n".join([json.dumps({"query": Q, "docs": docs, "answers": [HIT[4:20]]})] * 20))
-    drawn = draw(tmp_path, Source("a.jsonl", 20, documents=3, retitled=0.5))
+    drawn = draw(tmp_path, ListSource("a.jsonl", 20, documents=3, retitled=0.5))
     for one in drawn:
         marked = [
             (p.text[slice(*span)], label)
@@ -55,12 +55,12 @@ def test_a_shortened_list_keeps_each_label_and_span_with_its_document(tmp_path):
 def test_a_list_whose_labels_rest_on_its_headings_keeps_them(tmp_path):
     row = {"query": Q, "kind": "heading", "docs": [{"text": HIT, "relevant": True, "source": "kiln.md"}]}
     (tmp_path / "a.jsonl").write_text(json.dumps(row))
-    assert draw(tmp_path, Source("a.jsonl", 1, retitled=1))[0].passages[0].heading == "kiln"
+    assert draw(tmp_path, ListSource("a.jsonl", 1, retitled=1))[0].passages[0].heading == "kiln"
 
 
 def test_a_mixture_may_name_a_csv_file(tmp_path):
     (tmp_path / "a.csv").write_text(f'query,text,relevant\n{Q},"{HIT}",yes\n{Q},"{MISS}",no')
-    assert draw(tmp_path, Source("a.csv", 5))[0].relevant == (True, False)
+    assert draw(tmp_path, ListSource("a.csv", 5))[0].relevant == (True, False)
 
 
 def test_the_evidence_of_every_written_contrast_lies_in_its_document():
@@ -109,7 +109,7 @@ def test_a_shipped_recipe_reads_no_test_split_and_validates_on_unseen_domains(na
 def test_a_near_miss_lacks_the_evidence_and_an_echo_only_repeats_the_question(tmp_path):
     path, text = marked_file(tmp_path, None)
     for kind, holds in (("near_misses", MISS), ("echoes", Q[:-1])):
-        for one in draw(tmp_path, Source(path.name, 10, kind)):
+        for one in draw(tmp_path, ListSource(path.name, 10, kind)):
             first, second, *_ = (passage.text for passage in one.passages)
             assert (first, holds in second, HIT in second) == (text, True, False)
             assert one.relevant[:2] == (True, False)
@@ -122,7 +122,7 @@ def test_a_follow_up_gets_its_earlier_turn_and_fiqa_stays_out(tmp_path):
         "docs": [{"text": HIT, "relevant": True}],
     }
     (tmp_path / "a.jsonl").write_text("\n".join(json.dumps(row | {"corpus": name}) for name in ("govt", "fiqa")))
-    (one,) = draw(tmp_path, Source("a.jsonl", 5, "conversations"))
+    (one,) = draw(tmp_path, ListSource("a.jsonl", 5, "conversations"))
     assert one.query == f"{Q} And glazes?"
 
 
@@ -145,8 +145,8 @@ def test_a_crossed_list_takes_its_query_from_another_language_of_the_same_split(
     for name, query in {"en.validation": Q, "de.validation": "Wann?", "fr.test": "Quand ?"}.items():
         rows = [{"id": at, "query": f"{query}{at}", "docs": [{"text": f"{name}{at}", "relevant": True}]} for at in "12"]
         (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-    drawn = draw(tmp_path, Source("en.validation.jsonl", 5, "crossed"))
+    drawn = draw(tmp_path, ListSource("en.validation.jsonl", 5, "crossed"))
     found = {one.query: one.passages[0].text for one in drawn}
     assert found == {"Wann?1": "en.validation1", "Wann?2": "en.validation2"}
     with pytest.raises(FileNotFoundError, match="another language"):
-        draw(tmp_path, Source("fr.test.jsonl", 5, "crossed"))
+        draw(tmp_path, ListSource("fr.test.jsonl", 5, "crossed"))

@@ -12,10 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rag_filters_training.cli import main
-from rag_filters_training.code.corpora import Record, read_records
+from rag_filters_training.code.data import Corpus, Record, VariedCorpus, halves, read_records, split_records, tuning_set
 from rag_filters_training.code.readings import fair_share
 from rag_filters_training.code.recipe import NoiseRecipe
-from rag_filters_training.code.samples import Corpus, VariedCorpus, halves, split_records, tuning_set
 from rag_filters_training.code.tuning import detection_figures
 from samples import write_corpus
 

@@ -20,10 +20,9 @@ from rag_filters.langchain import CrossAttentionDocumentCompressor
 from rag_filters.llama_index import CrossAttentionPostprocessor
 from rag_filters.models.hub import Hub
 from rag_filters_training.cli import main
-from rag_filters_training.code.corpora import read_records
+from rag_filters_training.code.data import read_records, split_records, tuning_set
 from rag_filters_training.code.recipe import NoiseRecipe
-from rag_filters_training.code.samples import split_records, tuning_set
-from rag_filters_training.code.trainer import attention_loss
+from rag_filters_training.code.train import attention_loss
 from rag_filters_training.code.tuning import auroc_lead, detection_figures
 from rag_filters_training.common.reports import rouge
 from samples import HIT, MISS, UNRELATED, Q, write_corpus

@@ -16,10 +16,9 @@ from rag_filters.models.loading import load_writer
 from rag_filters.summarizing.intent import INTENT_FILE
 from rag_filters_training.cli import main
 from rag_filters_training.common.tasks import read_tasks
+from rag_filters_training.hqfs.data import down_sampled, mask_summary, read_with_intents, rouge_target
 from rag_filters_training.hqfs.ranker import ranking_loss
 from rag_filters_training.hqfs.recipe import QFSRecipe
-from rag_filters_training.hqfs.splits import read_with_intents
-from rag_filters_training.hqfs.targets import down_sampled, mask_summary, rouge_target
 from samples import HIT, MISS, PAIRS, UNRELATED, Q, write_corpus
 
 WRITER = FakeListChatModel(responses=["What happens? [/Query] More."])
@@ -87,7 +86,7 @@ def test_a_whole_bart_gets_length_tokens(flags, tmp_path):
         main(["generator", *flags, f"--model={tmp_path / 'bart'}", "--lora-rank=0", f"--out={tmp_path / 'out'}"]) == 0
     )
     generator = HQFSSummarizer.from_pretrained(tmp_path / "out")._runtime.generator()
-    assert generator.vocabulary.control("<len10>") == generator.model.config.vocab_size - 1
+    assert generator.tokenizer.control("<len10>") == generator.model.config.vocab_size - 1
 
 
 def test_flan_keeps_its_own_output_layer():

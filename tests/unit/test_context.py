@@ -7,10 +7,10 @@ from random import Random
 import pytest
 
 from rag_filters import Passage, Summary
-from rag_filters.data.metadata import with_metadata
 from rag_filters.filtering.attention import Attention
 from rag_filters.filtering.pruning import cuts, joined
 from rag_filters.filtering.results import Evidence
+from rag_filters.passages import with_metadata
 from rag_filters.summarizing.extracts import quotes
 from rag_filters.summarizing.hqfs.sentences import read_sentences
 from rag_filters.summarizing.quoting import QuoteBudget, Quoter

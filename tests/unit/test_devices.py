@@ -9,8 +9,8 @@ import torch
 from torch.torch_version import TorchVersion
 
 from rag_filters import CrossAttentionFilter
-from rag_filters.filtering.query_scorer import FocusedScorer
-from rag_filters.filtering.runtime import Runtime
+from rag_filters.filtering.query_scorer import QueryScorer
+from rag_filters.filtering.runtime import FilterRuntime
 from rag_filters.models.devices import choose_device, choose_dtype
 from rag_filters.models.loading import shared_weights
 from rag_filters.models.process import forward_pass
@@ -81,9 +81,9 @@ def test_one_thread_at_a_time_computes_loads_or_reads_results_on_mps(tiny, tiny_
     def load():
         shared_weights(lambda *_: use(), tiny_folder, torch.device("mps"), torch.float32, None)
 
-    monkeypatch.setattr(FocusedScorer, "read", use)
-    monkeypatch.setattr(Runtime, "_build", lambda *_: scorer)
-    runtime = Runtime(tiny._stored, "cpu", None)
+    monkeypatch.setattr(QueryScorer, "read", use)
+    monkeypatch.setattr(FilterRuntime, "_build", lambda *_: scorer)
+    runtime = FilterRuntime(tiny._stored, "cpu", None)
     runtime.device = torch.device("mps")
     with ThreadPoolExecutor(9) as threads:
         list(threads.map(lambda work: work(), [forward_pass("mps")(use), load, runtime.scorer("query").read] * 3))

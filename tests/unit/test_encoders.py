@@ -9,10 +9,9 @@ import pytest
 import torch
 
 from encoder_states import CPU, LENGTHS, SEQUENCES, encode, error_against_hugging_face
-from rag_filters.models.encoder import graphs
-from rag_filters.models.encoder.graphs import GraphedEncoder
-from rag_filters.models.encoder.layers import load_encoder
-from rag_filters.models.encoder.packing import Packing
+from rag_filters.models import cuda_graphs
+from rag_filters.models.cuda_graphs import GraphedEncoder
+from rag_filters.models.encoder import Packing, load_encoder
 from rag_filters.models.loading import load_writer
 
 
@@ -58,7 +57,7 @@ def test_batches_padded_for_graphs_keep_their_states(kind, stock_folder, monkeyp
 @torch.inference_mode()
 def test_only_so_many_graphs_are_kept(stock_folder, monkeypatch):
     monkeypatch.setattr(GraphedEncoder, "_record", lambda self, run: run)
-    monkeypatch.setattr(graphs, "_MOST_GRAPHS", 2)
+    monkeypatch.setattr(cuda_graphs, "_MOST_GRAPHS", 2)
     plain = load_encoder(stock_folder("flan"), CPU, torch.float32)
     graphed = GraphedEncoder(plain)
     for length in (10, 70, 130, 200, 10):

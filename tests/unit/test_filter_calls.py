@@ -8,15 +8,15 @@ import torch
 
 import rag_filters
 from rag_filters import Passage
-from rag_filters.filtering.query_scorer import FocusedScorer
+from rag_filters.filtering.query_scorer import QueryScorer
 from samples import HIT, UNRELATED, Q
 
 
 @pytest.fixture
 def batches(monkeypatch):
     """Every batch of windows that is encoded."""
-    seen, forward = [], FocusedScorer._forward
-    monkeypatch.setattr(FocusedScorer, "_forward", lambda self, batch: seen.append(batch) or forward(self, batch))
+    seen, forward = [], QueryScorer._forward
+    monkeypatch.setattr(QueryScorer, "_forward", lambda self, batch: seen.append(batch) or forward(self, batch))
     return seen
 
 
@@ -97,7 +97,7 @@ def test_the_largest_list_is_accepted_in_bounded_batches(tiny, batches):
 
 
 def test_running_out_of_memory_shrinks_the_batch(tiny, monkeypatch):
-    expected, forward, failures = tiny.filter(Q, UNRELATED).scores, FocusedScorer._forward, []
+    expected, forward, failures = tiny.filter(Q, UNRELATED).scores, QueryScorer._forward, []
 
     def cramped(self, batch):
         if len(batch) > room:
@@ -105,7 +105,7 @@ def test_running_out_of_memory_shrinks_the_batch(tiny, monkeypatch):
             raise torch.OutOfMemoryError
         return forward(self, batch)
 
-    monkeypatch.setattr(FocusedScorer, "_forward", cramped)
+    monkeypatch.setattr(QueryScorer, "_forward", cramped)
     room = 2
     assert tiny.filter(Q, UNRELATED).scores == pytest.approx(expected, abs=1e-5)
     assert failures

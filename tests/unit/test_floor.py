@@ -9,8 +9,8 @@ import pytest
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.filtering.calibration import Calibration, CalibrationReport, Rule, ScoredList
-from rag_filters.filtering.format_3 import TiedCalibration
 from rag_filters.filtering.scoring import sigmoid
+from rag_filters.filtering.stored import TiedCalibration
 from random_models import save_cross_encoder
 from samples import HIT, MISS, Q
 

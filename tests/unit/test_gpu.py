@@ -7,14 +7,14 @@ from pathlib import Path
 
 import torch
 
-from rag_filters.filtering.runtime import Runtime
-from rag_filters.filtering.scoring import Document, Request
+from rag_filters.filtering.runtime import FilterRuntime
+from rag_filters.filtering.scoring import Document, ScoringRequest
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
 from random_models import save_filter
 from samples import UNRELATED, Q, filler
 
-REQUESTS = [Request(Q, [Document("", text) for text in [*UNRELATED, filler(200)]])]
+REQUESTS = [ScoringRequest(Q, [Document("", text) for text in [*UNRELATED, filler(200)]])]
 
 
 def raw_scores(scorer, requests):
@@ -31,7 +31,7 @@ class TestCuda(unittest.TestCase):
         cls.stored = {kind: StoredFilter.open(save_filter(kind, root / kind), Hub()) for kind in ("base-shape", "bart")}
 
     def scorer(self, device, dtype=None, kind="base-shape", method="query"):
-        return Runtime(self.stored[kind], device, dtype).scorer(method)
+        return FilterRuntime(self.stored[kind], device, dtype).scorer(method)
 
     def compare(self, dtype, tolerance, **which):
         expected = raw_scores(self.scorer("cpu", "float32", **which), REQUESTS)
@@ -44,7 +44,7 @@ class TestCuda(unittest.TestCase):
 
     def test_the_default_dtype_is_close_to_the_cpu(self):
         native = torch.cuda.get_device_capability()[0] >= 8
-        assert Runtime(self.stored["base-shape"], self.device, None).dtype == (
+        assert FilterRuntime(self.stored["base-shape"], self.device, None).dtype == (
             torch.bfloat16 if native else torch.float32
         )
         self.compare(None, 0.05)
@@ -54,9 +54,11 @@ class TestCuda(unittest.TestCase):
 
     def test_graphs_match_plain_launches(self):
         for kind in self.stored:
-            plain, graphed = (Runtime(self.stored[kind], self.device, "float32", on).scorer("query") for on in (0, 1))
+            plain, graphed = (
+                FilterRuntime(self.stored[kind], self.device, "float32", on).scorer("query") for on in (0, 1)
+            )
             for count in (3, 12, 2, 3):
-                requests = [Request(Q, REQUESTS[0].documents[:count])]
+                requests = [ScoringRequest(Q, REQUESTS[0].documents[:count])]
                 expected = raw_scores(plain, requests)
                 torch.testing.assert_close(raw_scores(graphed, requests), expected, atol=1e-3, rtol=1e-3)
 
@@ -69,7 +71,7 @@ class TestCuda(unittest.TestCase):
 
     def test_running_out_of_memory_shrinks_the_batch(self):
         scorer = self.scorer(self.device, "float32")
-        requests = [Request(Q, [Document("", filler(60, seed)) for seed in range(100)])]
+        requests = [ScoringRequest(Q, [Document("", filler(60, seed)) for seed in range(100)])]
         expected, budget = raw_scores(scorer, requests), scorer.batch_tokens
         gc.collect()
         torch.cuda.empty_cache()

@@ -6,11 +6,9 @@ import torch
 from torch.nn import functional
 
 from encoder_states import CPU, LENGTHS, SEQUENCES
-from rag_filters.models import kernels
+from rag_filters.models import fused_encoder, kernels
 from rag_filters.models.devices import choose_dtype
-from rag_filters.models.encoder import fused
-from rag_filters.models.encoder.layers import T5Encoder, load_encoder
-from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.encoder import Packing, T5Encoder, load_encoder
 from rag_filters.models.int8 import Int8Linear, padded_rows, quantized
 
 
@@ -51,7 +49,7 @@ def test_an_overflow_is_not_hidden(rows, bad):
 @torch.inference_mode()
 def test_the_fused_encoder_matches_the_plain_one(stock_folder, monkeypatch):
     encoders = [load_encoder(stock_folder("flan"), CPU, torch.int8)]
-    monkeypatch.setattr(fused, "FusedT5Encoder", T5Encoder)
+    monkeypatch.setattr(fused_encoder, "FusedT5Encoder", T5Encoder)
     encoders.append(load_encoder(stock_folder("flan"), CPU, torch.int8))
     assert type(encoders[0]) is not type(encoders[1])
     fast, plain = (torch.cat(one(torch.cat(SEQUENCES), Packing(LENGTHS, CPU), [1, 2, 3])) for one in encoders)

@@ -4,7 +4,7 @@ import pytest
 from langchain_core.messages import AIMessage
 
 from rag_filters import Citation, Passage, SummarySentence
-from rag_filters.summarizing.llm import LLMAnswer, Writing
+from rag_filters.summarizing.llm import LLMAnswer, WriterOptions
 from rag_filters.summarizing.messages import check_prompt
 from rag_filters.summarizing.results import CUT_OFF, Options, Stream
 from rag_filters.text.segments import split
@@ -33,7 +33,7 @@ class StandIn:
 
 
 def answered(reply, streaming=False, unsupported="mark", summarizer=None, text=HIT):
-    answer = LLMAnswer(summarizer or StandIn(), Q, [Passage(text)], Writing(Options(unsupported=unsupported)))
+    answer = LLMAnswer(summarizer or StandIn(), Q, [Passage(text)], WriterOptions(Options(unsupported=unsupported)))
     answer.outcome.sentences = answer.written(lambda _: iter(reply), streaming)
     return answer.outcome.summary([Passage(text)])
 
@@ -113,7 +113,7 @@ def test_a_long_source_is_checked_where_the_llm_read_it():
 
 
 def test_a_template_is_filled_once():
-    prompts, writing = [], Writing(Options(), prompt="{{a}} {context} Q: {query}")
+    prompts, writing = [], WriterOptions(Options(), prompt="{{a}} {context} Q: {query}")
     list(LLMAnswer(StandIn(), "{sources}?", [Passage(HIT)], writing).written(lambda p: prompts.append(p) or HIT, False))
     assert prompts == [f'{{a}} <source title="">\n{OURS}\n</source> Q: {{sources}}?']
 

@@ -11,8 +11,7 @@ from rag_filters import CrossAttentionFilter
 from rag_filters.filtering.code import load_seq2seq
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.encoder.layers import load_encoder
-from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.encoder import Packing, load_encoder
 from rag_filters.models.hub import Hub
 from samples import HIT, MISS, Q
 

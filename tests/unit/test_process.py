@@ -13,7 +13,7 @@ from rag_filters.filtering import runtime
 from rag_filters.langchain import CrossAttentionDocumentCompressor
 from rag_filters.llama_index import CrossAttentionPostprocessor
 from rag_filters.models import process
-from rag_filters.models.encoder.layers import Encoder
+from rag_filters.models.encoder import Encoder
 from random_models import save_filter
 from samples import Q
 

@@ -4,7 +4,7 @@ import pytest
 
 from rag_filters import Citation
 from rag_filters.checking.figures import Literals
-from rag_filters.checking.inputs import Part, windows
+from rag_filters.checking.model import TokenizedSegment, cut_windows
 
 TEXT = """The committee approved a budget of 900 pounds for the wheel. The roof will cost 4,000 pounds.
 The report was written by Ito. The freezer stays at -18 degrees. The effect had p < 0.05 in twelve trials.
@@ -69,9 +69,12 @@ def test_a_changed_value_is_found(claim):
 
 
 def test_windows_hold_every_token_once_and_repeat_the_context():
-    heading = Part(Citation(0, 0, 1), [1, 2])
-    parts = [heading, *(Part(Citation(0, 1, 2), [number] * size, [0]) for number, size in enumerate((6, 6, 25), 10))]
-    found = list(windows(parts, 10))
+    heading = TokenizedSegment(Citation(0, 0, 1), [1, 2])
+    parts = [
+        heading,
+        *(TokenizedSegment(Citation(0, 1, 2), [number] * size, [0]) for number, size in enumerate((6, 6, 25), 10)),
+    ]
+    found = list(cut_windows(parts, 10))
     own = [token for window in found for token in window.ids[-len(window.owners) :]]
     assert own == [token for part in parts for token in part.ids]
     assert {(tuple(window.ids[:2]), len(window.ids) <= 10) for window in found} == {((1, 2), True)}

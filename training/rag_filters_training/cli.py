@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Sequence
 
-from rag_filters.console.commands import add_commands, run_command
+from rag_filters.console.printing import add_commands, run_command
 from rag_filters_training.commands import building, code, hqfs, own_data
 
 _EXTRAS = {

@@ -11,18 +11,31 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from rag_filters.checking import inputs
 from rag_filters.checking.figures import Literals
-from rag_filters.checking.model import REFUSAL, UNSUPPORTED, TokenHead, over_windows, sentence_logits
-from rag_filters.checking.results import Verdict, choose_citations
+from rag_filters.checking.model import (
+    ANSWER_TOKENS,
+    REFUSAL,
+    SOURCE_TOKENS,
+    UNSUPPORTED,
+    ModelInput,
+    TokenHead,
+    TokenizedSegment,
+    TokenWindow,
+    answer_parts,
+    cut_windows,
+    model_input,
+    over_windows,
+    sentence_logits,
+    source_parts,
+)
+from rag_filters.checking.results import SentenceVerdict, choose_citations
 from rag_filters.checking.stored import CheckerSettings, StoredChecker
 from rag_filters.models.devices import choose_dtype
-from rag_filters.models.encoder.layers import Encoder, load_encoder
-from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.encoder import Encoder, Packing, load_encoder
 from rag_filters.models.hub import Hub
 from rag_filters.models.loading import shared_weights
 from rag_filters.models.process import device_turn, forward_pass
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.passages import Passage
 from rag_filters.text.lines import Span
 from rag_filters.text.units import Outline
@@ -40,7 +53,7 @@ class Checker:
 
     encoder: Encoder
     head: TokenHead
-    vocabulary: Vocabulary
+    tokenizer: Tokenizer
     settings: CheckerSettings
 
     @classmethod
@@ -50,9 +63,9 @@ class Checker:
         encoder = shared_weights(load_encoder, folder, device, chosen, stored.encoder.adapter)
         with device_turn(device.type):
             head = TokenHead.from_bytes(stored.head).to(device)
-        return cls(encoder, head, Vocabulary.load(folder), stored.settings)
+        return cls(encoder, head, Tokenizer.load(folder), stored.settings)
 
-    def read(self, given: inputs.ModelInput) -> tuple[Tensor, Tensor]:
+    def read(self, given: ModelInput) -> tuple[Tensor, Tensor]:
         """The answer's logits, shape (answer tokens, 2), and every token's state below the adapter, at unit length."""
         device, layer = self.encoder.device, self.settings.frozen_layers
         with forward_pass(device.type):
@@ -86,17 +99,17 @@ class Check:
         """Tokenize the sources. Code may also come from `also_known`. Our `own` text has a stricter cut-off."""
         self._checker, self._passages, self._query = checker, passages, query
         self._threshold = checker.settings.own_threshold if own else checker.settings.threshold
-        self._parts = inputs.source_parts(passages, checker.vocabulary)
-        self._windows = list(inputs.windows(self._parts, inputs.SOURCE_TOKENS))
+        self._parts = source_parts(passages, checker.tokenizer)
+        self._windows = list(cut_windows(self._parts, SOURCE_TOKENS))
         self._literals = Literals([query, *also_known, *(f"{one.heading}\n{one.text}" for one in passages)])
         self._stems = cache(self._part_stems)
 
-    def verdicts(self, answer: str, start: int = 0) -> Iterator[Verdict]:
+    def verdicts(self, answer: str, start: int = 0) -> Iterator[SentenceVerdict]:
         """The verdict on each segment of an answer. The text before `start` is only read as context."""
         outline = Outline(answer)
-        parts = inputs.answer_parts(outline, self._checker.vocabulary, bool(self._query))
+        parts = answer_parts(outline, self._checker.tokenizer, bool(self._query))
         done = next((at for at, part in enumerate(parts) if part.place.end > start), len(parts))
-        windows = list(inputs.windows(parts, inputs.ANSWER_TOKENS, done))
+        windows = list(cut_windows(parts, ANSWER_TOKENS, done))
         pending: dict[int, list[_Reading]] = {}
         for window, following in zip(windows, [*windows[1:], None], strict=False):
             for at, reading in self._read(window, outline).items():
@@ -105,16 +118,16 @@ class Check:
             finished = range(done, following.owners[0] if following else len(parts))
             yield from self._judge(outline, parts, {at: pending.pop(at, []) for at in finished}, window)
             done = finished.stop
-        yield from (Verdict(part.place.start, part.place.end) for part in parts[done:])
+        yield from (SentenceVerdict(part.place.start, part.place.end) for part in parts[done:])
 
-    def _read(self, window: inputs.Window, outline: Outline) -> dict[int, _Reading]:
+    def _read(self, window: TokenWindow, outline: Outline) -> dict[int, _Reading]:
         """One window of the answer against each window of the sources."""
         sentences = _runs(window.owners)
         claims = {at: set(stems(outline.part(at))) for at in sentences}
         found: list[Tensor] = []
         likeness: dict[int, dict[int, float]] = {at: {} for at in sentences}
-        for sources in self._windows or [inputs.Window([], [])]:
-            given = inputs.model_input(sources, self._query, window, self._checker.vocabulary)
+        for sources in self._windows or [TokenWindow([], [])]:
+            given = model_input(sources, self._query, window, self._checker.tokenizer)
             logits, states = self._checker.read(given)
             found.append(logits)
             cosines = states[given.answer] @ states[given.sources].T
@@ -132,18 +145,22 @@ class Check:
         return {at: _Reading(merged[own], likeness[at]) for at, own in sentences.items()}
 
     def _judge(
-        self, outline: Outline, parts: Sequence[inputs.Part], readings: dict[int, list[_Reading]], window: inputs.Window
-    ) -> Iterator[Verdict]:
+        self,
+        outline: Outline,
+        parts: Sequence[TokenizedSegment],
+        readings: dict[int, list[_Reading]],
+        window: TokenWindow,
+    ) -> Iterator[SentenceVerdict]:
         """A sentence that shares few words with its closest source is a paraphrase, or else it claims nothing.
 
         The model tells which: small talk passes with no sources at all.
         """
-        alone = inputs.model_input(inputs.Window([], []), self._query, window, self._checker.vocabulary)
+        alone = model_input(TokenWindow([], []), self._query, window, self._checker.tokenizer)
         sourceless, sentences = cache(lambda: self._checker.read(alone)[0]), _runs(window.owners)
         for at, own in readings.items():
             text = outline.part(at)
             if not (own and any(map(str.isalnum, text))):
-                yield Verdict(parts[at].place.start, parts[at].place.end)
+                yield SentenceVerdict(parts[at].place.start, parts[at].place.end)
                 continue
             verdict = self._verdict(text, parts[at], torch.cat([one.logits for one in own]))
             claim, likeness = set(stems(text)), {part: x for one in own for part, x in one.likeness.items()}
@@ -156,19 +173,19 @@ class Check:
                 cited = [] if self._score(sourceless()[sentences[at]]) >= 0.5 else cited
             yield replace(verdict, citations=tuple(self._parts[part].place for part in cited))
 
-    def _verdict(self, text: str, part: inputs.Part, logits: Tensor) -> Verdict:
+    def _verdict(self, text: str, part: TokenizedSegment, logits: Tensor) -> SentenceVerdict:
         start, end = part.place.start, part.place.end
         if sentence_logits(logits)[REFUSAL] > 0 and self._score(logits) >= self._threshold:
-            return Verdict(start, end, score=self._score(logits), refusal=True)
+            return SentenceVerdict(start, end, score=self._score(logits), refusal=True)
         if changed := [(start + first, start + last) for first, last in self._literals.changed_code(text)]:
-            return Verdict(start, end, False, 0.0, doubted=tuple(sorted(changed)))
+            return SentenceVerdict(start, end, False, 0.0, doubted=tuple(sorted(changed)))
         penalty = self._checker.settings.figure_penalty
         score = self._score(logits, penalty if penalty and self._literals.has_new_figure(text) else 0.0)
         if score >= self._threshold:
-            return Verdict(start, end, True, score)
+            return SentenceVerdict(start, end, True, score)
         doubts = logits[:, UNSUPPORTED]
         chosen = (doubts >= min(float(doubts.max()) - _DOUBT_RANGE, 0.0)).tolist()
-        return Verdict(
+        return SentenceVerdict(
             start, end, False, score, doubted=_joined([s for s, c in zip(part.spans, chosen, strict=True) if c])
         )
 

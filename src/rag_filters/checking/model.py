@@ -1,18 +1,190 @@
-"""The checker's model: a T5 encoder, and a head that gives each token of an answer two logits."""
+"""The checker's model. It reads windows of the sources and the answer, and gives each answer token two logits."""
 
 import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import safetensors.torch
 import torch
+from text_to_num import alpha2digit
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rag_filters.checking.inputs import TOKEN_TYPES, ModelInput
-from rag_filters.models.encoder.layers import Encoder
-from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.encoder import Encoder, Packing
+from rag_filters.models.tokenizer import Tokenizer
+from rag_filters.passages import Citation, Passage
+from rag_filters.text.cleaning import clean, without_addresses
+from rag_filters.text.lines import Span
+from rag_filters.text.tables import named_cells
+from rag_filters.text.units import Outline
+from rag_filters.text.words import stems
+
+# The most tokens of sources, of the answer, of the question, and of the context that a window repeats.
+SOURCE_TOKENS, ANSWER_TOKENS, _QUERY_TOKENS, _CONTEXT_TOKENS = 1400, 400, 128, 96
+# A token is the question's, or the sources' or the answer's. There it is new, or it or its bigram is on the other side.
+TOKEN_TYPES = 7
+# T5 has no token for these, so it would read them all alike.
+_SIGNS = {"<=": "at most", "≤": "at most", "≥": "at least", "<": "less than", "±": "plus or minus", "≠": "is not"}
+_SIGN = re.compile(r"<=|[≤≥±≠]|<(?=[\d.$£€]|$)")
 
 # The head's outputs: the log odds that a token is unsupported, and that it belongs to a refusal.
 UNSUPPORTED, REFUSAL = 0, 1
+
+
+@dataclass(frozen=True)
+class TokenizedSegment:
+    """A sentence, item, row, heading or block of code, or a source's title.
+
+    Attributes:
+        place: Where it is. A title's is empty.
+        ids: Its tokens.
+        context: The numbers of the earlier parts that a window repeats if it starts here.
+        spans: In an answer, the word that each token belongs to.
+    """
+
+    place: Citation
+    ids: list[int]
+    context: list[int] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class TokenWindow:
+    """Some tokens. `owners` has the part of each one, but for the repeated context in front."""
+
+    ids: list[int]
+    owners: list[int]
+
+
+@dataclass(frozen=True)
+class ModelInput:
+    """One pass of the encoder, with the positions of the tokens that have an owner."""
+
+    ids: list[int]
+    types: list[int]
+    sources: slice
+    answer: slice
+
+
+def source_parts(passages: Sequence[Passage], tokenizer: Tokenizer) -> list[TokenizedSegment]:
+    """Each passage's title, and then its segments. A row's cells follow their columns' names."""
+    parts: list[TokenizedSegment] = []
+    for index, passage in enumerate(passages):
+        outline, title = Outline(passage.text), len(parts)
+        if outline.segments:
+            name = tokenizer.encode(clean(f"source: {passage.heading}"))[:_CONTEXT_TOKENS]
+            parts.append(TokenizedSegment(Citation(index, 0, 0), name + tokenizer.encode("|")))
+        for at, segment in enumerate(outline.segments):
+            text = " ".join(word for word, _ in _words(outline, at))
+            context = [title, *(title + 1 + other for other in _context(outline, at))]
+            parts.append(
+                TokenizedSegment(Citation(index, segment.start, segment.end), tokenizer.encode(clean(text)), context)
+            )
+    return parts
+
+
+def answer_parts(outline: Outline, tokenizer: Tokenizer, asked: bool = True) -> list[TokenizedSegment]:
+    """One for each segment. Words are tokenized one by one, which T5 does anyway, so that each token has its place.
+
+    If nothing was `asked`, an opening sentence of one function word, such as "No.", claims nothing and is not read.
+    """
+    parts = []
+    for at, segment in enumerate(outline.segments):
+        words = list(_words(outline, at))
+        if (
+            not (asked or at)
+            and len(words) > 1
+            and re.fullmatch(r"[A-Za-z]+\.", words[0][0])
+            and not stems(words[0][0])
+        ):
+            del words[0]
+        tokens = [(token, span) for word, span in words for token in tokenizer.encode(clean(word))]
+        ids, spans = [token for token, _ in tokens], [span for _, span in tokens]
+        parts.append(TokenizedSegment(Citation(0, segment.start, segment.end), ids, _context(outline, at), spans))
+    return parts
+
+
+def cut_windows(parts: Sequence[TokenizedSegment], budget: int, first: int = 0) -> Iterator[TokenWindow]:
+    """Cover the parts from `first` on. A part is cut only if no window holds it, and a source likewise."""
+    sizes: dict[int, int] = {}
+    for part in parts:
+        sizes[part.place.index] = sizes.get(part.place.index, 0) + len(part.ids)
+    window = TokenWindow([], [])
+    for number, part in enumerate(parts[first:], first):
+        whole_source = part.place.end == 0 and sizes[part.place.index] <= budget
+        needed = sizes[part.place.index] if whole_source else len(part.ids)
+        if window.owners and len(window.ids) + needed > budget >= needed:
+            yield window
+            window = TokenWindow([], [])
+        for token in part.ids:
+            if len(window.ids) >= budget:
+                yield window
+                window = TokenWindow([], [])
+            if not window.ids:
+                window.ids.extend(_repeated([parts[other].ids for other in part.context]))
+            window.ids.append(token)
+            window.owners.append(number)
+    if window.owners:
+        yield window
+
+
+def model_input(sources: TokenWindow, query: str, answer: TokenWindow, tokenizer: Tokenizer) -> ModelInput:
+    """The sources, the question and the answer, in that order."""
+    asked = tokenizer.encode(clean(query))
+    del asked[_QUERY_TOKENS // 2 : -_QUERY_TOKENS // 2]
+    middle = tokenizer.closing + (asked and tokenizer.encode("question:") + asked) + tokenizer.encode("answer:")
+    ids = sources.ids + middle + answer.ids + tokenizer.closing
+    types = [*_matches(sources.ids, answer.ids, 1), *[0] * len(middle), *_matches(answer.ids, sources.ids, 4)]
+    own_sources = slice(len(sources.ids) - len(sources.owners), len(sources.ids))
+    own_answer = slice(len(types) - len(answer.owners), len(types))
+    return ModelInput(ids, types + [0] * len(tokenizer.closing), own_sources, own_answer)
+
+
+def _matches(ids: Sequence[int], others: Sequence[int], first_type: int) -> list[int]:
+    tokens, bigrams = set(others), set(pairwise(others))
+    return [first_type + (pair[1] in tokens) + (pair in bigrams) for pair in pairwise([-1, *ids])]
+
+
+def _repeated(context: Sequence[list[int]]) -> list[int]:
+    """A share of the room for each part, so that a long one does not push out a heading."""
+    room = max(_CONTEXT_TOKENS // max(len(context), 1), 8)
+    return [token for ids in context for token in ids[:room]][: 2 * _CONTEXT_TOKENS]
+
+
+def _spelt_out(word: str) -> str:
+    """Signs become words. A compound such as "twenty-five" becomes digits, since its pieces are other numbers."""
+    if "-" in word and re.fullmatch(r"\W*\d+\W*", digits := alpha2digit(word, "en")):
+        return str(digits)
+    return _SIGN.sub(lambda found: f" {_SIGNS[found[0]]} ", word)
+
+
+def _context(outline: Outline, at: int) -> list[int]:
+    return sorted({*outline.context(at), at - 1} - {-1})
+
+
+def _words(outline: Outline, at: int) -> Iterator[tuple[str, Span]]:
+    """T5 has no token for a line break, so a heading ends in a colon, and a cell or a bare line in a semicolon."""
+    segment, text = outline.segments[at], outline.part(at)
+    header = next((unit.cue.start for unit in outline.around[at] if unit.kind == "table"), at)
+    cells = named_cells(outline.part(header), text) if segment.kind == "row" else []
+    done = 0
+    for name, cell in cells or [("", text)]:
+        start = text.find(cell, done)
+        start, done = (start, start + len(cell)) if start >= 0 else (0, done)
+        span = segment.start + start, min(segment.start + start + len(cell), segment.end)
+        if name:
+            yield f"{name}:", span
+        for word in re.finditer(r"\S+", cell):
+            # A table's rule and a heading's underline say nothing.
+            if segment.kind not in ("header", "heading") or word[0].strip("-=:|~"):
+                yield (
+                    _spelt_out(without_addresses(word[0])),
+                    (span[0] + word.start(), min(span[0] + word.end(), segment.end)),
+                )
+        if cells or cell.rstrip("*_\"')")[-1:] not in ".!?:;":
+            yield ":" if segment.kind == "heading" else ";", (span[1], span[1])
 
 
 class TokenHead(nn.Module):

@@ -10,7 +10,7 @@ _MOST_CITED = 3
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SentenceVerdict:
     """The verdict on the characters `start:end` of an answer: a sentence, item, row, heading or block of code.
 
     Attributes:

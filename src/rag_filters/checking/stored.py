@@ -5,9 +5,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from rag_filters.checks import check_count, check_number
-from rag_filters.models.folders import read_settings, settings_json, write_folder
+from rag_filters.models.folders import Weights, read_settings, settings_json, write_folder
 from rag_filters.models.hub import ADAPTER_FOLDERS, CARD_FILE, CHECKER_FILE, HEAD_FILES
-from rag_filters.models.weights import Weights
 
 FORMAT_VERSION = 1
 

@@ -13,7 +13,7 @@ from rag_filters.console.flags import add_document_paths, given_documents
 from rag_filters.console.printing import check_output, print_json, print_line, printable, progress_bar, write_page
 from rag_filters.filtering.scoring import Progress
 from rag_filters.passages import Passage
-from rag_filters.summarizing.hqfs.settings import LAYOUTS
+from rag_filters.summarizing.hqfs.inputs import LAYOUTS
 from rag_filters.summarizing.results import (
     MODES,
     UNSUPPORTED,

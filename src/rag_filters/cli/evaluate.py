@@ -11,13 +11,14 @@ from rag_filters.checks import check_choice, check_count
 from rag_filters.console import flags
 from rag_filters.console.printing import check_output, print_figures, print_json, progress_bar
 from rag_filters.data.examples import read_examples
-from rag_filters.evaluation.plots import plot_tradeoffs
+from rag_filters.evaluation.baselines import baselines_for, load_embedder, load_minilm
 from rag_filters.evaluation.report import (
     Figures,
     figures,
     intervals,
     mean_figures,
     mean_resampled,
+    plot_tradeoffs,
     resampled,
     score_set,
 )
@@ -48,18 +49,16 @@ def run_evaluate(arguments: argparse.Namespace) -> None:
         _check_plot(arguments.plot, arguments.files)
     sets = {name: read_examples(path)[: arguments.limit] for name, path in _named(arguments.files).items()}
     document_filter = flags.load_filter(arguments)
-    peers = None
-    if arguments.baseline:
-        from rag_filters.evaluation.baselines import Baselines
+    loaders = (load_minilm, load_embedder) if arguments.baseline else ()
+    peers: list[Any] = [load(flags.hub(arguments), arguments.device) for load in loaders]
 
-        peers = Baselines(flags.hub(arguments), arguments.device)
     report: dict[str, Any] = {}
     curves = {}
     resamples: dict[str, list[list[Figures]]] = {}
     with progress_bar() as progress:
         tasks = {name: progress.add_task(name, total=len(examples)) for name, examples in sets.items()}
         for name, examples in sets.items():
-            baselines = peers.for_set(examples) if peers else {}
+            baselines = baselines_for(examples, *peers) if peers else {}
             scored = score_set(examples, document_filter, baselines, selection, partial(progress.advance, tasks[name]))
             curves[name] = (examples, scored)
             report[name] = {"queries": len(examples), "scorers": {n: figures(examples, s) for n, s in scored.items()}}

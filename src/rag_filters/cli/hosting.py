@@ -44,8 +44,7 @@ def run_serve(arguments: argparse.Namespace) -> None:
 
     import uvicorn
 
-    from rag_filters.serving.app import create_app
-    from rag_filters.serving.connections import ImpatientProtocol
+    from rag_filters.serving.app import HeaderTimeoutProtocol, create_app
 
     family = socket.AF_INET6 if ":" in arguments.host else socket.AF_INET
     # Bound first, so that a port in use is reported before the model loads.
@@ -57,7 +56,7 @@ def run_serve(arguments: argparse.Namespace) -> None:
         app = create_app(flags.load_filter(arguments), limits, token, summarizer)
         switch_threads_often()
         print_line(f"Serving {arguments.model} at http://{f'[{host}]' if ':' in host else host}:{port}")
-        uvicorn.Server(uvicorn.Config(app, http=ImpatientProtocol, log_level="warning")).run([listener])
+        uvicorn.Server(uvicorn.Config(app, http=HeaderTimeoutProtocol, log_level="warning")).run([listener])
 
 
 def add_download_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from rag_filters.cli import answering, evaluate, filtering, hosting
-from rag_filters.console.commands import add_commands, run_command
+from rag_filters.console.printing import add_commands, run_command
 
 
 def main(argv: Sequence[str] | None = None) -> int:

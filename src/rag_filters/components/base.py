@@ -10,9 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, m
 
 from rag_filters.checks import check_number
 from rag_filters.client import TOKEN_VARIABLE, Server
-from rag_filters.data.metadata import SECTION_KEYS, SOURCE_KEYS, TITLE_KEYS, with_metadata
 from rag_filters.models.process import loading
-from rag_filters.passages import Passage
+from rag_filters.passages import SECTION_KEYS, SOURCE_KEYS, TITLE_KEYS, Passage, with_metadata
 
 T = TypeVar("T")
 

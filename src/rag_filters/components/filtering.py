@@ -11,13 +11,13 @@ from pydantic import Field, create_model, field_serializer, field_validator, mod
 
 from rag_filters.client import RemoteFilter
 from rag_filters.components.base import Component
-from rag_filters.filtering.budget import named_counter
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.results import FilterResult, ScoredPassage
+from rag_filters.filtering.scoring import QueryFreeSettings
 from rag_filters.filtering.selection import Candidate, Selection
-from rag_filters.filtering.settings import QueryFreeSettings
 from rag_filters.filtering.stored import Method
 from rag_filters.models.hub import SETTINGS_FILE, Hub
+from rag_filters.models.tokenizer import named_counter
 from rag_filters.passages import Passage
 
 _QUERY_FREE_OPTIONS = ("alpha", "beta", "delta", "layer", "ngram")

@@ -12,8 +12,8 @@ from rag_filters.components.base import Component
 from rag_filters.models.hub import SUMMARIZER_FILE
 from rag_filters.models.process import in_thread
 from rag_filters.passages import Passage
-from rag_filters.summarizing.hqfs.settings import LAYOUTS
-from rag_filters.summarizing.llm import AsyncWriter, LLMAnswer, Writer, Writing
+from rag_filters.summarizing.hqfs.inputs import LAYOUTS
+from rag_filters.summarizing.llm import AsyncWriter, LLMAnswer, Writer, WriterOptions
 from rag_filters.summarizing.messages import check_prompt, without_reasoning
 from rag_filters.summarizing.results import (
     CUT_OFF,
@@ -31,7 +31,7 @@ from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 # Part of an answer as plain values. Each has "answer" and "citations". The first also has "answered" and "reason",
 # and the last "supported", "dropped" and "truncated".
-Piece = dict[str, Any]
+AnswerChunk = dict[str, Any]
 
 
 class SummarizerComponent(Component):
@@ -75,7 +75,7 @@ class SummarizerComponent(Component):
 
     def _pieces(
         self, query: str | None, passages: list[Passage], writer: Writer | None, streaming: bool
-    ) -> Iterator[Piece]:
+    ) -> Iterator[AnswerChunk]:
         """The answer, a sentence at a time. With no passages no model is loaded."""
         if not isinstance(query, str | None):
             raise TypeError(f"The query must be a string, got {type(query).__name__}.")
@@ -92,7 +92,7 @@ class SummarizerComponent(Component):
 
     async def _apieces(
         self, query: str | None, passages: list[Passage], writer: AsyncWriter | None, streaming: bool
-    ) -> AsyncIterator[Piece]:
+    ) -> AsyncIterator[AnswerChunk]:
         """The same, with our own work done in a thread."""
         if not (writer and passages):
             pieces = self._pieces(query, passages, writer, streaming)
@@ -104,7 +104,7 @@ class SummarizerComponent(Component):
             yield _piece(sentence, said, passages)
         yield self._last_piece(said, reply.outcome)
 
-    def _last_piece(self, said: Sequence[SummarySentence], outcome: Stream) -> Piece:
+    def _last_piece(self, said: Sequence[SummarySentence], outcome: Stream) -> AnswerChunk:
         text = "" if said else declined_text(outcome.declined, self.no_answer_text)
         return {
             "answer": text + CUT_OFF * outcome.truncated,
@@ -123,7 +123,7 @@ class SummarizerComponent(Component):
         return Summary(tuple(one.with_mark() if marks else one for one in sentences), passages)
 
     def _llm_answer(self, query: str | None, passages: list[Passage]) -> LLMAnswer:
-        writing = Writing(self._options(with_llm=True), self.evidence_tokens, self.prompt)
+        writing = WriterOptions(self._options(with_llm=True), self.evidence_tokens, self.prompt)
         return LLMAnswer(self._load(), query, passages, writing)
 
     def _load(self) -> HQFSSummarizer | RemoteSummarizer:
@@ -144,7 +144,7 @@ def _records(number: int, sentence: SummarySentence, passages: Sequence[Passage]
     return records or [own | dict.fromkeys(("index", "start", "end", "id", "title", "source"))]
 
 
-def _piece(sentence: SummarySentence, said: list[SummarySentence], passages: Sequence[Passage]) -> Piece:
+def _piece(sentence: SummarySentence, said: list[SummarySentence], passages: Sequence[Passage]) -> AnswerChunk:
     """Add a sentence to those said."""
     piece = {
         "answer": sentence.after(said[-1] if said else None),

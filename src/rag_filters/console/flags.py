@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from rag_filters.data.documents import read_call
-from rag_filters.filtering.budget import named_counter
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.selection import Selection
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import Hub
+from rag_filters.models.tokenizer import named_counter
 from rag_filters.passages import Passage
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.summarizing.summarizer import HQFSSummarizer
@@ -109,9 +109,9 @@ def load_summarizer(arguments: argparse.Namespace, layout: str | None = None) ->
     """Open the summarizer that the flags describe. A model that it needs later downloads with a progress bar."""
     stored = StoredSummarizer.open(arguments.model, hub(arguments), arguments.revision).with_layout(layout)
 
-    from rag_filters.summarizing.runtime import Runtime
+    from rag_filters.summarizing.runtime import SummarizerRuntime
 
-    return HQFSSummarizer(Runtime(stored, hub(arguments), arguments.device, arguments.dtype))
+    return HQFSSummarizer(SummarizerRuntime(stored, hub(arguments), arguments.device, arguments.dtype))
 
 
 def selection_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -1,12 +1,15 @@
-"""What commands put out: tables, JSON, progress bars and pages."""
+"""Running a command, and what it prints: errors, warnings, tables, JSON, progress bars and pages."""
 
+import argparse
 import io
 import json
 import os
 import sys
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task, TimeRemainingColumn
@@ -111,3 +114,42 @@ def progress_bar() -> Progress:
     """A progress display on standard error, so that standard output stays the result alone."""
     columns = (_Description(), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     return Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=2)
+
+
+def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
+    """Make a command of each `run_NAME` in these modules, with its docstring and its `add_NAME_arguments`."""
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for members in map(vars, modules):
+        for name in (key.removeprefix("run_") for key in members if key.startswith("run_")):
+            run = members[f"run_{name}"]
+            subparser = commands.add_parser(name, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+            members[f"add_{name}_arguments"](subparser)
+            subparser.set_defaults(run=run)
+
+
+def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    """Call the chosen command's `run`, and return the exit status."""
+    # argparse repeats what it does not know as it is, and that may be a file's name.
+    vars(parser)["error"] = lambda message: type(parser).error(parser, printable(message))
+    arguments = parser.parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: _tell(parser, "warning", message)
+        try:
+            arguments.run(arguments)
+        except BrokenPipeError:
+            # The reader, such as `head`, has left. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except (ValueError, OSError) as error:
+            _tell(parser, "error", error)
+            return 1
+        except RecursionError:
+            _tell(parser, "error", "An input is nested too deeply to read.")
+            return 1
+        except KeyboardInterrupt:
+            return 130
+    return 0
+
+
+def _tell(parser: argparse.ArgumentParser, kind: str, message: object) -> None:
+    sys.stderr.write(f"{parser.prog}: {kind}: {printable(str(message))}\n")

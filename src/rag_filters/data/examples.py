@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rag_filters.data.metadata import with_metadata
 from rag_filters.data.textfiles import TextFile, csv_rows, json_items, json_lines, plain_suffix
-from rag_filters.passages import Passage
+from rag_filters.passages import Passage, with_metadata
 
 _YES, _NO = ("true", "yes", "y", "1", "1.0"), ("false", "no", "n", "0", "0.0")
 _LABELS = dict.fromkeys(_YES, True) | dict.fromkeys(_NO, False)

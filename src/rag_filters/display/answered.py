@@ -16,7 +16,7 @@ _CONTEXT = 400
 Place = tuple[int, int, int]
 
 
-class Line(NamedTuple):
+class AnswerLine(NamedTuple):
     """A sentence of an answer, with the white space in front of it, and the spans of the words that are doubted."""
 
     gap: str
@@ -26,7 +26,7 @@ class Line(NamedTuple):
     doubted: Sequence[tuple[int, int]] = ()
 
 
-def summary_html(sentences: Sequence[Line], passages: Sequence[Passage]) -> str:
+def summary_html(sentences: Sequence[AnswerLine], passages: Sequence[Passage]) -> str:
     """The view of an answer and of the sources that it cites."""
     cited = dict.fromkeys(one for sentence in sentences for one in sentence.citations if passages)
     numbers = {one: number for number, one in enumerate(cited, 1)}
@@ -45,7 +45,7 @@ def summary_html(sentences: Sequence[Line], passages: Sequence[Passage]) -> str:
     return view(f'<p class="body answer">{"".join(answer)}</p>{"".join(cards)}')
 
 
-def _with_doubts(line: Line) -> str:
+def _with_doubts(line: AnswerLine) -> str:
     if line.supported:
         return as_text(line.text)
     edges = [0, *(edge for span in line.doubted for edge in span), len(line.text)]

@@ -1,91 +1,97 @@
 """The scorers that people use today, each giving one raw score for each document of an example."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
-
-import torch
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any
 
 from rag_filters.data.examples import Example
-from rag_filters.evaluation.bm25 import BM25
-from rag_filters.models.devices import choose_device
 from rag_filters.models.hub import Hub
-from rag_filters.models.loading import quiet_transformers
 from rag_filters.text.cleaning import drop_invisible
+
+_K1, _B = 1.2, 0.75
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
 
 Baseline = Callable[[Example], list[float]]
+# From texts to their vectors of length 1, shape (texts, width).
+Embedder = Callable[[Sequence[str]], "Tensor"]
 
 
-class Baselines:
-    """The MiniLM models, run as sentence-transformers runs them, with BM25 and length."""
-
-    def __init__(self, hub: Hub, device: str | None) -> None:
-        """Load the two models."""
-        self.cross_encoder = CrossEncoder(hub, device)
-        self._embed = Embedder(hub, device)
-
-    def for_set(self, examples: Sequence[Example]) -> dict[str, Baseline]:
-        """Every baseline by name. BM25 takes its word counts from the set's documents."""
-        index = BM25(text for example in examples for text in titled_texts(example))
-        return {
-            "cross-encoder": self.cross_encoder,
-            "embeddings": self.embeddings,
-            "bm25": lambda example: [index.score(example.query, text) for text in titled_texts(example)],
-            "length": lambda example: [float(len(text.split())) for text in titled_texts(example)],
-        }
-
-    def embeddings(self, example: Example) -> list[float]:
-        """The cosine of each document's mean state to the query's."""
-        vectors = self._embed([example.query, *titled_texts(example)])
-        return (vectors[1:] @ vectors[0]).tolist()
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())
 
 
-class CrossEncoder:
-    """The MiniLM cross-encoder."""
+class BM25:
+    """Scores the texts of a collection against queries.
 
-    def __init__(self, hub: Hub, device: str | None) -> None:
-        """Load the model."""
-        from transformers import AutoModelForSequenceClassification
+    >>> index = BM25(["a kiln", "an otter"])
+    >>> round(index.score("Kiln?", "a kiln"), 3), index.score("Kiln?", "an otter")
+    (0.693, 0.0)
+    """
 
-        self._model = _MiniLM(AutoModelForSequenceClassification, CROSS_ENCODER, 512, hub, device)
+    def __init__(self, texts: Iterable[str]) -> None:
+        """Count the collection's words. A repeated text counts once."""
+        self._counts = {text: Counter(_words(text)) for text in texts}
+        self._holders = Counter(word for counts in self._counts.values() for word in counts)
+        self._mean_length = sum(counts.total() for counts in self._counts.values()) / len(self._counts) or 1.0
 
-    def __call__(self, example: Example) -> list[float]:
-        """The logit of each (query, document) pair."""
-        query = drop_invisible(example.query)
-        return [self._model(query, text).logits.item() for text in titled_texts(example)]
+    def score(self, query: str, text: str) -> float:
+        """The score of one of the collection's texts."""
+        counts = self._counts[text]
+        damping = _K1 * (1 - _B + _B * counts.total() / self._mean_length)
+        return math.fsum(self._rarity(w) * counts[w] * (_K1 + 1) / (counts[w] + damping) for w in _words(query))
 
-
-class Embedder:
-    """The MiniLM Sentence-BERT model."""
-
-    def __init__(self, hub: Hub, device: str | None) -> None:
-        """Load the model."""
-        from transformers import AutoModel
-
-        self._model = _MiniLM(AutoModel, EMBEDDINGS, 256, hub, device)
-
-    def __call__(self, texts: Sequence[str]) -> torch.Tensor:
-        """Each text's mean state at length 1, shape (texts, width)."""
-        vectors = torch.cat([self._model(drop_invisible(text)).last_hidden_state.mean(dim=1) for text in texts])
-        return torch.nn.functional.normalize(vectors).cpu()
+    def _rarity(self, word: str) -> float:
+        return math.log((len(self._counts) + 1) / (self._holders[word] + 0.5))
 
 
-class _MiniLM:
-    def __init__(self, kind: Any, name: str, longest: int, hub: Hub, device: str | None) -> None:
-        from transformers import AutoTokenizer
+def load_minilm(hub: Hub, device: str | None) -> Baseline:
+    """The MiniLM cross-encoder, which gives each document a logit."""
+    classify = _pipeline("text-classification", CROSS_ENCODER, hub, device, function_to_apply="none", truncation=True)
 
-        folder = hub.fetch(name, any_type=True)
-        self._longest = longest
-        with quiet_transformers():
-            self._tokenizer = AutoTokenizer.from_pretrained(folder)
-            self._model = kind.from_pretrained(folder).to(choose_device(device)).eval()
+    def logits(example: Example) -> list[float]:
+        pairs = [{"text": drop_invisible(example.query), "text_pair": text} for text in titled_texts(example)]
+        return [row["score"] for row in classify(pairs)]
 
-    @torch.inference_mode()
-    def __call__(self, *texts: str) -> Any:
-        inputs = self._tokenizer(*texts, truncation=True, max_length=self._longest, return_tensors="pt")
-        return self._model(**inputs.to(self._model.device))
+    return logits
+
+
+def load_embedder(hub: Hub, device: str | None) -> Embedder:
+    """The MiniLM Sentence-BERT model, whose vector for a text is the mean of its states."""
+    import torch
+
+    limit = {"truncation": True, "max_length": 256}
+    states = _pipeline("feature-extraction", EMBEDDINGS, hub, device, tokenize_kwargs=limit, return_tensors=True)
+    return lambda texts: torch.nn.functional.normalize(
+        torch.cat([states(drop_invisible(text)).mean(dim=1) for text in texts])
+    )
+
+
+def baselines_for(examples: Sequence[Example], minilm: Baseline, embed: Embedder) -> dict[str, Baseline]:
+    """Every baseline by name. BM25 takes its word counts from the examples' documents."""
+    index = BM25(text for example in examples for text in titled_texts(example))
+    return {
+        "cross-encoder": minilm,
+        "embeddings": lambda example: (embed(titled_texts(example)) @ embed([example.query])[0]).tolist(),
+        "bm25": lambda example: [index.score(example.query, text) for text in titled_texts(example)],
+        "length": lambda example: [float(len(text.split())) for text in titled_texts(example)],
+    }
+
+
+def _pipeline(task: Any, model: str, hub: Hub, device: str | None, **options: Any) -> Any:
+    from transformers import pipeline
+
+    from rag_filters.models.devices import choose_device
+    from rag_filters.models.loading import quiet_transformers
+
+    with quiet_transformers():
+        return pipeline(task, str(hub.fetch(model, any_type=True)), device=choose_device(device), **options)
 
 
 def titled_texts(example: Example) -> list[str]:

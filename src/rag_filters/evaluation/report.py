@@ -1,8 +1,9 @@
-"""Scoring sets of examples, and the figures that judge the scores, with their bootstrap intervals."""
+"""Scoring sets of examples, and judging the scores: figures, their bootstrap intervals, and plots."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from random import Random
 from statistics import fmean
 from typing import Any, TypeVar
@@ -24,6 +25,8 @@ _RESAMPLES = 500
 
 # The 95% interval of each figure that is defined.
 Intervals = dict[str, tuple[float, float]]
+
+_COLUMNS = 3
 
 
 def _curve(scores: ArrayLike, relevant: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -155,3 +158,38 @@ def intervals(resamples: Sequence[Figures]) -> Intervals:
     values = {name: [value for one in resamples if (value := one[name]) is not None] for name in resamples[0]}
     ends = {name: np.percentile(some, (2.5, 97.5)) for name, some in values.items() if some}
     return {name: (float(low), float(high)) for name, (low, high) in ends.items()}
+
+
+def tradeoff(examples: Sequence[Example], scored: ScoredSet) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The share of irrelevant documents dropped and the mean recall of a query, as the threshold rises.
+
+    >>> tradeoff([Example("?", (), (True, False, True))], ScoredSet([[0.9, 0.5, 0.1]], []))
+    (array([0., 0., 1., 1.]), array([1. , 0.5, 0.5, 0. ]))
+    """
+    scores = np.concatenate(scored.scores)
+    weights = np.array([label / max(sum(one.relevant), 1) for one in examples for label in one.relevant])
+    places = np.unique(scores, return_inverse=True)[1]
+    dropped, lost = (np.append(0, np.bincount(places, one).cumsum()) for one in (weights == 0, weights))
+    return dropped / (dropped[-1] or 1), 1 - lost / (lost[-1] or 1)
+
+
+def plot_tradeoffs(sets: Mapping[str, tuple[Sequence[Example], Mapping[str, ScoredSet]]], path: Path) -> None:
+    """One panel for each set and one line for each scorer, with a dot at the filter's own threshold."""
+    from matplotlib.figure import Figure
+
+    columns = min(len(sets), _COLUMNS)
+    rows = -(-len(sets) // columns)
+    figure = Figure((5 * columns, 4 * rows), layout="constrained")
+    for number, (name, (examples, scorers)) in enumerate(sets.items(), 1):
+        axes = figure.add_subplot(rows, columns, number, xlabel="Irrelevant dropped (%)", ylabel="Recall (%)")
+        axes.set_title(name, parse_math=False)
+        for scorer, scored in scorers.items():
+            dropped, recall = tradeoff(examples, scored)
+            (line,) = axes.plot(100 * dropped, 100 * recall, label=scorer)
+            own = figures(examples, scored)
+            if (across := own["irrelevant_dropped"]) is not None and (up := own["recall"]) is not None:
+                axes.plot(100 * across, 100 * up, "o", color=line.get_color())
+        axes.grid(alpha=0.3)
+        axes.legend(loc="lower left")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, dpi=120)

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 _ROUNDING = 1e-9
 # Strictly above one half, because r = delta is dropped.
-OWN_CUT_OFF = math.nextafter(0.5, 1)
+UNCALIBRATED_THRESHOLD = math.nextafter(0.5, 1)
 # With too few queries to spare one, the floor lies this many times under the lowest answerability among them.
 _FLOOR_MARGIN = 10
 
@@ -71,10 +71,10 @@ class Rule:
         return chance if factor == 1 else chance * factor / (chance * factor + 1 - chance)
 
 
-USUAL_RULE = Rule(emptied=0.01)
+DEFAULT_RULE = Rule(emptied=0.01)
 
 
-class Bar(NamedTuple):
+class Thresholds(NamedTuple):
     """What a list and its documents must reach. With `keeps_best`, a list above the floor keeps its best document."""
 
     threshold: float
@@ -124,7 +124,7 @@ class Calibration:
         chances = tuple(one.answerability for one in useful if one.answerability is not None)
         return cls(scores, float(recall), rule, chances if rule.emptied and len(chances) == len(useful) else ())
 
-    def bar(self, recall: float | None = None) -> Bar:
+    def bar(self, recall: float | None = None) -> Thresholds:
         """The floor, and the highest threshold whose expected recall on a new query of the same kind meets the target.
 
         Recall is the share of a query's relevant documents that are kept. The bound counts one more query
@@ -135,7 +135,7 @@ class Calibration:
         """
         recall = recall or self.recall
         if recall is None:
-            return Bar(OWN_CUT_OFF)
+            return Thresholds(UNCALIBRATED_THRESHOLD)
         check_enough(count := len(self.scores), recall)
         allowed = (1 - recall) * (count + 1) - 1 + _ROUNDING
         chances, spared, lost, floor = self.answerabilities, 0, 0, 0.0
@@ -145,12 +145,14 @@ class Calibration:
             # A query is lost if the floor that the others set would empty it.
             lost, floor = int(chances[0] < chances[1] / _FLOOR_MARGIN), chances[0] / _FLOOR_MARGIN
         if lost > allowed:
-            return Bar(0.0)
+            return Thresholds(0.0)
         if lost not in self._losses:
             shares = sorted((score, 1 / len(query)) for query in self.scores[lost:] for score in query)
             self._losses[lost] = [score for score, _ in shares], list(accumulate(share for _, share in shares))
         scores, losses = self._losses[lost]
-        return Bar(scores[min(bisect_right(losses, allowed - lost), len(scores) - 1)], floor, self.rule, spared > 0)
+        return Thresholds(
+            scores[min(bisect_right(losses, allowed - lost), len(scores) - 1)], floor, self.rule, spared > 0
+        )
 
     @cached_property
     def _losses(self) -> dict[int, tuple[list[float], list[float]]]:

@@ -9,14 +9,13 @@ import torch
 from torch import Tensor
 
 from rag_filters.filtering.attention import token_ends
-from rag_filters.filtering.scoring import Document, Reading, Request, query_free_scores
-from rag_filters.filtering.settings import QueryFreeSettings
+from rag_filters.filtering.scoring import Document, QueryFreeSettings, Reading, ScoringRequest, query_free_scores
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.hub import read_model_type
 from rag_filters.models.int8 import float_format
 from rag_filters.models.loading import decoder_start, load_writer
 from rag_filters.models.process import forward_pass
-from rag_filters.models.vocabulary import Vocabulary, token_rarity
+from rag_filters.models.tokenizer import Tokenizer, token_rarity
 
 # The method was trained and measured on four documents an input.
 _PIECES_IN_A_GROUP = 4
@@ -87,13 +86,13 @@ class Piece(NamedTuple):
 class InputLayout:
     """The prompt, the separators and the closing token of one model's inputs."""
 
-    def __init__(self, vocabulary: Vocabulary, settings: QueryFreeSettings, task_prefix: str, positions: int) -> None:
+    def __init__(self, tokenizer: Tokenizer, settings: QueryFreeSettings, task_prefix: str, positions: int) -> None:
         """Take the model's own prefix, for settings that have no prompt, and its limit, or 0 if it has none."""
         prompt = task_prefix if settings.prompt is None else settings.prompt
-        self._before = vocabulary.opening + vocabulary.encode(prompt)
-        self._closing = vocabulary.closing
+        self._before = tokenizer.opening + tokenizer.encode(prompt)
+        self._closing = tokenizer.closing
         self._anchored = settings.anchored
-        self.separator = vocabulary.closing if settings.separated else []
+        self.separator = tokenizer.closing if settings.separated else []
         limit = min(settings.input_tokens, positions or settings.input_tokens)
         self.room = limit - len(self._before) - len(self._closing)
 
@@ -228,21 +227,21 @@ def load_seq2seq(folder: Path, device: torch.device, dtype: torch.dtype, adapter
 class QueryFreeScorer:
     """Scores each document by the paper's r."""
 
-    def __init__(self, summarizer: Seq2Seq, vocabulary: Vocabulary, settings: QueryFreeSettings) -> None:
+    def __init__(self, summarizer: Seq2Seq, tokenizer: Tokenizer, settings: QueryFreeSettings) -> None:
         """Check the settings against the model."""
         summarizer.check_layer(settings.layer)
-        self.vocabulary = vocabulary
+        self.tokenizer = tokenizer
         self.settings = settings
         self.batch_tokens = 1  # Lists share no forward pass.
         self._summarizer = summarizer
         self._frequencies = Frequencies(settings.counts, settings.ngram)
-        self._layout = InputLayout(vocabulary, settings, summarizer.task_prefix, summarizer.positions)
+        self._layout = InputLayout(tokenizer, settings, summarizer.task_prefix, summarizer.positions)
 
-    def notes(self, request: Request) -> list[str]:
+    def notes(self, request: ScoringRequest) -> list[str]:
         """Nothing is ever left out."""
         return []
 
-    def read(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
+    def read(self, requests: Sequence[ScoringRequest], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
         """The r of every document of every list."""
         return [self._read(request.documents, check) if request.documents else [] for request in requests]
 
@@ -252,7 +251,7 @@ class QueryFreeScorer:
 
     def _read(self, documents: Sequence[Document], check: Callable[[], None]) -> list[Reading]:
         texts = [f"{heading}: {text}" if heading else text for heading, text in documents]
-        tokens = [torch.tensor(self.vocabulary.encode(text), dtype=torch.int32) for text in texts]
+        tokens = [torch.tensor(self.tokenizer.encode(text), dtype=torch.int32) for text in texts]
         groups = group_pieces(tokens, self._layout.room, len(self._layout.separator))
         scores = torch.cat([self._score_group(group, check) for group in groups]).cpu()
         pieces = [piece for group in groups for piece in group]
@@ -260,7 +259,7 @@ class QueryFreeScorer:
         for piece, some in zip(pieces, scores.split([len(piece.ids) for piece in pieces]), strict=True):
             weights[piece.document][piece.start : piece.start + len(some)] = some
         return [
-            Reading(own.mean().item(), token_ends(self.vocabulary.letters(text), document.text), own.numpy())
+            Reading(own.mean().item(), token_ends(self.tokenizer.letters(text), document.text), own.numpy())
             for document, text, own in zip(documents, texts, weights, strict=True)
         ]
 
@@ -271,9 +270,7 @@ class QueryFreeScorer:
         ids, owners = self._layout.join([piece.ids.tolist() for piece in group])
         visible = self._layout.written_from(ids, owners)
         with forward_pass(self._summarizer.device.type):
-            summary, layers = self._summarizer.attend(
-                ids, visible, settings.summary_tokens, self.vocabulary.control_ids
-            )
+            summary, layers = self._summarizer.attend(ids, visible, settings.summary_tokens, self.tokenizer.control_ids)
             frequencies = torch.tensor(self._frequencies.of(summary), device=layers.device)
             owned = membership(owners).any(dim=0).nonzero()[:, 0].to(layers.device)
             return token_scores(layers[settings.layer], frequencies, settings.alpha, settings.beta)[owned]

@@ -11,12 +11,18 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rag_filters.checks import check_choice
 from rag_filters.data.examples import Example
-from rag_filters.filtering.calibration import OWN_CUT_OFF, Bar, Calibration, CalibrationReport, ScoredList, check_enough
-from rag_filters.filtering.job import Job
+from rag_filters.filtering.calibration import (
+    UNCALIBRATED_THRESHOLD,
+    Calibration,
+    CalibrationReport,
+    ScoredList,
+    Thresholds,
+    check_enough,
+)
+from rag_filters.filtering.job import FilterJob
 from rag_filters.filtering.results import Evidence, FilterResult, Findings
-from rag_filters.filtering.scoring import Progress, Reading, answerability
+from rag_filters.filtering.scoring import PRUNING_BAR, Progress, QueryFreeSettings, Reading, answerability
 from rag_filters.filtering.selection import Selection
-from rag_filters.filtering.settings import PRUNING_BAR, QueryFreeSettings
 from rag_filters.filtering.stored import Method, StoredFilter, calibration_name
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage, Texts, as_passages, check_size
@@ -26,9 +32,9 @@ from rag_filters.text.readability import language_identifier
 if TYPE_CHECKING:
     import torch
 
-    from rag_filters.filtering.query_scorer import FocusedScorer
-    from rag_filters.filtering.runtime import Runtime
-    from rag_filters.models.vocabulary import Vocabulary
+    from rag_filters.filtering.query_scorer import QueryScorer
+    from rag_filters.filtering.runtime import FilterRuntime
+    from rag_filters.models.tokenizer import Tokenizer
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -57,7 +63,7 @@ class CrossAttentionFilter:
     Make one with `from_pretrained`. It never changes, and threads may share it.
     """
 
-    def __init__(self, stored: StoredFilter, runtime: "Runtime", report: CalibrationReport | None = None) -> None:
+    def __init__(self, stored: StoredFilter, runtime: "FilterRuntime", report: CalibrationReport | None = None) -> None:
         """Join stored settings with their scorers. Use `from_pretrained` instead."""
         self._stored = stored
         self._runtime = runtime
@@ -119,9 +125,9 @@ class CrossAttentionFilter:
         with ThreadPoolExecutor(1) as meanwhile:
             if not stored.cross_encoder:
                 meanwhile.submit(language_identifier)
-            from rag_filters.filtering.runtime import Runtime
+            from rag_filters.filtering.runtime import FilterRuntime
 
-        loaded = cls(stored, Runtime(stored, device, dtype, cuda_graphs, hub if trust_remote_code else None))
+        loaded = cls(stored, FilterRuntime(stored, device, dtype, cuda_graphs, hub if trust_remote_code else None))
         loaded._runtime.scorer(stored.method)
         if stored.method == "summary" and loaded._uncalibrated:
             warnings.warn(_UNCALIBRATED, stacklevel=2)
@@ -188,7 +194,9 @@ class CrossAttentionFilter:
         lists: dict[bool, list[ScoredList]] = {True: [], False: []}
         unread_queries = unread_documents = 0
         for example in parsed:
-            job = Job(example.query if self.method == "query" else "", example.passages, scorer, Selection(), Bar(0.0))
+            job = FilterJob(
+                example.query if self.method == "query" else "", example.passages, scorer, Selection(), Thresholds(0.0)
+            )
             for note in scorer.notes(job.request):
                 warnings.warn(note, stacklevel=2)
             (readings,) = scorer.read([job.request])
@@ -215,33 +223,35 @@ class CrossAttentionFilter:
 
     def find_evidence(self, query: str, passages: list[Passage], on_progress: Progress | None = None) -> Findings:
         """The summarizer's one entry, which is not part of the public API. What was just read is not read again."""
-        scorer, selection = cast("FocusedScorer", self._runtime.scorer("query")), Selection(on_unscored="drop")
-        job = Job(query, passages, scorer, selection, self._bar("query", selection))
+        scorer, selection = cast("QueryScorer", self._runtime.scorer("query")), Selection(on_unscored="drop")
+        job = FilterJob(query, passages, scorer, selection, self._bar("query", selection))
         result = job.finish(scorer.read_cached(job.request, on_progress))
         read = list(map(Evidence, range(len(passages)), result.raw_scores, result._attention))
         return Findings(read, [read[one.index] for one in result.kept], result.answerability, job.notes)
 
     @property
-    def vocabulary(self) -> "Vocabulary":
+    def tokenizer(self) -> "Tokenizer":
         """The model's tokenizer. Not part of the public API."""
-        return self._runtime.scorer(self.method).vocabulary
+        return self._runtime.scorer(self.method).tokenizer
 
-    def _prepare(
+    def prepare(
         self,
         query: str | None,
         passages: list[Passage],
         selection: Selection,
         pinned: Iterable[int] = (),
         tokenizer: object = None,
-    ) -> Job:
-        """Check one list and make it ready to score."""
+    ) -> FilterJob:
+        """Check one list and load its scorer. This is the server's one entry, and is not part of the public API."""
         check_size([(query, passages)])
         method = self._method_for(query, passages)
         bar = self._bar(method, selection)
         # An empty list is no reason to load the other scorer.
         scorer = self._runtime.scorer(method if passages else self.method)
         pruning_bar = self._stored.query.pruning_bar if method == "query" and self._stored.query else PRUNING_BAR
-        job = Job((method == "query" and query) or "", passages, scorer, selection, bar, pinned, tokenizer, pruning_bar)
+        job = FilterJob(
+            (method == "query" and query) or "", passages, scorer, selection, bar, pinned, tokenizer, pruning_bar
+        )
         if passages and method != self.method and self._uncalibrated:
             job.notes.append(_UNCALIBRATED)
         if selection.min_answerability and method == "summary":
@@ -260,10 +270,10 @@ class CrossAttentionFilter:
         lists = [(query, as_passages(texts)) for query, texts in requests]
         check_size(lists)
         pinned = list(pinned) if isinstance(pinned, Iterator) else pinned
-        jobs = [self._prepare(query, passages, selection, pinned, tokenizer) for query, passages in lists]
+        jobs = [self.prepare(query, passages, selection, pinned, tokenizer) for query, passages in lists]
         for note in dict.fromkeys(note for job in jobs for note in job.notes):
             warnings.warn(note, stacklevel=3)
-        readings: dict[Job, list[Reading]] = {}
+        readings: dict[FilterJob, list[Reading]] = {}
         for scorer in dict.fromkeys(job.scorer for job in jobs):
             own = [job for job in jobs if job.scorer is scorer]
             readings.update(zip(own, scorer.read([job.request for job in own]), strict=True))
@@ -276,13 +286,13 @@ class CrossAttentionFilter:
             raise ValueError("The query is blank. Pass the user's question, or None to filter with no query.")
         return "query"
 
-    def _bar(self, method: Method, selection: Selection) -> Bar:
+    def _bar(self, method: Method, selection: Selection) -> Thresholds:
         bar = self._own_bar(method, selection)
         return bar if selection.min_answerability is None else bar._replace(floor=selection.min_answerability)
 
-    def _own_bar(self, method: Method, selection: Selection) -> Bar:
+    def _own_bar(self, method: Method, selection: Selection) -> Thresholds:
         if selection.threshold is not None:
-            return Bar(float(selection.threshold))
+            return Thresholds(float(selection.threshold))
         if calibration := self._stored.calibrations.get(calibration_name(method, selection.relative)):
             return calibration.bar(selection.recall)
         if selection.recall is not None:
@@ -290,7 +300,7 @@ class CrossAttentionFilter:
                 f"recall= needs a calibration, and this model has none for method={method!r}. "
                 "Pass threshold=, or call calibrate() first."
             )
-        return Bar(own.guessed_threshold if (own := self._stored.cross_encoder) else OWN_CUT_OFF)
+        return Thresholds(own.guessed_threshold if (own := self._stored.cross_encoder) else UNCALIBRATED_THRESHOLD)
 
     @property
     def _uncalibrated(self) -> bool:

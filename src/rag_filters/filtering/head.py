@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rag_filters.filtering.windows import Window
-from rag_filters.models.encoder.packing import Packing
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.encoder import Packing
+from rag_filters.models.tokenizer import Tokenizer
 
 # A logit further from zero than this says no more about answerability.
 _SURE = 8.0
@@ -96,14 +96,14 @@ class AttentionHead(nn.Module):
         return safetensors.torch.save(self.state_dict())
 
     def read(
-        self, windows: Sequence[Window], states: Sequence[Tensor], vocabulary: Vocabulary, logits: Tensor | None = None
+        self, windows: Sequence[Window], states: Sequence[Tensor], tokenizer: Tokenizer, logits: Tensor | None = None
     ) -> HeadInput:
         """Part the states into the document's and the query's, and standardise them.
 
         Args:
             windows: The batch.
             states: For each layer, lowest first, the windows' states at `unit_scale`: shape (tokens, width).
-            vocabulary: The encoder's tokenizer.
+            tokenizer: The encoder's tokenizer.
             logits: A cross-encoder's own.
         """
         device = self.mean.device

@@ -5,21 +5,28 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rag_filters.checks import check_count
 from rag_filters.filtering.attention import Attention
-from rag_filters.filtering.budget import token_counter
-from rag_filters.filtering.calibration import Bar
+from rag_filters.filtering.calibration import Thresholds
 from rag_filters.filtering.copies import Copies, find_copies
 from rag_filters.filtering.pruning import cuts, joined
 from rag_filters.filtering.results import FilterResult, ScoredPassage
-from rag_filters.filtering.scoring import Document, Reading, Request, Scorer, UnitScorer, answerability
+from rag_filters.filtering.scoring import (
+    PRUNING_BAR,
+    Document,
+    Reading,
+    Scorer,
+    ScoringRequest,
+    UnitScorer,
+    answerability,
+)
 from rag_filters.filtering.selection import Candidate, Cut, Selection
-from rag_filters.filtering.settings import PRUNING_BAR
+from rag_filters.models.tokenizer import token_counter
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
 from rag_filters.text.pages import read_page
 from rag_filters.text.segments import split
 
 
-class Job:
+class FilterJob:
     """A list with its scorer and its options. Its scoring may be batched with other lists'.
 
     Attributes:
@@ -35,7 +42,7 @@ class Job:
         passages: Sequence[Passage],
         scorer: Scorer,
         selection: Selection,
-        bar: Bar,
+        bar: Thresholds,
         pinned: Iterable[int] = (),
         tokenizer: object = None,
         pruning_bar: float = PRUNING_BAR,
@@ -43,8 +50,8 @@ class Job:
         """Clean the list and find what the model can read. `query` is empty for the query-free scorer."""
         self._passages, self._selection, self._bar, self._pruning_bar = passages, selection, bar, pruning_bar
         self._pinned = _checked_indices(pinned, len(passages))
-        self._count = token_counter(tokenizer, scorer.vocabulary)
-        self._legible = legible = scorer.vocabulary.legible(query, passages).without_footers()
+        self._count = token_counter(tokenizer, scorer.tokenizer)
+        self._legible = legible = scorer.tokenizer.legible(query, passages).without_footers()
         self._documents = {
             index: Document(clean(passages[index].heading), legible.cleaned[index])
             for index, wanted in enumerate(legible.has_words)
@@ -55,7 +62,7 @@ class Job:
         pruned = self._documents.keys() - self._pinned if selection.prune and isinstance(scorer, UnitScorer) else ()
         self._units = {index: _units(passages[index].text) for index in pruned}
         units = (unit for own in self._units.values() for unit in own.values())
-        self.request = Request(legible.query or "", list(dict.fromkeys([*self._documents.values(), *units])))
+        self.request = ScoringRequest(legible.query or "", list(dict.fromkeys([*self._documents.values(), *units])))
         self.notes = scorer.notes(self.request)
         if problem := legible.problem("model"):
             if selection.on_unscored == "raise":

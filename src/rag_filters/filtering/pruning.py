@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from rag_filters.filtering.attention import Attention
+from rag_filters.filtering.scoring import PRUNING_BAR
 from rag_filters.filtering.selection import Cut
-from rag_filters.filtering.settings import PRUNING_BAR
 from rag_filters.passages import Passage
 from rag_filters.text.lines import Span
 from rag_filters.text.pages import read_page

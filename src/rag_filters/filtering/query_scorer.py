@@ -14,22 +14,28 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from rag_filters.filtering.attention import token_ends
-from rag_filters.filtering.batches import BATCH_TOKENS, run_batches
 from rag_filters.filtering.head import AttentionHead, unit_scale
-from rag_filters.filtering.scoring import Document, Progress, Reading, Request, best_window, focused_scores
-from rag_filters.filtering.settings import FocusedSettings
-from rag_filters.filtering.windows import Window, WindowCutter
-from rag_filters.models.encoder.packing import Packing
-from rag_filters.models.encoder.pairs import AnyEncoder, encode, frame_of
+from rag_filters.filtering.scoring import (
+    Document,
+    FocusedSettings,
+    Progress,
+    Reading,
+    ScoringRequest,
+    best_window,
+    focused_scores,
+)
+from rag_filters.filtering.windows import BATCH_TOKENS, Window, WindowCutter, run_batches
+from rag_filters.models.cross_encoders import AnyEncoder, encode, frame_of
+from rag_filters.models.encoder import Packing
 from rag_filters.models.process import device_turn, forward_pass
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 
 # Each encoder's latest readings, by a digest of what was read, for the summarizer that runs behind a filter.
 _RECENT: WeakKeyDictionary[object, OrderedDict[bytes, Reading]] = WeakKeyDictionary()
 _MOST_RECENT, _LONGEST_RECENT = 512, 4096
 
 
-class _Seen(NamedTuple):
+class _WindowOutput(NamedTuple):
     """A window's logit, its log odds of an answer or NaN, and the log attention of its body's tokens."""
 
     logit: float
@@ -37,34 +43,37 @@ class _Seen(NamedTuple):
     tokens: NDArray[np.float32]
 
 
-class FocusedScorer:
+class QueryScorer:
     """Gives each document the logit of its best window."""
 
     def __init__(
         self,
         encoder: AnyEncoder,
         head: AttentionHead,
-        vocabulary: Vocabulary,
+        tokenizer: Tokenizer,
         settings: FocusedSettings,
     ) -> None:
         """Join an encoder with the head that was trained on its states."""
-        self.vocabulary = vocabulary
+        self.tokenizer = tokenizer
         self.settings = settings
         self.batch_tokens = BATCH_TOKENS[encoder.device.type]
         self._encoder = encoder
         self._head = head
-        self._cutter = WindowCutter(vocabulary, settings.windowing, frame_of(encoder))
+        self._cutter = WindowCutter(tokenizer, settings.windowing, frame_of(encoder))
         self._recent = _RECENT.setdefault(encoder, OrderedDict())
 
-    def notes(self, request: Request) -> list[str]:
+    def notes(self, request: ScoringRequest) -> list[str]:
         """Say so if the query is too long to be read whole."""
-        whole = self.vocabulary.encode(request.query) if request.documents else []
+        whole = self.tokenizer.encode(request.query) if request.documents else []
         if (used := len(self._cutter.fit_query(whole))) == len(whole):
             return []
         return [f"The query has {len(whole):,} tokens: only its first {used // 2} and its last {used // 2} were used."]
 
     def read(
-        self, requests: Sequence[Request], check: Callable[[], None] = lambda: None, on_progress: Progress | None = None
+        self,
+        requests: Sequence[ScoringRequest],
+        check: Callable[[], None] = lambda: None,
+        on_progress: Progress | None = None,
     ) -> list[list[Reading]]:
         """Score every list. Only one batch of windows exists at a time, and the host waits for the device once."""
         seen: list[tuple[tuple[int, int], int, int]] = []
@@ -82,19 +91,19 @@ class FocusedScorer:
             if on_progress and len(seen) < total:
                 on_progress(len(seen), total)
         values = torch.cat(outputs).cpu().numpy() if outputs else np.zeros(0, np.float32)
-        found: list[list[list[_Seen]]] = [[[] for _ in request.documents] for request in requests]
+        found: list[list[list[_WindowOutput]]] = [[[] for _ in request.documents] for request in requests]
         for (request, document), length, heading in seen:
             (logit, answer), tokens, values = values[:2], values[2 : 2 + length], values[2 + length :]
-            found[request][document].append(_Seen(float(logit), float(answer), tokens[heading:]))
+            found[request][document].append(_WindowOutput(float(logit), float(answer), tokens[heading:]))
         readings = [list(map(self._reading, own.documents, some)) for own, some in zip(requests, found, strict=True)]
         for own, some in zip(requests, readings, strict=True):
             self._remember(own, some)
         return readings
 
-    def read_cached(self, request: Request, on_progress: Progress | None = None) -> list[Reading]:
+    def read_cached(self, request: ScoringRequest, on_progress: Progress | None = None) -> list[Reading]:
         """Like `read`, but what a scorer with the same weights has just read is not encoded again."""
         known = dict(zip(request.documents, map(self._recent.get, self._keys(request)), strict=True))
-        unread = Request(request.query, [one for one in request.documents if known[one] is None])
+        unread = ScoringRequest(request.query, [one for one in request.documents if known[one] is None])
         (new,) = self.read([unread], on_progress=on_progress)
         fresh = iter(new)
         return [known[one] or next(fresh) for one in request.documents]
@@ -108,11 +117,11 @@ class FocusedScorer:
         with device_turn(self._encoder.device.type):
             return hashlib.sha256(self._head.to_bytes() + repr(self.settings).encode()).digest()
 
-    def _keys(self, request: Request) -> list[bytes]:
+    def _keys(self, request: ScoringRequest) -> list[bytes]:
         asked = hashlib.sha256(self._identity + ascii(request.query).encode()).digest()
         return [hashlib.sha256(asked + ascii(document).encode()).digest() for document in request.documents]
 
-    def _remember(self, request: Request, readings: Sequence[Reading]) -> None:
+    def _remember(self, request: ScoringRequest, readings: Sequence[Reading]) -> None:
         for key, reading in zip(self._keys(request), readings, strict=True):
             if len(reading.ends) <= _LONGEST_RECENT:
                 self._recent.pop(key, None)
@@ -120,7 +129,7 @@ class FocusedScorer:
                 if len(self._recent) > _MOST_RECENT:
                     self._recent.popitem(last=False)
 
-    def _reading(self, document: Document, windows: Sequence[_Seen]) -> Reading:
+    def _reading(self, document: Document, windows: Sequence[_WindowOutput]) -> Reading:
         """A window's tokens count by its chance of being relevant. Where two overlap, each gives its nearer half."""
         overlap = self.settings.windowing.overlap_tokens
         logs = []
@@ -131,12 +140,12 @@ class FocusedScorer:
         whole = np.concatenate(logs)
         raw = best_window([one.logit for one in windows], self.settings.window_penalty)
         answer = best_window([one.answer for one in windows], self.settings.window_penalty)
-        ends = token_ends(self.vocabulary.letters(self._cutter.parts(*document)[1]), document.text)
+        ends = token_ends(self.tokenizer.letters(self._cutter.parts(*document)[1]), document.text)
         return Reading(raw, ends, np.exp(whole - whole.max()), None if math.isnan(answer) else answer)
 
-    def _windows(self, requests: Sequence[Request]) -> Iterator[tuple[tuple[int, int], Window]]:
+    def _windows(self, requests: Sequence[ScoringRequest]) -> Iterator[tuple[tuple[int, int], Window]]:
         for number, (query, documents) in enumerate(requests):
-            ids = self._cutter.fit_query(self.vocabulary.encode(query)) if documents else []
+            ids = self._cutter.fit_query(self.tokenizer.encode(query)) if documents else []
             # Batches do not depend on the input's order, so neither does their rounding.
             for index, document in sorted(enumerate(documents), key=lambda item: (len(item[1].text), item[1])):
                 for window in self._cutter.cut(ids, *document):
@@ -149,7 +158,7 @@ class FocusedScorer:
             ids = torch.tensor([token for window in batch for token in window.ids], device=device)
             packing = Packing([len(window.ids) for window in batch], device)
             layers, own = encode(self._encoder, ids, packing, self.settings.layers)
-            given = self._head.read(batch, list(map(unit_scale, layers)), self.vocabulary, own)
+            given = self._head.read(batch, list(map(unit_scale, layers)), self.tokenizer, own)
             logits = self._head(given)
             answers = self._head.answers(given, logits)
             figures = torch.stack([logits, torch.full_like(logits, torch.nan) if answers is None else answers], dim=1)

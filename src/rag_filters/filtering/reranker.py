@@ -8,12 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rag_filters.filtering.batches import BATCH_TOKENS, run_batches
-from rag_filters.filtering.scoring import Reading, Request, sigmoid
-from rag_filters.filtering.settings import CrossEncoderSettings
-from rag_filters.filtering.windows import slide
+from rag_filters.filtering.scoring import CrossEncoderSettings, Reading, ScoringRequest, sigmoid
+from rag_filters.filtering.windows import BATCH_TOKENS, run_batches, slide
 from rag_filters.models.cross_encoders import CrossEncoder
-from rag_filters.models.vocabulary import OpenVocabulary, Vocabulary
+from rag_filters.models.tokenizer import AnyLanguageTokenizer, Tokenizer
 
 # A piece that is cut inside a word may have more tokens on its own.
 _MARGIN_TOKENS = 4
@@ -24,14 +22,14 @@ _NO_TOKENS = np.zeros(0, np.int32), np.zeros(0, np.float32)
 class TextCutter:
     """Makes the (query, text) pairs of one model."""
 
-    def __init__(self, vocabulary: OpenVocabulary, room: int, overlap: int) -> None:
+    def __init__(self, tokenizer: AnyLanguageTokenizer, room: int, overlap: int) -> None:
         """`room` is how many tokens a query and a text may have together."""
-        self._vocabulary, self._room, self._overlap = vocabulary, room, overlap
+        self._tokenizer, self._room, self._overlap = tokenizer, room, overlap
 
     def fit_query(self, query: str) -> tuple[str, str | None]:
         """The query, and a note if it was cut. Both ends stay, since that is where people put the question."""
-        query, half = self._vocabulary.disarmed(query), self._room // 4
-        starts = list(chain.from_iterable(self._vocabulary.token_starts(query)))
+        query, half = self._tokenizer.disarmed(query), self._room // 4
+        starts = list(chain.from_iterable(self._tokenizer.token_starts(query)))
         if len(starts) <= 2 * half:
             return query, None
         note = f"The query has {len(starts):,} tokens: only its first {half} and its last {half} were used."
@@ -40,7 +38,7 @@ class TextCutter:
     def cut(self, query: str, heading: str, text: str) -> Iterator[tuple[str, int]]:
         """Cover a document with windows, each with its pair's tokens. A heading is in each, unless it is too long."""
         asked = self._count(query)
-        lead, text = self._vocabulary.disarmed(f"{heading}: " if heading else ""), self._vocabulary.disarmed(text)
+        lead, text = self._tokenizer.disarmed(f"{heading}: " if heading else ""), self._tokenizer.disarmed(text)
         return self._cut(asked, *(("", lead + text) if self._count(lead) > self._room // 8 else (lead, text)))
 
     def _cut(self, asked: int, lead: str, text: str) -> Iterator[tuple[str, int]]:
@@ -48,7 +46,7 @@ class TextCutter:
             yield lead + text, tokens
             return
         size = self._room - asked - self._count(lead) - _MARGIN_TOKENS
-        edges = chain(self._vocabulary.token_starts(text), [[len(text)]])
+        edges = chain(self._tokenizer.token_starts(text), [[len(text)]])
         for window in slide(edges, size, min(self._overlap, size // 4)):
             # A piece is measured again, since it may have outgrown the margin.
             piece = text[window[0] : window[-1]].strip()
@@ -56,7 +54,7 @@ class TextCutter:
 
     def _count(self, text: str) -> int:
         """Counting stops once the text is known not to fit."""
-        return len(list(islice(chain.from_iterable(self._vocabulary.token_starts(text)), self._room + 1)))
+        return len(list(islice(chain.from_iterable(self._tokenizer.token_starts(text)), self._room + 1)))
 
 
 class _Window(NamedTuple):
@@ -71,17 +69,17 @@ class CrossEncoderScorer:
 
     def __init__(self, model: CrossEncoder, settings: CrossEncoderSettings) -> None:
         """Take a loaded model."""
-        self.vocabulary: Vocabulary = model.vocabulary
+        self.tokenizer: Tokenizer = model.tokenizer
         self.settings = settings
         self.batch_tokens = BATCH_TOKENS[model.device.type]
         self._model = model
 
-    def notes(self, request: Request) -> list[str]:
+    def notes(self, request: ScoringRequest) -> list[str]:
         """Say so if the query is too long to be read whole."""
         note = self._cutter.fit_query(request.query)[1] if request.documents else None
         return [note] if note else []
 
-    def read(self, requests: Sequence[Request], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
+    def read(self, requests: Sequence[ScoringRequest], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
         """Score every list. Only one batch of windows exists at a time."""
         found: list[list[list[float]]] = [[[] for _ in request.documents] for request in requests]
         for batch, logits in run_batches(self, self._windows(requests), lambda one: one.tokens, self._forward, check):
@@ -108,9 +106,9 @@ class CrossEncoderScorer:
     def _cutter(self) -> TextCutter:
         """Made at the first list, since tokenizing a batch starts threads that a fork would lose."""
         room = min(self._model.longest, self.settings.window_tokens) - self._model.frame_tokens()
-        return TextCutter(self._model.vocabulary, room, self.settings.overlap_tokens)
+        return TextCutter(self._model.tokenizer, room, self.settings.overlap_tokens)
 
-    def _windows(self, requests: Sequence[Request]) -> Iterator[_Window]:
+    def _windows(self, requests: Sequence[ScoringRequest]) -> Iterator[_Window]:
         for number, request in enumerate(requests):
             query = self._cutter.fit_query(request.query)[0] if request.documents else ""
             # Like lengths need little padding, and batches do not depend on the input's order.

@@ -7,28 +7,27 @@ import torch
 from safetensors import SafetensorError
 
 from rag_filters.filtering.code import QueryFreeScorer, load_seq2seq
-from rag_filters.filtering.format_3_head import load_head
 from rag_filters.filtering.head import AttentionHead
-from rag_filters.filtering.query_scorer import FocusedScorer
+from rag_filters.filtering.older_heads import load_head
+from rag_filters.filtering.query_scorer import QueryScorer
 from rag_filters.filtering.reranker import CrossEncoderScorer
 from rag_filters.filtering.scoring import Scorer
 from rag_filters.filtering.stored import NEEDS_A_QUERY, Method, StoredFilter
-from rag_filters.models.cross_encoders import load_cross_encoder
+from rag_filters.models.cross_encoders import load_cross_encoder, load_pair_encoder
+from rag_filters.models.cuda_graphs import GraphedEncoder
 from rag_filters.models.devices import choose_device, choose_dtype
-from rag_filters.models.encoder.graphs import GraphedEncoder
-from rag_filters.models.encoder.layers import load_encoder
-from rag_filters.models.encoder.pairs import load_pair_encoder
+from rag_filters.models.encoder import load_encoder
 from rag_filters.models.files import read_json
 from rag_filters.models.hub import FILTER_HEAD_FILES, Hub
 from rag_filters.models.loading import Loader, shared_weights
 from rag_filters.models.process import device_turn, loading
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.text.readability import language_identifier
 
 T = TypeVar("T")
 
 
-class Runtime:
+class FilterRuntime:
     """Builds each scorer when it is first needed, so that a query-focused filter never loads a decoder."""
 
     def __init__(
@@ -70,15 +69,15 @@ class Runtime:
                 raise ValueError(NEEDS_A_QUERY)
             if stored.query:
                 pairs = self._weights(load_pair_encoder, method, code_from=self._code_from)
-                return FocusedScorer(pairs, self._head(), pairs.vocabulary, stored.query)
+                return QueryScorer(pairs, self._head(), pairs.tokenizer, stored.query)
             model = self._weights(load_cross_encoder, method, code_from=self._code_from)
             return CrossEncoderScorer(model, stored.cross_encoder)
         language_identifier()
-        vocabulary = Vocabulary.load(stored.base_folder)
+        tokenizer = Tokenizer.load(stored.base_folder)
         if method == "summary" or stored.query is None:
-            return QueryFreeScorer(self._weights(load_seq2seq, "summary"), vocabulary, stored.query_free)
+            return QueryFreeScorer(self._weights(load_seq2seq, "summary"), tokenizer, stored.query_free)
         head, encoder = self._head(), self._weights(load_encoder, "query")
-        return FocusedScorer(GraphedEncoder(encoder) if self._graphed else encoder, head, vocabulary, stored.query)
+        return QueryScorer(GraphedEncoder(encoder) if self._graphed else encoder, head, tokenizer, stored.query)
 
     def _head(self) -> AttentionHead:
         try:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
@@ -9,9 +10,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from rag_filters.checks import check_choice
-from rag_filters.filtering.calibration import USUAL_RULE, Calibration, Rule
-from rag_filters.filtering.format_3 import TiedCalibration
-from rag_filters.filtering.settings import CrossEncoderSettings, FocusedSettings, QueryFreeSettings, Windowing
+from rag_filters.filtering.calibration import DEFAULT_RULE, Calibration, Rule, Thresholds
+from rag_filters.filtering.scoring import CrossEncoderSettings, FocusedSettings, QueryFreeSettings, Windowing
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.files import CODE_FILES, DamagedFileError, further_files, is_cross_encoder
 from rag_filters.models.folders import clear_killed_saves, matching, read_settings, settings_json, write_folder
@@ -32,6 +32,22 @@ FORMAT_VERSION = 4
 Method = Literal["query", "summary"]
 
 NEEDS_A_QUERY = "A cross-encoder needs a query. To filter without one (method='summary'), use 'base' or 'small'."
+
+
+@dataclass(frozen=True)
+class TiedCalibration(Calibration):
+    """A calibration of format 3, whose floor follows its threshold.
+
+    The floor's "odds" are so many times the threshold's, and it stays at or under its "ceiling".
+    """
+
+    floor: dict[str, float] = field(default_factory=dict)
+
+    def bar(self, recall: float | None = None) -> Thresholds:
+        """Its scores already allow for the floor."""
+        threshold = super().bar(recall).threshold
+        odds = self.floor["odds"] * threshold
+        return Thresholds(threshold, min(odds / (odds + 1 - threshold), math.nextafter(self.floor["ceiling"], 2)))
 
 
 def calibration_name(method: Method, relative: bool) -> str:
@@ -110,7 +126,7 @@ class StoredFilter:
         if calibration != "relative":
             return Rule()
         own = self.calibrations.get(calibration)
-        return own.rule if own and own.rule.emptied else USUAL_RULE
+        return own.rule if own and own.rule.emptied else DEFAULT_RULE
 
     def check_target(self, folder: Path) -> None:
         """Refuse a folder that saving would damage or cannot write to."""

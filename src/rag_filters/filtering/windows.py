@@ -1,11 +1,20 @@
-"""Cutting a document into overlapping encoder inputs, each with the query in front."""
+"""Cutting documents into overlapping windows, and running those in batches that fit in memory."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
-from rag_filters.filtering.settings import Windowing
-from rag_filters.models.vocabulary import Frame, Vocabulary
+import torch
+
+from rag_filters.filtering.scoring import Scorer, Windowing
+from rag_filters.models.tokenizer import Frame, Tokenizer
+
+W = TypeVar("W")
+R = TypeVar("R")
+
+# A CPU is fastest while a batch's activations fit its cache; an accelerator wants as much work as it can hold.
+BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 32768}
 
 
 @dataclass(frozen=True)
@@ -24,12 +33,12 @@ class Window:
 class WindowCutter:
     """Builds the windows of one model."""
 
-    def __init__(self, vocabulary: Vocabulary, windowing: Windowing, frame: Frame | None = None) -> None:
+    def __init__(self, tokenizer: Tokenizer, windowing: Windowing, frame: Frame | None = None) -> None:
         """Tokenize the fixed parts of the prompt, unless the model has a `frame` of its own."""
-        self.vocabulary = vocabulary
+        self.tokenizer = tokenizer
         self.windowing = windowing
-        before, between, after = map(vocabulary.encode, re.split(r"\{query\}|\{text\}", windowing.prompt))
-        own = Frame(vocabulary.opening + before, between, after + vocabulary.closing)
+        before, between, after = map(tokenizer.encode, re.split(r"\{query\}|\{text\}", windowing.prompt))
+        own = Frame(tokenizer.opening + before, between, after + tokenizer.closing)
         self._before, self._between, self._after = frame or own
 
     def fit_query(self, ids: list[int]) -> list[int]:
@@ -39,7 +48,7 @@ class WindowCutter:
 
     def parts(self, heading: str, text: str) -> tuple[list[int], str]:
         """The tokens that each window repeats, and the text that they cover. A heading may be too long to repeat."""
-        repeated = self.vocabulary.encode(f"{heading}:") if heading else []
+        repeated = self.tokenizer.encode(f"{heading}:") if heading else []
         return ([], f"{heading}: {text}") if len(repeated) > self.windowing.heading_tokens else (repeated, text)
 
     def cut(self, query: list[int], heading: str, text: str) -> Iterator[Window]:
@@ -47,7 +56,7 @@ class WindowCutter:
         repeated, text = self.parts(heading, text)
         lead = self._before + query + self._between
         query_span = slice(len(self._before), len(self._before) + len(query))
-        blocks = self.vocabulary.encode_blocks(text)
+        blocks = self.tokenizer.encode_blocks(text)
         for body in slide(blocks, self.windowing.text_tokens, self.windowing.overlap_tokens):
             ids = lead + repeated + body
             yield Window(ids + self._after, query_span, slice(len(lead), len(ids)), len(repeated))
@@ -71,3 +80,38 @@ def slide(blocks: Iterable[list[int]], size: int, overlap: int) -> Iterator[list
         pending = pending[middle - overlap :]
     if pending:
         yield pending
+
+
+def run_batches(
+    scorer: Scorer,
+    windows: Iterable[W],
+    tokens: Callable[[W], int],
+    forward: Callable[[Sequence[W]], R],
+    check: Callable[[], None],
+) -> Iterator[tuple[Sequence[W], R]]:
+    """Each batch with what `forward` gave for it. Only one exists at a time, and `check` runs before each."""
+
+    def cost(batch: Sequence[W]) -> int:
+        """An accelerator's attention pads every window to the longest."""
+        return len(batch) * max(map(tokens, batch))
+
+    def run(batch: Sequence[W]) -> list[tuple[Sequence[W], R]]:
+        """If memory runs out, halve the batch, and keep the scorer's later ones that small."""
+        check()
+        try:
+            return [(batch, forward(batch))]
+        except torch.OutOfMemoryError:
+            if len(batch) == 1:
+                raise
+        # Outside the handler, the traceback no longer holds the failed batch's tensors.
+        scorer.batch_tokens = min(scorer.batch_tokens, cost(batch) // 2)
+        return run(batch[: len(batch) // 2]) + run(batch[len(batch) // 2 :])
+
+    batch: list[W] = []
+    for window in windows:
+        if batch and cost([*batch, window]) > scorer.batch_tokens:
+            yield from run(batch)
+            batch = []
+        batch.append(window)
+    if batch:
+        yield from run(batch)

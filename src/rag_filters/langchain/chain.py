@@ -8,7 +8,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableSerializa
 from langchain_core.runnables.utils import AddableDict
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from rag_filters.components.summarizing import Piece, SummarizerComponent
+from rag_filters.components.summarizing import AnswerChunk, SummarizerComponent
 from rag_filters.langchain.inputs import Answered, Retrieved, checked, unpack
 from rag_filters.passages import Passage
 
@@ -97,6 +97,6 @@ async def _at_once(llm: Runnable[str, Any], config: RunnableConfig, prompt: str)
     yield await llm.ainvoke(prompt, config)
 
 
-def _whole(pieces: list[Piece]) -> _State:
+def _whole(pieces: list[AnswerChunk]) -> _State:
     citations = [row for piece in pieces for row in piece["citations"]]
     return pieces[0] | pieces[-1] | {"answer": "".join(piece["answer"] for piece in pieces), "citations": citations}

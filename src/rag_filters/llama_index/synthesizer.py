@@ -14,10 +14,10 @@ from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryType, TextNode
 from llama_index.core.types import RESPONSE_TEXT_TYPE
 
-from rag_filters.components.summarizing import Piece, SummarizerComponent
+from rag_filters.components.summarizing import AnswerChunk, SummarizerComponent
 from rag_filters.llama_index.nodes import as_passage
 from rag_filters.passages import Passage
-from rag_filters.summarizing.messages import Chunk, ran_out_of_tokens
+from rag_filters.summarizing.messages import ReplyChunk, ran_out_of_tokens
 
 _dispatcher = get_dispatcher(__name__)
 _AS_GIVEN = PromptTemplate("{text}")
@@ -135,11 +135,11 @@ class HQFSSynthesizer(BaseSynthesizer):
     def _passages(self, nodes: list[NodeWithScore]) -> list[Passage]:
         return [as_passage(item.node, self._component) for item in nodes]
 
-    def _write(self, prompt: str) -> Iterator[Chunk]:
+    def _write(self, prompt: str) -> Iterator[ReplyChunk]:
         replies = self._call("stream_", prompt) if self._streaming else [self._call("", prompt)]
         return map(self._chunk, replies)
 
-    async def _awrite(self, prompt: str) -> AsyncIterator[Chunk]:
+    async def _awrite(self, prompt: str) -> AsyncIterator[ReplyChunk]:
         if self._streaming:
             async for reply in await self._call("astream_", prompt):
                 yield self._chunk(reply)
@@ -153,14 +153,14 @@ class HQFSSynthesizer(BaseSynthesizer):
             return getattr(llm, f"{prefix}chat")(llm._get_messages(_AS_GIVEN, text=prompt))
         return getattr(llm, f"{prefix}complete")(llm._get_prompt(_AS_GIVEN, text=prompt), formatted=True)
 
-    def _chunk(self, reply: ChatResponse | CompletionResponse) -> Chunk:
+    def _chunk(self, reply: ChatResponse | CompletionResponse) -> ReplyChunk:
         message = reply.message if isinstance(reply, ChatResponse) else None
         text = reply.delta if self._streaming else message.content if message else str(reply)
         said = (reply.raw, reply.additional_kwargs, message and message.additional_kwargs)
-        return Chunk(text or "", any(map(ran_out_of_tokens, said)))
+        return ReplyChunk(text or "", any(map(ran_out_of_tokens, said)))
 
 
-def _recorded(piece: Piece, metadata: dict[str, Any]) -> str:
+def _recorded(piece: AnswerChunk, metadata: dict[str, Any]) -> str:
     """A sentence is entered in the metadata before it is yielded."""
     metadata.setdefault("citations", []).extend(piece["citations"])
     metadata.update({key: value for key, value in piece.items() if key not in ("answer", "citations")})

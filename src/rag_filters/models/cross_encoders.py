@@ -1,26 +1,28 @@
-"""Other people's cross-encoders, opened and framed by the library that saved them."""
+"""Other people's cross-encoders, opened by the library that saved them, to score pairs or to encode for a head."""
 
 import re
 import threading
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import tokenizers
 import torch
 from safetensors import SafetensorError
-from tokenizers import Tokenizer
 from torch import Tensor
 
 from rag_filters.models.adapters import Adapter
+from rag_filters.models.cuda_graphs import GraphedEncoder
+from rag_filters.models.encoder import Encoder, Packing
 from rag_filters.models.files import is_sentence_transformers, needs_sentence_transformers, parse_json
 from rag_filters.models.hub import Hub
 from rag_filters.models.int8 import float_format
 from rag_filters.models.loading import load_model, placed, quiet_transformers, with_float32_logits
 from rag_filters.models.process import forward_pass
-from rag_filters.models.vocabulary import OpenVocabulary
+from rag_filters.models.tokenizer import AnyLanguageTokenizer, Frame
 
 Pairs = Sequence[tuple[str, str]]
 
@@ -28,6 +30,8 @@ Pairs = Sequence[tuple[str, str]]
 _UNUSED = ("pooler.dense.weight", "pooler.dense.bias")
 # How configurations name the label of an irrelevant pair.
 _NEGATIVE_LABEL = re.compile(r"no|ir|un|neg|false|bad|(?:label.)?0$", re.IGNORECASE)
+
+_LONGEST = 512
 
 
 class CrossEncoder(ABC):
@@ -43,9 +47,10 @@ class CrossEncoder(ABC):
         if not hasattr(tokenizer, "backend_tokenizer"):
             raise ValueError(f"A cross-encoder needs a fast tokenizer, and {type(tokenizer).__name__} is none.")
         self.device = device
-        self.vocabulary = OpenVocabulary(Tokenizer.from_str(tokenizer.backend_tokenizer.to_str()), tokenizer.unk_token)
+        backend = tokenizers.Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self.tokenizer = AnyLanguageTokenizer(backend, tokenizer.unk_token)
         self.longest: int = min(tokenizer.model_max_length, _positions(transformer) or tokenizer.model_max_length)
-        self.transformer, self.tokenizer, self._model = transformer, tokenizer, model
+        self.transformer, self.pair_tokenizer, self._model = transformer, tokenizer, model
         self.pads = None not in (tokenizer.pad_token, getattr(transformer.config, "pad_token_id", None))
         self._sign = _sign(transformer.config)
         # A call with truncation or padding changes the tokenizer.
@@ -55,7 +60,7 @@ class CrossEncoder(ABC):
         """How many tokens the model's separators and prompt add to a pair."""
         with self._tokenizing:
             framed = self.unpadded(("a", "a"))["input_ids"]
-        return len(framed) - 2 * sum(map(len, self.vocabulary.token_starts("a")))
+        return len(framed) - 2 * sum(map(len, self.tokenizer.token_starts("a")))
 
     def unpadded(self, pair: tuple[str, str]) -> dict[str, Tensor]:
         """One pair's token ids and types, each of shape (tokens,). A model may pad every pair to a fixed length."""
@@ -91,7 +96,7 @@ class _Classifier(CrossEncoder):
     def features(self, pairs: Pairs) -> Mapping[str, Any]:
         queries, texts = map(list, zip(*pairs, strict=True))
         options = {"padding": self.pads, "truncation": True, "max_length": min(self.longest, 2**31)}
-        return dict(self.tokenizer(queries, texts, **options, return_tensors="pt"))
+        return dict(self.pair_tokenizer(queries, texts, **options, return_tensors="pt"))
 
     def _run(self, features: Mapping[str, Any]) -> tuple[Tensor, Sequence[Tensor] | None]:
         found = self._model(**features)
@@ -187,3 +192,71 @@ def _positions(transformer: Any) -> int:
     padding = getattr(table, "padding_idx", None)
     places = getattr(transformer.config, "max_position_embeddings", 0)
     return max(0, int(places - (0 if padding is None else padding + 1)))
+
+
+class Encoded(NamedTuple):
+    """Each wanted layer's states, of shape (tokens, width), and a cross-encoder's logit for each sequence."""
+
+    layers: list[Tensor]
+    logits: Tensor | None = None
+
+
+class PairEncoder:
+    """Takes token ids that are laid end to end, as our own encoders do.
+
+    Attributes:
+        frame: The tokens that the model's own library puts around a pair.
+        room: How many tokens a query and a text may have together.
+    """
+
+    def __init__(self, model: CrossEncoder) -> None:
+        """Take ownership of a model, and find its frame by seeing which token each half of a pair changes."""
+        self.model, self.device, self.tokenizer = model, model.device, model.tokenizer
+        config = model.transformer.config
+        config.output_hidden_states = True
+        self.depth: int = config.num_hidden_layers
+        self.width: int = config.hidden_size
+        plain, *changed = (model.unpadded(pair) for pair in (("a", "a"), ("b", "a"), ("a", "b")))
+        ids = plain["input_ids"].tolist()
+        if any(one["input_ids"].shape != plain["input_ids"].shape for one in changed):
+            raise ValueError("This cross-encoder's tokenizer gives single letters unlike lengths, so it takes no head.")
+        query, text = (int((one["input_ids"] != plain["input_ids"]).int().argmax()) for one in changed)
+        self.frame = Frame(ids[:query], ids[query + 1 : text], ids[text + 1 :])
+        self.room = min(model.longest, _LONGEST) - len(ids) + 2
+        types = plain["token_type_ids"].tolist() if "token_type_ids" in plain else []
+        self._separator = ids[types.index(1) - 1] if 1 in types else None
+
+    def __call__(self, ids: Tensor, packing: Packing, layers: Collection[int]) -> Encoded:
+        """Encode framed pairs. Layers are numbered as Hugging Face's `hidden_states`."""
+        if len(packing.lengths) > 1 and not (self.model.pads and self.model.pair_tokenizer.padding_side == "right"):
+            alone = [self(own, Packing([len(own)], self.device), layers) for own in ids.split(packing.lengths)]
+            states, logits = zip(*alone, strict=True)
+            return Encoded(list(map(torch.cat, zip(*states, strict=True))), torch.cat(logits))
+        padded = packing.pad(ids).masked_fill(~packing.mask, self.model.pair_tokenizer.pad_token_id or 0)
+        features = {"input_ids": padded, "attention_mask": packing.mask.long()}
+        if self._separator is not None:
+            separators = (padded == self._separator).long()
+            features["token_type_ids"] = (separators.cumsum(dim=1) > separators).long()
+        own, hidden = self.model.outputs(features)
+        return Encoded([packing.unpad(hidden[layer]) for layer in sorted(layers)], own)
+
+
+AnyEncoder = Encoder | GraphedEncoder | PairEncoder
+
+
+def encode(encoder: AnyEncoder, ids: Tensor, packing: Packing, layers: Collection[int]) -> Encoded:
+    """Run any encoder."""
+    found = encoder(ids, packing, layers)
+    return found if isinstance(found, Encoded) else Encoded(found)
+
+
+def frame_of(encoder: AnyEncoder) -> Frame | None:
+    """A cross-encoder's frame. Our own encoders take a prompt."""
+    return encoder.frame if isinstance(encoder, PairEncoder) else None
+
+
+def load_pair_encoder(
+    folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None, code_from: Hub | None = None
+) -> PairEncoder:
+    """Read a folder, as `load_cross_encoder` does."""
+    return PairEncoder(load_cross_encoder(folder, device, dtype, adapter, code_from))

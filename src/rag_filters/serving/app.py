@@ -3,13 +3,16 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
+from typing import Any
 
 try:
     from fastapi import FastAPI, Request, Response
     from starlette.exceptions import HTTPException
     from starlette.requests import ClientDisconnect
+    from uvicorn.protocols.http.h11_impl import H11Protocol
 except ImportError as error:
     raise ImportError("Serving needs its extra: pip install 'rag-filters[serve]'") from error
+
 
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.serving.batching import LARGE_BODY
@@ -31,6 +34,8 @@ _BODY_SECONDS = 60
 _BODIES_IN_HAND = 2
 _CLIENT_LEFT = 499
 _JSON = "application/json"
+# Uvicorn would wait without end for a header that is never finished.
+_HEADER_SECONDS = 20.0
 
 
 def create_app(
@@ -122,3 +127,26 @@ class _Queue:
 
 def _json(value: Body, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(encode(value), status, headers, _JSON)
+
+
+class HeaderTimeoutProtocol(H11Protocol):
+    """Gives each request's header so long to arrive, however slowly its bytes drip in."""
+
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        """Start waiting for the first header."""
+        super().connection_made(transport)
+        self._watch()
+
+    def data_received(self, data: bytes) -> None:
+        """A later request's wait starts with its first byte."""
+        super().data_received(data)
+        self._watch()
+
+    def _watch(self) -> None:
+        if self.cycle is None or self.cycle.response_complete:
+            self._deadline = self._deadline or self.loop.call_later(_HEADER_SECONDS, self.transport.close)
+        elif self._deadline:
+            self._deadline.cancel()
+            self._deadline = None

@@ -12,8 +12,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from rag_filters.filtering.job import Job
-from rag_filters.filtering.scoring import Reading, Request
+from rag_filters.filtering.job import FilterJob
+from rag_filters.filtering.scoring import Reading, ScoringRequest
 from rag_filters.models.process import in_thread
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ def switch_threads_often() -> None:
     sys.setswitchinterval(_SWITCH_SECONDS)
 
 
-class Lanes:
+class WorkerThreads:
     """A thread for ordinary requests and another for large ones, so that the first never wait for the second."""
 
     def __init__(self, name: str) -> None:
@@ -43,7 +43,7 @@ class Lanes:
         return await in_thread(work, *arguments, executor=self._threads[size > LARGE_BODY])
 
 
-class Lazy(Generic[T]):
+class LazyModel(Generic[T]):
     """A model that loads when it is first asked for. Those who wait for it hold no thread."""
 
     def __init__(self, load: Callable[[], T]) -> None:
@@ -65,19 +65,19 @@ class _AbandonedError(Exception):
 
 @dataclass(eq=False)
 class _Entry:
-    job: Job
+    job: FilterJob
     costs: Sequence[int]
     result: asyncio.Future[list[Reading]]
     readings: list[Reading] = field(default_factory=list)
 
-    def next_slice(self, room: int) -> tuple[Request, int]:
+    def next_slice(self, room: int) -> tuple[ScoringRequest, int]:
         """The next documents, at least one, and their cost. A query-free list is scored whole."""
         query, documents = self.job.request
         first = end = len(self.readings)
         cost = 0
         while end < len(documents) and (not query or end == first or cost + self.costs[end] <= room):
             cost, end = cost + self.costs[end], end + 1
-        return Request(query, documents[first:end]), cost
+        return ScoringRequest(query, documents[first:end]), cost
 
 
 class Batcher:
@@ -89,7 +89,7 @@ class Batcher:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="rag-filters-scoring")
         self._worker: asyncio.Task[None] | None = None
 
-    async def read(self, job: Job, costs: Sequence[int]) -> list[Reading]:
+    async def read(self, job: FilterJob, costs: Sequence[int]) -> list[Reading]:
         """Score a job whose documents have so many tokens. Cancelling the call stops its work."""
         if not costs:
             return []
@@ -104,13 +104,13 @@ class Batcher:
             await self._run(batch)
             self._waiting.extend(entry for entry in batch if not entry.result.done())
 
-    def _take(self) -> dict[_Entry, Request]:
+    def _take(self) -> dict[_Entry, ScoringRequest]:
         """Slices of the longest-waiting jobs that share a scorer. One that is too large has a batch to itself."""
         self._waiting = deque(entry for entry in self._waiting if not entry.result.done())
         if not self._waiting:
             return {}
         scorer = self._waiting[0].job.scorer
-        batch: dict[_Entry, Request] = {}
+        batch: dict[_Entry, ScoringRequest] = {}
         room = scorer.batch_tokens
         while self._waiting and self._waiting[0].job.scorer is scorer:
             request, cost = self._waiting[0].next_slice(room)
@@ -120,7 +120,7 @@ class Batcher:
             room -= cost
         return batch
 
-    async def _run(self, batch: dict[_Entry, Request]) -> None:
+    async def _run(self, batch: dict[_Entry, ScoringRequest]) -> None:
         def check() -> None:
             if all(entry.result.done() for entry in batch):
                 raise _AbandonedError

@@ -9,7 +9,7 @@ from rag_filters.filtering.attention import Attention, token_words
 from rag_filters.filtering.pruning import worths
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.filtering.selection import Selection
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.passages import Passage
 from rag_filters.serving.routes import Body, Call, check_keys, read_passages
 from rag_filters.text.cleaning import clean
@@ -20,7 +20,7 @@ _COHERE_OPTIONS = ("top_n", "return_documents", "rank_fields", "max_tokens_per_d
 _LEAST_SPAN_SCORE = 0.1
 
 
-def cohere_route(version: str, body: Body, vocabulary: Vocabulary) -> Call:
+def cohere_route(version: str, body: Body, tokenizer: Tokenizer) -> Call:
     """Both versions take the options of either, since LiteLLM sends those of the first to the second."""
     check_keys(body, *_COHERE_OPTIONS, "model", "max_chunks_per_doc", "priority")
     check_choice("return_documents", body.get("return_documents"), True, False, None)
@@ -43,7 +43,7 @@ def cohere_route(version: str, body: Body, vocabulary: Vocabulary) -> Call:
                 own_notes.append(f"A document with none of the rank_fields scores 0. The first is {where}.")
             document = "\n\n".join(part for _, part in found)
         whole.append(_string(document, where).text)
-        return Passage(whole[-1] if longest is None else _opening(whole[-1], longest, vocabulary))
+        return Passage(whole[-1] if longest is None else _opening(whole[-1], longest, tokenizer))
 
     def row(one: ScoredPassage, attention: Attention) -> Body:
         found: dict[str, Any] = {"index": one.index, "relevance_score": one.score}
@@ -64,12 +64,12 @@ def cohere_route(version: str, body: Body, vocabulary: Vocabulary) -> Call:
     return Call(_query(body), read_passages(body, passage), selection, answer)
 
 
-def rerank_route(body: Body, vocabulary: Vocabulary) -> Call:
+def rerank_route(body: Body, tokenizer: Tokenizer) -> Call:
     """Text Embeddings Inference's route. At the same address, vLLM takes Cohere's body and returns the documents."""
     if "documents" not in body or "texts" in body:
         return _tei_route(body)
     given = {key: value for key, value in body.items() if key != "truncate_prompt_tokens"}
-    return cohere_route("1", {"return_documents": True} | given, vocabulary)
+    return cohere_route("1", {"return_documents": True} | given, tokenizer)
 
 
 def _tei_route(body: Body) -> Call:
@@ -106,11 +106,11 @@ def _string(document: object, where: str) -> Passage:
     return Passage(document)
 
 
-def _opening(text: str, tokens: int, vocabulary: Vocabulary) -> str:
+def _opening(text: str, tokens: int, tokenizer: Tokenizer) -> str:
     """The words that hold a text's first tokens, as they were written, so that spans still index the original."""
     if tokens > len(text):
         return text
-    letters = vocabulary.letters(clean(text))
+    letters = tokenizer.letters(clean(text))
     if len(letters) <= tokens:
         return text
     starts, (last,) = token_words(text, [int(letters[:tokens].sum())])

@@ -11,7 +11,7 @@ from rag_filters.checks import check_choice, check_count
 from rag_filters.data.examples import parse_passage
 from rag_filters.filtering.results import FilterResult, ScoredPassage
 from rag_filters.filtering.selection import Selection
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.passages import OpaquePassage, Passage, check_document_count
 from rag_filters.summarizing.results import Options, Summary, check_answer, check_no_answer_text
 
@@ -75,7 +75,7 @@ class Call:
     pinned: Sequence[int] = ()
 
 
-def filter_route(body: Body, vocabulary: Vocabulary) -> Call:
+def filter_route(body: Body, tokenizer: Tokenizer) -> Call:
     """Takes every option of `filter` but a tokenizer. A null document stands for one that is not text."""
     options = [option.name for option in fields(Selection)]
     check_keys(body, *options, "pinned")

@@ -8,19 +8,20 @@ from functools import partial
 
 from starlette.exceptions import HTTPException
 
-from rag_filters.checking.inputs import ANSWER_TOKENS, SOURCE_TOKENS
+from rag_filters.checking.model import ANSWER_TOKENS, SOURCE_TOKENS
 from rag_filters.filtering.filter import CrossAttentionFilter
-from rag_filters.filtering.job import Job
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.filtering.job import FilterJob
+from rag_filters.filtering.selection import Selection
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.passages import Passage, check_size
-from rag_filters.serving.batching import Batcher, Lanes, Lazy
+from rag_filters.serving.batching import Batcher, LazyModel, WorkerThreads
 from rag_filters.serving.limits import Limits
 from rag_filters.serving.routes import Body, Call, check_request, decode, encode, summarize_answer, summarize_request
 from rag_filters.summarizing.results import Stream, SummarySentence
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 from rag_filters.text.cleaning import clean
 
-Route = Callable[[Body, Vocabulary], Call]
+Route = Callable[[Body, Tokenizer], Call]
 # Takes a body and its size in bytes, and gives a JSON value.
 Handler = Callable[[Body, int], Awaitable[object]]
 
@@ -33,9 +34,9 @@ class Service:
     ) -> None:
         """Start with only the filter loaded."""
         self._filter, self._limits = document_filter, limits
-        self._summarizer = Lazy(summarizer)
-        self._query_free = Lazy(partial(document_filter._runtime.scorer, "summary"))
-        self._text, self._writing = Lanes("text"), Lanes("writing")
+        self._summarizer = LazyModel(summarizer)
+        self._query_free = LazyModel(partial(document_filter.prepare, None, [Passage("")], Selection()))
+        self._text, self._writing = WorkerThreads("text"), WorkerThreads("writing")
         self._sliced, self._whole = Batcher(), Batcher()
 
     async def answer(self, handler: Handler, content: bytearray) -> bytes:
@@ -48,7 +49,7 @@ class Service:
     async def score(self, route: Route, body: Body, size: int) -> object:
         """Everything is checked before the list can join a batch, where a failure would reach other clients."""
         with _blamed_on_client():
-            call = await self._text.run(size, route, body, self._filter.vocabulary)
+            call = await self._text.run(size, route, body, self._filter.tokenizer)
             if call.query is None and call.passages:
                 await self._query_free.get()
             job, costs = await self._text.run(size, self._prepare, call)
@@ -88,27 +89,27 @@ class Service:
         summary = replace(stream, sentences=iter(sentences)).summary((), body.get("no_answer_text"))
         return await self._text.run(size, summarize_answer, summary, notes)
 
-    def _prepare(self, call: Call) -> tuple[Job, list[int]]:
-        job = self._filter._prepare(call.query, call.passages, call.selection, call.pinned)
-        return job, self._costs(job.request.query, map(" ".join, job.request.documents), job.scorer.vocabulary)
+    def _prepare(self, call: Call) -> tuple[FilterJob, list[int]]:
+        job = self._filter.prepare(call.query, call.passages, call.selection, call.pinned)
+        return job, self._costs(job.request.query, map(" ".join, job.request.documents), job.scorer.tokenizer)
 
     def _check_sources(self, query: str | None, passages: Sequence[Passage]) -> None:
         check_size([(query, list(passages))])
         texts = (clean(f"{one.heading} {one.text}") for one in passages)
-        self._costs(clean(query or ""), texts, self._filter.vocabulary)
+        self._costs(clean(query or ""), texts, self._filter.tokenizer)
 
     def _check_passes(self, answer: str, passages: Sequence[Passage]) -> None:
         """The checker reads each window of the answer beside each window of the sources."""
         most = self._limits.max_tokens
-        count = partial(_count_tokens, self._filter.vocabulary, most=most)
+        count = partial(_count_tokens, self._filter.tokenizer, most=most)
         own, sources = count(clean(answer)), count(clean(" ".join(f"{one.heading} {one.text}" for one in passages)))
         if sources * math.ceil(own / ANSWER_TOKENS) + own * max(math.ceil(sources / SOURCE_TOKENS), 1) > most:
             limit = f"{most:,} tokens, counting the sources once for every {ANSWER_TOKENS} tokens of the answer"
             raise HTTPException(413, f"The request is over {limit}. Split the answer or the list.")
 
-    def _costs(self, query: str, documents: Iterable[str], vocabulary: Vocabulary) -> list[int]:
+    def _costs(self, query: str, documents: Iterable[str], tokenizer: Tokenizer) -> list[int]:
         """Each document's tokens, with the query's, which is read again beside it."""
-        count = partial(_count_tokens, vocabulary, most=self._limits.max_tokens)
+        count = partial(_count_tokens, tokenizer, most=self._limits.max_tokens)
         asked, costs, total = count(query), [], 0
         for document in documents:
             costs.append(asked + count(document))
@@ -126,9 +127,9 @@ def _blamed_on_client() -> Iterator[None]:
         raise HTTPException(400, str(error)[:500]) from error
 
 
-def _count_tokens(vocabulary: Vocabulary, text: str, most: int) -> int:
+def _count_tokens(tokenizer: Tokenizer, text: str, most: int) -> int:
     count = 0
-    for block in vocabulary.encode_blocks(text):
+    for block in tokenizer.encode_blocks(text):
         if (count := count + len(block)) > most:
             break
     return count

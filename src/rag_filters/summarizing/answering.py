@@ -16,12 +16,12 @@ from rag_filters.summarizing.extracts import extract, tidied
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sentences import Sentence, read_sentences
 from rag_filters.summarizing.quoting import Quoter, QuoteSettings
-from rag_filters.summarizing.request import Request, Section, cut_sections, in_source
+from rag_filters.summarizing.request import Section, SummaryRequest, cut_sections, in_source
 from rag_filters.summarizing.results import EVIDENCE_TOKENS, SummarySentence
 from rag_filters.summarizing.writing import OwnCheck, is_too_brief, write, write_plainly
 
 if TYPE_CHECKING:
-    from rag_filters.summarizing.runtime import Runtime
+    from rag_filters.summarizing.runtime import SummarizerRuntime
 
 # For a summary of long sources, the filter reads only so many windows, which reach so far around a ranked sentence.
 _LONGEST_READ, _WINDOWS, _REACH = 48_000, 8, 600
@@ -35,13 +35,15 @@ _LEAST_SHARE = 0.01
 class _Call:
     """A request with its models. `length` is in tokens."""
 
-    request: Request
-    runtime: "Runtime"
+    request: SummaryRequest
+    runtime: "SummarizerRuntime"
     length: int
     on_progress: Progress | None
 
 
-def answer(request: Request, runtime: "Runtime", on_progress: Progress | None = None) -> Iterator[SummarySentence]:
+def answer(
+    request: SummaryRequest, runtime: "SummarizerRuntime", on_progress: Progress | None = None
+) -> Iterator[SummarySentence]:
     """The answer's sentences, each worked out when it is asked for. There are none if the sources do not answer."""
     options = request.options
     usual = EVIDENCE_TOKENS if options.mode == "evidence" else request.query.length
@@ -50,7 +52,9 @@ def answer(request: Request, runtime: "Runtime", on_progress: Progress | None = 
         yield replace(sentence, citations=request.cite(sentence.citations))
 
 
-def check(request: Request, runtime: "Runtime", text: str, start: int = 0) -> Iterator[SummarySentence]:
+def check(
+    request: SummaryRequest, runtime: "SummarizerRuntime", text: str, start: int = 0
+) -> Iterator[SummarySentence]:
     """Each sentence of anyone's text from `start` on, with its verdict."""
     names = [name for one in request.passages for name in (one.source, one.id) if isinstance(name, str)]
     known = [*names, *(page.original for page in request.pages if page.has_markup)]
@@ -91,7 +95,7 @@ def _extract(call: _Call) -> Iterable[SummarySentence]:
     sentences = read_sentences(call.request.sources)
     if not (ranking := _rank(call, sentences)):
         return ()
-    return extract(call.request.query, ranking, sentences, call.length, call.runtime.ranker().vocabulary)
+    return extract(call.request.query, ranking, sentences, call.length, call.runtime.ranker().tokenizer)
 
 
 def _write(call: _Call) -> Iterator[SummarySentence]:
@@ -110,8 +114,8 @@ def _write(call: _Call) -> Iterator[SummarySentence]:
             elif unsupported == "drop":
                 request.dropped.append(replace(sentence, citations=request.cite(sentence.citations)))
     if not answered:
-        vocabulary = call.runtime.ranker().vocabulary
-        yield from tidied(extract(request.query, ranking, sentences, call.length, vocabulary), sentences)
+        tokenizer = call.runtime.ranker().tokenizer
+        yield from tidied(extract(request.query, ranking, sentences, call.length, tokenizer), sentences)
 
 
 def _write_as_the_paper(call: _Call) -> Iterable[SummarySentence]:
@@ -158,7 +162,7 @@ def _rank(call: _Call, sentences: list[Sentence]) -> Ranking | None:
     return ranker.reweighed(query, ranking, _gains(found.read, ranking.sentences))
 
 
-def _windows(request: Request, ranking: Ranking, sentences: Sequence[Sentence]) -> Iterator[Section]:
+def _windows(request: SummaryRequest, ranking: Ranking, sentences: Sequence[Sentence]) -> Iterator[Section]:
     """The text around the ranker's best sentences."""
     taken: list[Citation] = []
     for best in ranking.sentences:

@@ -17,7 +17,7 @@ _SHORT_LIST = 70
 Judge = Callable[[Sequence[Sentence]], Callable[[str], SummarySentence]]
 
 
-class Part(NamedTuple):
+class SummaryPart(NamedTuple):
     """Some sentences for a summary, the sources that they rest on, and whether they are set out as a quotation."""
 
     sentences: list[SummarySentence]
@@ -25,13 +25,13 @@ class Part(NamedTuple):
     quoted: bool = False
 
 
-class Assembly:
+class SummaryBuilder:
     """What a summary has said so far, and how its next part is set out."""
 
     def __init__(self, query: Query, sentences: Sequence[Sentence], judge: Judge) -> None:
         """Take the request, every sentence of the sources, and what checks a sentence."""
         self._query, self._sentences, self._judge = stems(query.text), sentences, judge
-        self._parts: list[Part] = []
+        self._parts: list[SummaryPart] = []
         self._said: list[list[str]] = []
 
     def has_said(self, words: Sequence[str]) -> bool:
@@ -42,21 +42,21 @@ class Assembly:
         """Whether there is a topic, and no word of it has been said."""
         return bool(topic) and all(map(set(topic).isdisjoint, self._said))
 
-    def add(self, part: Part) -> list[SummarySentence]:
+    def add(self, part: SummaryPart) -> list[SummarySentence]:
         """Take a part, and give its sentences."""
         self._parts.append(part)
         self._said += [stems(one.text) for one in part.sentences]
         return part.sentences
 
-    def written(self, sentence: SummarySentence, sources: list[Sentence]) -> Part:
+    def written(self, sentence: SummarySentence, sources: list[Sentence]) -> SummaryPart:
         """After a quotation, a new paragraph shows that the sentence does not stand under its heading."""
         if not (self._parts and self._parts[-1].quoted):
-            return Part([sentence], sources)
+            return SummaryPart([sentence], sources)
         if self._goes_on(sources) and not self._parts[-1].sources[-1].lead_in:
-            return Part([sentence], sources, quoted=True)
-        return Part([replace(sentence, gap="\n\n")], sources)
+            return SummaryPart([sentence], sources, quoted=True)
+        return SummaryPart([replace(sentence, gap="\n\n")], sources)
 
-    def quotation(self, source: Sentence) -> Part | None:
+    def quotation(self, source: Sentence) -> SummaryPart | None:
         """A source with all that it needs, unless it adds nothing.
 
         Its heading is left out only if the reader has had its words, and the checker finds the sentence true without.
@@ -73,7 +73,7 @@ class Assembly:
             first = self.written(new[0].quoted, new)
             return first._replace(sentences=[*first.sentences, *(one.quoted for one in new[1:])])
         after = self._parts[-1].sources[-1] if self._parts and self._parts[-1].quoted else None
-        return Part(list(quotes(new, after)), new, quoted=True)
+        return SummaryPart(list(quotes(new, after)), new, quoted=True)
 
     def _goes_on(self, sources: Sequence[Sentence]) -> bool:
         """Whether these are all from the section that the summary has come to."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.summarizing.hqfs.inputs import Query
 from rag_filters.summarizing.hqfs.ranker import Ranking
 from rag_filters.summarizing.hqfs.sentences import FILLER, Sentence, without_fillers, without_speaker
@@ -23,7 +23,7 @@ _OPENER = re.compile(r"^(?:(?:So|Well|Oh|Anyway), |And )+")
 
 
 def extract(
-    query: Query, ranking: Ranking, sentences: Sequence[Sentence], length: int, vocabulary: Vocabulary
+    query: Query, ranking: Ranking, sentences: Sequence[Sentence], length: int, tokenizer: Tokenizer
 ) -> list[SummarySentence]:
     """The best sentence, and those after it that fit the length and add something, in source order."""
     chosen: list[Sentence] = []
@@ -32,8 +32,8 @@ def extract(
             continue
         whole = [part for part in with_antecedent(one, sentences) if part not in chosen]
         context = {line for part in whole for line in part.context}.difference(*(part.context for part in chosen))
-        cost = sum(len(vocabulary.encode(part.text)) for part in whole) + sum(
-            len(vocabulary.encode(line.text)) for line in context
+        cost = sum(len(tokenizer.encode(part.text)) for part in whole) + sum(
+            len(tokenizer.encode(line.text)) for line in context
         )
         if cost <= length or not chosen:
             chosen += whole

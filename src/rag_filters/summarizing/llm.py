@@ -41,7 +41,7 @@ class Summarizer(Protocol):
 
 
 @dataclass(frozen=True)
-class Writing:
+class WriterOptions:
     """How an LLM is asked. `HQFSSummarizer.summarize` describes the fields."""
 
     options: Options
@@ -56,7 +56,9 @@ class LLMAnswer:
         outcome: What became of the reply. It is final once the sentences have been read.
     """
 
-    def __init__(self, summarizer: Summarizer, query: str | None, passages: list[Passage], writing: Writing) -> None:
+    def __init__(
+        self, summarizer: Summarizer, query: str | None, passages: list[Passage], writing: WriterOptions
+    ) -> None:
         """Choose the evidence."""
         found = summarizer.stream(query, passages, Options("evidence", writing.evidence_tokens))
         evidence = list(found.sentences)

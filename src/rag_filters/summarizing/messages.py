@@ -72,22 +72,22 @@ def _tagged(evidence: Sequence[SummarySentence], passages: Sequence[Passage]) ->
         yield f'<{tag} title="{html.escape(passages[index].public().heading)}">\n{text}\n</{tag}>'
 
 
-class Chunk(NamedTuple):
+class ReplyChunk(NamedTuple):
     """Some text of a reply, and whether the reply ends here for lack of tokens."""
 
     text: str
     cut_off: bool = False
 
 
-def read_chunk(chunk: object) -> Chunk:
-    """Take a string, a `Chunk` or a LangChain message."""
-    if isinstance(chunk, str | Chunk):
-        return Chunk(chunk) if isinstance(chunk, str) else chunk
+def read_chunk(chunk: object) -> ReplyChunk:
+    """Take a string, a `ReplyChunk` or a LangChain message."""
+    if isinstance(chunk, str | ReplyChunk):
+        return ReplyChunk(chunk) if isinstance(chunk, str) else chunk
     if not hasattr(chunk, "response_metadata"):
         raise TypeError(f"The writer must return a string or an iterator of strings, got {type(chunk).__name__}.")
     content = getattr(chunk, "content", "")
     blocks = (one if isinstance(one, str) else one.get("text", "") * (one.get("type") == "text") for one in content)
-    return Chunk("".join(blocks), ran_out_of_tokens(chunk.response_metadata))
+    return ReplyChunk("".join(blocks), ran_out_of_tokens(chunk.response_metadata))
 
 
 def ran_out_of_tokens(metadata: object, depth: int = _DEEPEST) -> bool:

@@ -10,11 +10,11 @@ from rag_filters.passages import Citation, Passage, check_size
 from rag_filters.summarizing.hqfs.inputs import PARAGRAPH_TOKENS, Query
 from rag_filters.summarizing.results import Options, Reason, SummarySentence
 from rag_filters.text.pages import Page, read_page
-from rag_filters.text.readability import Legible
+from rag_filters.text.readability import ReadableText
 from rag_filters.text.segments import split
 
 if TYPE_CHECKING:
-    from rag_filters.summarizing.runtime import Runtime
+    from rag_filters.summarizing.runtime import SummarizerRuntime
 
 # A retriever's chunk stays whole, so that a filter's reading of it is used again. A section fits one window.
 _LONGEST_WHOLE, _LONGEST_SECTION, _SHORTEST_SECTION = 6000, 1400, 300
@@ -24,7 +24,7 @@ Section = tuple[Citation, Passage]
 
 
 @dataclass(frozen=True)
-class Request:
+class SummaryRequest:
     """A call that has been checked.
 
     Attributes:
@@ -54,17 +54,19 @@ class Request:
         return tuple(one for at in places for one in self.pages[at.index].cite(at.index, at.start, at.end))
 
 
-def read_request(query: str | None, passages: Sequence[Passage], options: Options, runtime: "Runtime") -> Request:
+def read_request(
+    query: str | None, passages: Sequence[Passage], options: Options, runtime: "SummarizerRuntime"
+) -> SummaryRequest:
     """Take the markup off, and set aside what the models cannot read."""
     check_size([(query, list(passages))])
     pages = list(map(read_page, passages))
     visible = [page.passage for page in pages]
-    legible = Legible.of(query or "", visible, lambda _: True)
+    legible = ReadableText.of(query or "", visible, lambda _: True)
     asked, english = runtime.stored.intents.read(legible.query or ""), legible.query is not None
     foreign = legible.without_footers().texts != [one.text for one in visible]
     multilingual = bool(runtime.stored.multilingual and options.mode == "auto" and foreign)
     if multilingual := multilingual and (asked.question or not english):
-        legible = runtime.filter(multilingual=True).vocabulary.legible(query or "", visible)
+        legible = runtime.filter(multilingual=True).tokenizer.legible(query or "", visible)
         # The model of intents is English too, so any other query is taken for a question that may need much.
         asked = asked if english else Query(legible.query or "", (), PARAGRAPH_TOKENS, True)
     read = [
@@ -75,7 +77,7 @@ def read_request(query: str | None, passages: Sequence[Passage], options: Option
     problem = judged.problem("summarizer")
     notes = [problem + " Unreadable text is left out." * (legible.query is not None)] if problem else []
     declined: Reason = "unreadable" if problem and not any(judged.has_words) else "no_answer"
-    return Request(asked, options, pages, read, [one.public() for one in read], multilingual, declined, notes)
+    return SummaryRequest(asked, options, pages, read, [one.public() for one in read], multilingual, declined, notes)
 
 
 def cut_sections(passages: Sequence[Passage]) -> Iterator[Section]:

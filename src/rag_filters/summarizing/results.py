@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass, field, replace
 from typing import Literal, get_args
 
 from rag_filters.checks import check_choice, check_count
-from rag_filters.display.answered import Line, summary_html
+from rag_filters.display.answered import AnswerLine, summary_html
 from rag_filters.passages import Citation, Passage, check_size
 from rag_filters.text.lines import Span
 
@@ -182,11 +182,11 @@ class Summary:
     def _repr_html_(self) -> str:
         """A notebook shows this."""
         lines = [
-            Line(one.gap_after(last), one.text, one.supported, list(map(astuple, one.citations)), one.doubted)
+            AnswerLine(one.gap_after(last), one.text, one.supported, list(map(astuple, one.citations)), one.doubted)
             for one, last in zip(self.sentences, (None, *self.sentences), strict=False)
         ]
         if not lines or self.truncated:
-            lines.append(Line("", CUT_OFF if lines else self.text))
+            lines.append(AnswerLine("", CUT_OFF if lines else self.text))
         return summary_html(lines, self._passages)
 
 

@@ -9,14 +9,14 @@ import torch
 
 from rag_filters.checking.checker import Checker
 from rag_filters.filtering.filter import CrossAttentionFilter
-from rag_filters.filtering.runtime import Runtime as Scorers
+from rag_filters.filtering.runtime import FilterRuntime
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.devices import choose_device, choose_dtype
+from rag_filters.models.folders import Weights
 from rag_filters.models.hub import Hub, read_json
 from rag_filters.models.loading import Loader, load_classifier, load_writer, shared_weights
 from rag_filters.models.process import loading
-from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.models.weights import Weights
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.ranker import Ranker, model_logits
 from rag_filters.summarizing.stored import StoredSummarizer
@@ -24,7 +24,7 @@ from rag_filters.summarizing.stored import StoredSummarizer
 T = TypeVar("T")
 
 
-class Runtime:
+class SummarizerRuntime:
     """Loads each model when it is first needed, so that a question loads the filter alone."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Runtime:
 
         def load() -> CrossAttentionFilter:
             own = cast(StoredFilter, self.stored.multilingual if multilingual else self.stored.filter)
-            scorers = Scorers(located := self.stored.located(own, self._hub), self._device, self._dtype)
+            scorers = FilterRuntime(located := self.stored.located(own, self._hub), self._device, self._dtype)
             scorers.scorer("query")
             return CrossAttentionFilter(located, scorers)
 
@@ -51,8 +51,8 @@ class Runtime:
         """The ranker."""
 
         def load() -> Ranker:
-            model, vocabulary = self._load(self.stored.ranker, load_classifier)
-            return Ranker(partial(model_logits, model), vocabulary, self.stored.ranker_settings, self.stored.blend)
+            model, tokenizer = self._load(self.stored.ranker, load_classifier)
+            return Ranker(partial(model_logits, model), tokenizer, self.stored.ranker_settings, self.stored.blend)
 
         return self._once("ranker", load)
 
@@ -82,8 +82,8 @@ class Runtime:
                     self._loaded[name] = load()
         return cast(T, self._loaded[name])
 
-    def _load(self, weights: Weights, load: Loader[Any]) -> tuple[Any, Vocabulary]:
+    def _load(self, weights: Weights, load: Loader[Any]) -> tuple[Any, Tokenizer]:
         folder = weights.locate(self._hub)
         kind = read_json(folder / "config.json")["model_type"]
         dtype = choose_dtype(self._dtype, self._device, kind, generator=load is load_writer)
-        return shared_weights(load, folder, self._device, dtype, weights.adapter), Vocabulary.load(folder)
+        return shared_weights(load, folder, self._device, dtype, weights.adapter), Tokenizer.load(folder)

@@ -9,7 +9,7 @@ from typing import Any
 from rag_filters.checking.stored import StoredChecker
 from rag_filters.checks import check_choice
 from rag_filters.filtering.stored import StoredFilter, read_filter
-from rag_filters.models.folders import matching, read_settings, settings_json, write_folder
+from rag_filters.models.folders import Weights, matching, read_settings, settings_json, write_folder
 from rag_filters.models.hub import (
     ADAPTER_FOLDERS,
     CARD_FILE,
@@ -21,10 +21,9 @@ from rag_filters.models.hub import (
     Hub,
     read_json,
 )
-from rag_filters.models.weights import Weights
 from rag_filters.summarizing import format_1
 from rag_filters.summarizing.hqfs.blend import Blend
-from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
+from rag_filters.summarizing.hqfs.inputs import GeneratorSettings, RankerSettings
 from rag_filters.summarizing.intent import INTENT_FILE, Intents
 from rag_filters.summarizing.quoting import QuoteSettings
 

@@ -10,9 +10,9 @@ from rag_filters.checks import check_choice
 from rag_filters.filtering.scoring import Progress
 from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage, Texts, as_passages
-from rag_filters.summarizing.llm import LLMAnswer, Writer, Writing
+from rag_filters.summarizing.llm import LLMAnswer, Writer, WriterOptions
 from rag_filters.summarizing.messages import check_prompt
-from rag_filters.summarizing.request import Request, read_request
+from rag_filters.summarizing.request import SummaryRequest, read_request
 from rag_filters.summarizing.results import (
     EVIDENCE_TOKENS,
     Length,
@@ -32,7 +32,7 @@ from rag_filters.text.readability import is_readable, language_identifier
 if TYPE_CHECKING:
     import torch
 
-    from rag_filters.summarizing.runtime import Runtime
+    from rag_filters.summarizing.runtime import SummarizerRuntime
 
 Warn = Callable[[str], None]
 
@@ -47,7 +47,7 @@ class HQFSSummarizer:
     Make one with `from_pretrained`. It never changes, and threads may share it.
     """
 
-    def __init__(self, runtime: "Runtime") -> None:
+    def __init__(self, runtime: "SummarizerRuntime") -> None:
         """Use `from_pretrained` instead."""
         self._runtime = runtime
 
@@ -81,9 +81,9 @@ class HQFSSummarizer:
         hub = Hub(cache_dir, local_files_only, token=token)
         stored = StoredSummarizer.open(model, hub, revision).with_layout(layout)
 
-        from rag_filters.summarizing.runtime import Runtime
+        from rag_filters.summarizing.runtime import SummarizerRuntime
 
-        return cls(Runtime(stored, hub, device, dtype))
+        return cls(SummarizerRuntime(stored, hub, device, dtype))
 
     def warm_up(self, mode: Mode = "auto") -> None:
         """Load every model that a mode may need. No forward pass runs."""
@@ -141,7 +141,7 @@ class HQFSSummarizer:
         if not callable(writer):
             raise TypeError(f"writer must be a function from a prompt to text, got {type(writer).__name__}.")
         options.check_writer("a writer", evidence_tokens)
-        reply = LLMAnswer(self, query, passages, Writing(options, evidence_tokens, prompt))
+        reply = LLMAnswer(self, query, passages, WriterOptions(options, evidence_tokens, prompt))
         reply.outcome.sentences = reply.written(writer, streaming=False)
         return reply.outcome.summary(passages, no_answer_text)
 
@@ -192,7 +192,7 @@ class HQFSSummarizer:
         return _with_notes(check(request, self._runtime, answer, start), request, warn)
 
 
-def _with_notes(sentences: Iterator[SummarySentence], request: Request, warn: Warn) -> Stream:
+def _with_notes(sentences: Iterator[SummarySentence], request: SummaryRequest, warn: Warn) -> Stream:
     def tell() -> None:
         while request.notes:
             warn(request.notes.pop(0))

@@ -9,7 +9,7 @@ from rag_filters.checking.checker import Check, Checker
 from rag_filters.checking.figures import has_identifiers
 from rag_filters.checking.results import choose_citations
 from rag_filters.passages import Passage
-from rag_filters.summarizing.assembly import Assembly, Judge
+from rag_filters.summarizing.assembly import Judge, SummaryBuilder
 from rag_filters.summarizing.extracts import with_antecedent
 from rag_filters.summarizing.hqfs.generator import Draft, Generator
 from rag_filters.summarizing.hqfs.inputs import Prompt, Query, generator_input
@@ -71,13 +71,13 @@ def write(
     One that the generator was unsure of gives way to its source unchecked. It has usually joined two sources, and the
     checker misses what that changes.
     """
-    vocabulary, settings = generator.vocabulary, generator.settings
-    prompt = generator_input(query.guidance(settings.masked), length, sentences, evidence, vocabulary, settings)
+    tokenizer, settings = generator.tokenizer, generator.settings
+    prompt = generator_input(query.guidance(settings.masked), length, sentences, evidence, tokenizer, settings)
     read = {one.citation: one for one in _in_order(prompt)}
     headings = {name for one in prompt.sentences for name in (one.heading, one.title, *one.headings)}
     generator, spoken = _suited(generator, prompt), _is_speech(prompt)
     least = None if flag else generator.settings.least_log_probability
-    summary = Assembly(query, sentences, judge)
+    summary = SummaryBuilder(query, sentences, judge)
     used = 0
     for draft, confidence in _drafts(generator, prompt, _aim(prompt, length)):
         # The prompt names each heading, and the model may copy that.
@@ -96,7 +96,7 @@ def write(
             elif not checked.supported:
                 yield checked
         part = part or next(filter(None, map(summary.quotation, sources)), None)
-        cost = sum(len(vocabulary.encode(one.text)) for one in part.sentences) if part else 0
+        cost = sum(len(tokenizer.encode(one.text)) for one in part.sentences) if part else 0
         if part and (not used or used + cost <= _OVERRUN * length):
             yield from summary.add(part)
             used += cost
@@ -122,8 +122,8 @@ def write_plainly(
     length: int,
 ) -> Iterator[SummarySentence]:
     """As in the paper: from the UMR and the length token. Each sentence gets its verdict, and none is changed."""
-    vocabulary, settings = generator.vocabulary, generator.settings
-    prompt = generator_input(query.guidance(masked=True), length, sentences, evidence, vocabulary, settings)
+    tokenizer, settings = generator.tokenizer, generator.settings
+    prompt = generator_input(query.guidance(masked=True), length, sentences, evidence, tokenizer, settings)
     return map(
         judge(_in_order(prompt)),
         (draft.text for draft in _drafts(_suited(generator, prompt), prompt, _aim(prompt, length))),

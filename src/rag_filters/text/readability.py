@@ -32,7 +32,7 @@ _PROSE_WORD = re.compile(r"(?<![^\s(¿¡«“])[^\W\d_]+(?:['\u2019-][^\W\d_]+)*
 
 
 @dataclass(frozen=True)
-class Legible:
+class ReadableText:
     """What a model can read of a request. The filter and the summarizer both start from this.
 
     Attributes:
@@ -48,7 +48,7 @@ class Legible:
     footed: frozenset[int] = frozenset()
 
     @classmethod
-    def of(cls, query: str, passages: Sequence[Passage], knows: Callable[[str], bool]) -> "Legible":
+    def of(cls, query: str, passages: Sequence[Passage], knows: Callable[[str], bool]) -> "ReadableText":
         """Read for a model that `knows` certain characters."""
         query = clean(query)
         if not is_readable(query, knows):
@@ -58,7 +58,7 @@ class Legible:
         footed = frozenset(index for index, (*_, has_footer) in enumerate(found) if has_footer)
         return cls(query, [text for text, *_ in found], [cleaned for _, cleaned, _ in found], footed)
 
-    def without_footers(self) -> "Legible":
+    def without_footers(self) -> "ReadableText":
         """A footer says nothing of its document, so a document with no other English cannot be judged."""
         texts = [None if index in self.footed else text for index, text in enumerate(self.texts)]
         cleaned = ["" if index in self.footed else text for index, text in enumerate(self.cleaned)]
@@ -168,11 +168,11 @@ def language_identifier() -> Any:
     return LanguageIdentifier.from_model_file(MODEL_FILE)
 
 
-class OpenLegible(Legible):
+class AnyLanguageText(ReadableText):
     """Asks nothing of a text's language or script."""
 
     @classmethod
-    def of(cls, query: str, passages: Sequence[Passage], knows: Callable[[str], bool]) -> Legible:
+    def of(cls, query: str, passages: Sequence[Passage], knows: Callable[[str], bool]) -> ReadableText:
         """Read for a model that `knows` certain characters."""
 
         @cache

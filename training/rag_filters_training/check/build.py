@@ -11,12 +11,12 @@ from rich.progress import Progress
 from rag_filters.checking.checker import Checker
 from rag_filters.checking.stored import CheckerSettings, StoredChecker
 from rag_filters.models.devices import choose_device
+from rag_filters.models.folders import Weights
 from rag_filters.models.hub import Hub
-from rag_filters.models.weights import Weights
 from rag_filters_training.check.data import Answer, draw, validation_sets
 from rag_filters_training.check.evaluate import Scored, fit_settings, rates, score
 from rag_filters_training.check.recipe import CheckRecipe
-from rag_filters_training.check.train import Learner
+from rag_filters_training.check.train import CheckerLearner
 from rag_filters_training.common.cache import short_digest
 from rag_filters_training.common.trainer import Step, schedule, train
 from rag_filters_training.common.workers import each, tracking
@@ -43,7 +43,7 @@ def build_checker(
     *earlier, checkpoint = checkpoints
     if not checkpoint.exists() and (start := next(filter(Path.exists, reversed(earlier)), None)):
         shutil.copy(start, checkpoint)
-    learner = Learner(stock.locate(hub), recipe, chosen := choose_device(device))
+    learner = CheckerLearner(stock.locate(hub), recipe, chosen := choose_device(device))
     tokens = train(learner, steps, checkpoint, progress)
     encoder = Weights(stock.model, stock.revision, stock.folder, learner.adapter())
     trained = StoredChecker(encoder, learner.head.to_bytes(), CheckerSettings(recipe.frozen_layers))

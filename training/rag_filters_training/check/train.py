@@ -8,14 +8,26 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from rag_filters.checking import inputs
-from rag_filters.checking.model import REFUSAL, UNSUPPORTED, TokenHead, over_windows, sentence_logits
+from rag_filters.checking.model import (
+    ANSWER_TOKENS,
+    REFUSAL,
+    SOURCE_TOKENS,
+    UNSUPPORTED,
+    ModelInput,
+    TokenHead,
+    TokenizedSegment,
+    answer_parts,
+    cut_windows,
+    model_input,
+    over_windows,
+    sentence_logits,
+    source_parts,
+)
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.devices import choose_dtype, fastest_float
-from rag_filters.models.encoder.layers import load_encoder
-from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.encoder import Packing, load_encoder
 from rag_filters.models.int8 import padded_rows
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.text.pages import read_page
 from rag_filters.text.units import Outline
 from rag_filters_training.check.data import Answer, overlaps
@@ -25,14 +37,14 @@ from rag_filters_training.common.lora import Bfloat16Packing, attach
 _REFUSAL_WEIGHT, _FALSE_SPAN_WEIGHT = 0.3, 0.3
 
 
-class Learner:
+class CheckerLearner:
     """The encoder with its low-rank updates and the head. On a CPU with AVX2, the frozen weights are int8."""
 
     def __init__(self, folder: Path, recipe: CheckRecipe, device: torch.device) -> None:
         """Start from the stock model."""
         torch.manual_seed(recipe.seed)
         int8 = choose_dtype(None, device, "t5", under_head=True) == torch.int8
-        self._recipe, self._vocabulary, self.device = recipe, Vocabulary.load(folder), device
+        self._recipe, self._tokenizer, self.device = recipe, Tokenizer.load(folder), device
         self._encoder = load_encoder(folder, device, torch.float32)
         self._lower = load_encoder(folder, device, torch.int8) if int8 else self._encoder
         self._layers = attach(self._encoder, recipe.frozen_layers, recipe.rank, int8)
@@ -51,12 +63,12 @@ class Learner:
 
     def gradients(self, answer: Answer) -> tuple[float, int, Sequence[Tensor]]:
         """One answer's loss, the tokens read for it, and its gradients. Only the answer's first window is used."""
-        words = self._vocabulary
-        parts = inputs.answer_parts(Outline(answer.text), words)
-        sources = inputs.source_parts([read_page(one).passage for one in answer.passages], words)
-        window = next(inputs.windows(parts, inputs.ANSWER_TOKENS), None)
-        read = inputs.windows(sources, inputs.SOURCE_TOKENS) if window else ()
-        passes = [inputs.model_input(one, answer.query, window, words) for one in read if window]
+        words = self._tokenizer
+        parts = answer_parts(Outline(answer.text), words)
+        sources = source_parts([read_page(one).passage for one in answer.passages], words)
+        window = next(cut_windows(parts, ANSWER_TOKENS), None)
+        read = cut_windows(sources, SOURCE_TOKENS) if window else ()
+        passes = [model_input(one, answer.query, window, words) for one in read if window]
         if not (window and passes):
             return 0.0, 0, []
         logits = over_windows(torch.stack(list(map(self._logits, passes))))
@@ -68,7 +80,7 @@ class Learner:
         )
         return loss.item(), sum(len(one.ids) for one in passes), torch.autograd.grad(loss, self.parameters)
 
-    def _logits(self, given: inputs.ModelInput) -> Tensor:
+    def _logits(self, given: ModelInput) -> Tensor:
         layer, fast = self._recipe.frozen_layers, self._bf16 and self.device.type == "cpu"
         real = [len(given.ids)]
         packing = Bfloat16Packing([padded_rows(*real)], self.device, real) if fast else Packing(real, self.device)
@@ -81,7 +93,7 @@ class Learner:
         return logits
 
 
-def _loss(logits: Tensor, part: inputs.Part, answer: Answer) -> Tensor:
+def _loss(logits: Tensor, part: TokenizedSegment, answer: Answer) -> Tensor:
     """Binary cross-entropy on a sentence and on its tokens, and on whether it declines."""
     start, end = part.place.start, part.place.end
     tokens = logits.new_tensor([overlaps(*span, answer.unsupported) for span in part.spans[: len(logits)]])

@@ -9,11 +9,10 @@ import torch
 from rag_filters.data.examples import Example
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.hub import SETTINGS_FILE, Hub
-from rag_filters_training.code.corpora import passage_records
-from rag_filters_training.code.readings import Reader
+from rag_filters_training.code.data import passage_records, split_records, training_sets, tuning_set
+from rag_filters_training.code.readings import AttentionReader
 from rag_filters_training.code.recipe import NoiseRecipe
-from rag_filters_training.code.samples import split_records, training_sets, tuning_set
-from rag_filters_training.code.trainer import train_summarizer
+from rag_filters_training.code.train import train_summarizer
 from rag_filters_training.code.tuning import tune
 from rag_filters_training.common.cache import short_digest, weights_identity
 from rag_filters_training.common.runs import Run
@@ -42,6 +41,6 @@ def build_query_free(
     if not (folder / SETTINGS_FILE).exists():
         train_summarizer(stock, train, validation, recipe, Run(folder, cpu=device.type == "cpu"))
     trained = StoredFilter.open(folder, Hub())
-    readings = Reader(trained, device, cache).read(tuning_set(split, None, recipe), track, "Summarizing")
+    readings = AttentionReader(trained, device, cache).read(tuning_set(split, None, recipe), track, "Summarizing")
     tuning = tune(readings, trained.query_free, recipe)
     return replace(trained, query_free=tuning.settings, calibrations={"summary": tuning.calibration})

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from rag_filters.filtering.code import Seq2Seq, membership
-from rag_filters_training.code.readings import Reading
+from rag_filters_training.code.readings import SampleAttention
 from rag_filters_training.code.recipe import NoiseRecipe
 from rag_filters_training.code.tuning import labels
 from rag_filters_training.common.workers import Track
@@ -20,7 +20,7 @@ _FROZEN_BATCH = 64
 _HELD_OUT_SHARE = 5
 
 # One logit for each document of each reading, higher for relevant ones.
-Classifier = Callable[[Sequence[Reading]], Tensor]
+Classifier = Callable[[Sequence[SampleAttention]], Tensor]
 
 
 class PairFeatures(nn.Module):
@@ -33,7 +33,7 @@ class PairFeatures(nn.Module):
         self.width: int = 2 * self.model.config.d_model
         self._start = summarizer.start
 
-    def forward(self, reading: Reading) -> Tensor:
+    def forward(self, reading: SampleAttention) -> Tensor:
         """Shape (documents, 2 * model width)."""
         model, device = self.model, self.model.device
         decoder = model.get_decoder()
@@ -51,12 +51,14 @@ class PairFeatures(nn.Module):
         return torch.cat([owned @ encoded[0], summary.expand(len(owned), -1)], dim=1)
 
 
-def frozen(summarizer: Seq2Seq, readings: Sequence[Reading], recipe: NoiseRecipe, track: Track) -> list[Classifier]:
+def frozen(
+    summarizer: Seq2Seq, readings: Sequence[SampleAttention], recipe: NoiseRecipe, track: Track
+) -> list[Classifier]:
     """Train the MLP alone, at the rate of the lowest validation loss. One classifier for each seed."""
     features = PairFeatures(summarizer)
 
     @torch.no_grad()
-    def encode(some: Sequence[Reading]) -> Tensor:
+    def encode(some: Sequence[SampleAttention]) -> Tensor:
         return torch.cat([features(one) for one in track(some, "Frozen: encoding")])
 
     train, held_out = ((encode(part), _targets(part, summarizer)) for part in _split(readings))
@@ -78,7 +80,9 @@ def frozen(summarizer: Seq2Seq, readings: Sequence[Reading], recipe: NoiseRecipe
     return [torch.no_grad()(lambda some, head=head: head(encode(some)).cpu()) for head in heads]
 
 
-def ft_all(summarizer: Seq2Seq, readings: Sequence[Reading], recipe: NoiseRecipe, track: Track) -> list[Classifier]:
+def ft_all(
+    summarizer: Seq2Seq, readings: Sequence[SampleAttention], recipe: NoiseRecipe, track: Track
+) -> list[Classifier]:
     """Train the MLP and a copy of the summarizer together. One classifier for each seed."""
     train, held_out = _split(readings)
 
@@ -87,11 +91,11 @@ def ft_all(summarizer: Seq2Seq, readings: Sequence[Reading], recipe: NoiseRecipe
         features = copy.deepcopy(PairFeatures(summarizer))
         head = _head(features.width, recipe.frozen_widths).to(summarizer.device)
 
-        def logits(some: Sequence[Reading]) -> Tensor:
+        def logits(some: Sequence[SampleAttention]) -> Tensor:
             found: Tensor = head(torch.cat([features(one) for one in some]))
             return found
 
-        def loss(some: Sequence[Reading]) -> Tensor:
+        def loss(some: Sequence[SampleAttention]) -> Tensor:
             return _loss(logits(some), _targets(some, summarizer))
 
         epochs, batches = track(range(recipe.ft_all_epochs), "FT-ALL"), _batches(train, recipe.ft_all_batch_size, seed)
@@ -112,11 +116,11 @@ def _head(width: int, multiples: Sequence[int]) -> nn.Module:
 _loss = functional.binary_cross_entropy_with_logits
 
 
-def _targets(readings: Sequence[Reading], summarizer: Seq2Seq) -> Tensor:
+def _targets(readings: Sequence[SampleAttention], summarizer: Seq2Seq) -> Tensor:
     return torch.tensor(labels(readings), dtype=torch.float32, device=summarizer.device)
 
 
-def _split(readings: Sequence[Reading]) -> tuple[Sequence[Reading], Sequence[Reading]]:
+def _split(readings: Sequence[SampleAttention]) -> tuple[Sequence[SampleAttention], Sequence[SampleAttention]]:
     size = max(1, len(readings) // _HELD_OUT_SHARE)
     return readings[size:], readings[:size]
 

@@ -9,10 +9,10 @@ import torch
 from matplotlib.figure import Figure
 
 from rag_filters.filtering.code import Seq2Seq
-from rag_filters.filtering.settings import QueryFreeSettings
-from rag_filters_training.code.readings import Reading, SampleEncoder
+from rag_filters.filtering.scoring import QueryFreeSettings
+from rag_filters_training.code.data import Sample
+from rag_filters_training.code.readings import SampleAttention, SampleEncoder
 from rag_filters_training.code.recipe import NoiseRecipe
-from rag_filters_training.code.samples import Sample
 from rag_filters_training.code.tuning import ALPHAS, BETAS, Tuning, tune
 
 _MEASURES = {"fpr": ("FPR at 95% TPR", "viridis_r"), "auroc": ("AUROC", "viridis")}
@@ -60,9 +60,9 @@ class Detector:
         """The best alpha and beta on the samples, and the figures that they give there."""
         readings = []
         for one in map(self.encode, self.samples):
-            visible, controls = self.encode.layout.written_from(one.ids, one.owners), self.encode.vocabulary.control_ids
+            visible, controls = self.encode.layout.written_from(one.ids, one.owners), self.encode.tokenizer.control_ids
             summary, attention = self.summarizer.attend(one.ids, visible, self.settings.summary_tokens, controls)
-            readings.append(Reading(one, summary, attention.cpu()))
+            readings.append(SampleAttention(one, summary, attention.cpu()))
         tuning = tune(readings, self.settings, self.recipe)
         alpha, beta = tuning.settings.alpha, tuning.settings.beta
         return {"alpha": alpha, "beta": beta, **tuning.grid[alpha, beta]}

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from rag_filters.filtering.code import InputLayout, Seq2Seq, load_seq2seq
-from rag_filters.filtering.settings import QueryFreeSettings
+from rag_filters.filtering.scoring import QueryFreeSettings
 from rag_filters.filtering.stored import StoredFilter
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.text.cleaning import clean
-from rag_filters_training.code.samples import Sample
+from rag_filters_training.code.data import Sample
 from rag_filters_training.common.cache import weights_identity
 from rag_filters_training.common.workers import Track
 
@@ -33,19 +33,19 @@ class EncodedSample:
 class SampleEncoder:
     """Lays samples out as the filter will."""
 
-    def __init__(self, summarizer: Seq2Seq, vocabulary: Vocabulary, settings: QueryFreeSettings) -> None:
+    def __init__(self, summarizer: Seq2Seq, tokenizer: Tokenizer, settings: QueryFreeSettings) -> None:
         """Use the settings' prompt, separator and limits."""
-        self.vocabulary = vocabulary
-        self.layout = InputLayout(vocabulary, settings, summarizer.task_prefix, summarizer.positions)
+        self.tokenizer = tokenizer
+        self.layout = InputLayout(tokenizer, settings, summarizer.task_prefix, summarizer.positions)
         self._summary_tokens = settings.summary_tokens
 
     def __call__(self, sample: Sample) -> EncodedSample:
         """Encode one sample. If it overflows, its documents share the room, so that none is lost whole."""
-        documents = [self.vocabulary.encode(clean(text)) for text in sample.documents]
+        documents = [self.tokenizer.encode(clean(text)) for text in sample.documents]
         room = self.layout.room - len(self.layout.separator) * (len(documents) - 1)
         longest = fair_share(list(map(len, documents)), room)
         ids, owners = self.layout.join([document[:longest] for document in documents])
-        summary = self.vocabulary.encode(clean(sample.summary))[: self._summary_tokens]
+        summary = self.tokenizer.encode(clean(sample.summary))[: self._summary_tokens]
         return EncodedSample(ids, owners, sample.relevant, summary)
 
 
@@ -60,7 +60,7 @@ def fair_share(lengths: Sequence[int], room: int) -> int:
 
 
 @dataclass(frozen=True)
-class Reading:
+class SampleAttention:
     """A sample, the summary that the model wrote, and its attention: shape (layers, summary tokens, input tokens)."""
 
     sample: EncodedSample
@@ -68,29 +68,29 @@ class Reading:
     attention: Tensor
 
 
-class Reader:
+class AttentionReader:
     """Runs a stored summarizer over samples, as the filter does."""
 
     def __init__(self, stored: StoredFilter, device: torch.device, cache: Path) -> None:
         """Load the model. One cache folder may serve many models."""
         self.summarizer = load_seq2seq(stored.base_folder, device, torch.float32, stored.adapters.get("summary"))
-        self.encode = SampleEncoder(self.summarizer, Vocabulary.load(stored.base_folder), stored.query_free)
+        self.encode = SampleEncoder(self.summarizer, Tokenizer.load(stored.base_folder), stored.query_free)
         self._longest = stored.query_free.summary_tokens
         self._cache = cache / weights_identity(stored, "summary")
         self._cache.mkdir(parents=True, exist_ok=True)
 
-    def read(self, samples: Sequence[Sample], track: Track, stage: str) -> list[Reading]:
+    def read(self, samples: Sequence[Sample], track: Track, stage: str) -> list[SampleAttention]:
         """One reading for each sample. A run that is killed resumes where it stopped."""
         return [self._read(self.encode(sample)) for sample in track(samples, stage)]
 
-    def _read(self, sample: EncodedSample) -> Reading:
+    def _read(self, sample: EncodedSample) -> SampleAttention:
         inputs = sample.ids, self.encode.layout.written_from(sample.ids, sample.owners), self._longest
         path = self._cache / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.safetensors"
         if not path.exists():
             with torch.inference_mode():
-                summary, attention = self.summarizer.attend(*inputs, self.encode.vocabulary.control_ids)
+                summary, attention = self.summarizer.attend(*inputs, self.encode.tokenizer.control_ids)
             partial = path.with_suffix(".partial")
             safetensors.torch.save_file({"summary": torch.tensor(summary), "attention": attention.cpu()}, partial)
             partial.replace(path)
         tensors = safetensors.torch.load_file(path)
-        return Reading(sample, tensors["summary"].tolist(), tensors["attention"])
+        return SampleAttention(sample, tensors["summary"].tolist(), tensors["attention"])

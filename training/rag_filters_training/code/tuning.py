@@ -15,9 +15,8 @@ from torch import Tensor
 from rag_filters.evaluation.report import aupr, auroc, irrelevant_kept
 from rag_filters.filtering.calibration import Calibration, check_enough
 from rag_filters.filtering.code import Frequencies, code_scores, membership, ngram_keys
-from rag_filters.filtering.scoring import query_free_scores
-from rag_filters.filtering.settings import QueryFreeSettings
-from rag_filters_training.code.readings import Reading
+from rag_filters.filtering.scoring import QueryFreeSettings, query_free_scores
+from rag_filters_training.code.readings import SampleAttention
 from rag_filters_training.code.recipe import NoiseRecipe
 from rag_filters_training.common.reports import Estimate, estimate
 
@@ -80,7 +79,7 @@ class Tuning:
     layers: list[dict[str, float]]
 
 
-def tune(readings: Sequence[Reading], settings: QueryFreeSettings, recipe: NoiseRecipe) -> Tuning:
+def tune(readings: Sequence[SampleAttention], settings: QueryFreeSettings, recipe: NoiseRecipe) -> Tuning:
     """Find the point of the lowest FPR at 95% TPR, with AUROC breaking ties, and set delta there.
 
     A filter whose default is a recall target works at the other end of the curve, so it is tuned at that end.
@@ -118,7 +117,7 @@ def tune(readings: Sequence[Reading], settings: QueryFreeSettings, recipe: Noise
     return Tuning(settings, Calibration(scores, recipe.recall or None), grid, layers)
 
 
-def raw_scores(readings: Sequence[Reading], settings: QueryFreeSettings) -> list[Tensor]:
+def raw_scores(readings: Sequence[SampleAttention], settings: QueryFreeSettings) -> list[Tensor]:
     """Each sample's r, as the filter computes it."""
     frequencies = Frequencies(settings.counts, settings.ngram)
     return [
@@ -133,12 +132,12 @@ def raw_scores(readings: Sequence[Reading], settings: QueryFreeSettings) -> list
     ]
 
 
-def labels(readings: Sequence[Reading]) -> list[bool]:
+def labels(readings: Sequence[SampleAttention]) -> list[bool]:
     """Whether each document of each sample is relevant."""
     return [label for one in readings for label in one.sample.relevant]
 
 
-def _surface(reading: Reading, frequencies: Frequencies, layer: int) -> Tensor:
+def _surface(reading: SampleAttention, frequencies: Frequencies, layer: int) -> Tensor:
     """R at every point of the grid, shape (alphas, betas, documents)."""
     owned = membership(reading.sample.owners).float()
     means = (reading.attention[layer] ** torch.tensor(ALPHAS)[:, None, None]) @ (owned.T / owned.sum(dim=1))

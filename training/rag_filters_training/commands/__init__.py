@@ -1,1 +1,1 @@
-"""One module for each command of `rag-filters-train`."""
+"""The commands of `rag-filters-train`, by subject."""

@@ -149,10 +149,10 @@ def run_quoting(arguments: argparse.Namespace) -> None:
     check_number("--declined", arguments.declined, 0, 1, ends=False)
     stored, path = StoredSummarizer.open(arguments.folder, Hub()), arguments.folder / SUMMARIZER_FILE
 
-    from rag_filters.summarizing.runtime import Runtime
+    from rag_filters.summarizing.runtime import SummarizerRuntime
     from rag_filters_training.hqfs.quoting import fit_quoting, read_questions
 
-    runtime = Runtime(stored, Hub(progress=True), arguments.device, None)
+    runtime = SummarizerRuntime(stored, Hub(progress=True), arguments.device, None)
     with options.workplace(arguments.cache) as (cache, track):
         questions = [one for file in arguments.files for one in read_questions(file, runtime, cache, track)]
         fitted = fit_quoting(questions, arguments.word_price, arguments.declined, track)

@@ -11,8 +11,7 @@ from rag_filters.console.printing import print_figures, print_json, print_line
 from rag_filters.data.examples import read_examples
 from rag_filters.filtering.stored import Method, StoredFilter
 from rag_filters.text.cleaning import clean
-from rag_filters_training.code.corpora import passage_records, read_records
-from rag_filters_training.code.samples import detection_sets, training_sets, tuning_set
+from rag_filters_training.code.data import detection_sets, passage_records, read_records, training_sets, tuning_set
 from rag_filters_training.commands import options
 from rag_filters_training.common.reports import print_report
 
@@ -81,7 +80,7 @@ def run_summarizer(arguments: argparse.Namespace) -> None:
     train, validation = training_sets(split, arguments.corpus, recipe)
     base = StoredFilter.open(recipe.model, flags.hub(arguments))
 
-    from rag_filters_training.code.trainer import train_summarizer
+    from rag_filters_training.code.train import train_summarizer
     from rag_filters_training.common.runs import Run
 
     place = Run(arguments.out, arguments.max_steps, arguments.cpu, arguments.curve)
@@ -113,11 +112,11 @@ def run_tune(arguments: argparse.Namespace) -> None:
 
     from rag_filters.models.devices import choose_device
     from rag_filters_training.code.curves import plot_tuning
-    from rag_filters_training.code.readings import Reader
+    from rag_filters_training.code.readings import AttentionReader
     from rag_filters_training.code.tuning import tune
 
     with options.workplace(arguments.attentions) as (cache, track):
-        reader = Reader(replace(stored, query_free=settings), choose_device(arguments.device), cache)
+        reader = AttentionReader(replace(stored, query_free=settings), choose_device(arguments.device), cache)
         reader.summarizer.check_layer(settings.layer)
         tuning = tune(reader.read(samples, track, "Summarizing"), settings, recipe)
     chosen = tuning.settings
@@ -154,20 +153,20 @@ def run_detect(arguments: argparse.Namespace) -> None:
     if not stored.query_free.tuned:
         raise ValueError(f"{arguments.model} has not been tuned. Run `rag-filters-train tune` on it first.")
 
-    from rag_filters.evaluation.baselines import Embedder
+    from rag_filters.evaluation.baselines import load_embedder
     from rag_filters.models.devices import choose_device
     from rag_filters_training.code.classifiers import frozen, ft_all
-    from rag_filters_training.code.detection import measure
-    from rag_filters_training.code.readings import Reader
+    from rag_filters_training.code.evaluate import measure
+    from rag_filters_training.code.readings import AttentionReader
 
-    embed = Embedder(hub, arguments.device)
+    embed = load_embedder(hub, arguments.device)
     wanted = {
         name: train
         for name, train, on in (("Frozen", frozen, arguments.frozen), ("FT-ALL", ft_all, arguments.ft_all))
         if on
     }
     with options.workplace(arguments.attentions) as (cache, track):
-        reader = Reader(stored, choose_device(arguments.device), cache)
+        reader = AttentionReader(stored, choose_device(arguments.device), cache)
         readings = reader.read(tuning_set(split, arguments.corpus, recipe), track, "Tuning set") if wanted else []
         trained = {name: train(reader.summarizer, readings, recipe, track) for name, train in wanted.items()}
         report = {
@@ -203,12 +202,12 @@ def run_analyse(arguments: argparse.Namespace) -> None:
     stored = StoredFilter.open(arguments.model, flags.hub(arguments))
 
     from rag_filters.models.devices import choose_device
-    from rag_filters_training.code.analyses import attention_by_rarity, by_width, concentration, count_bigrams
-    from rag_filters_training.code.readings import Reader
+    from rag_filters_training.code.evaluate import attention_by_rarity, by_width, concentration, count_bigrams
+    from rag_filters_training.code.readings import AttentionReader
 
     with options.workplace(arguments.attentions) as (cache, track):
-        reader = Reader(stored, choose_device(arguments.device), cache)
-        encode, readings = reader.encode.vocabulary.encode, reader.read(samples, track, "Test set")
+        reader = AttentionReader(stored, choose_device(arguments.device), cache)
+        encode, readings = reader.encode.tokenizer.encode, reader.read(samples, track, "Test set")
         domains = [count_bigrams(encode(clean(text)) for one in own for text in one.documents) for own in corpora]
         report = {
             "Concentration, by a bigram's count": concentration(domains) if len(domains) > 1 else {},

@@ -11,14 +11,14 @@ from typing import Any
 from rag_filters.checks import check_count
 from rag_filters.console import flags
 from rag_filters.console.printing import print_line
-from rag_filters.models.weights import Weights
+from rag_filters.models.folders import Weights
 from rag_filters.summarizing.stored import StoredSummarizer, check_target
 from rag_filters_training.commands import options
 from rag_filters_training.common.reports import print_report
 from rag_filters_training.common.tasks import Task, read_tasks
+from rag_filters_training.hqfs.data import draw, read_with_intents
 from rag_filters_training.hqfs.questions import Ask, langchain_model, local_model, write_query
 from rag_filters_training.hqfs.recipe import QFSRecipe
-from rag_filters_training.hqfs.splits import draw, read_with_intents
 
 
 def add_ranker_arguments(parser: argparse.ArgumentParser) -> None:
@@ -111,10 +111,10 @@ def run_judge(arguments: argparse.Namespace) -> None:
     tasks, hub = Random(0).sample(tasks, len(tasks))[: arguments.rows], flags.hub(arguments)
     stored = StoredSummarizer.open(arguments.model, hub)
 
-    from rag_filters.summarizing.runtime import Runtime
-    from rag_filters_training.hqfs.judging import Ranked, by_k, by_length, correlations
+    from rag_filters.summarizing.runtime import SummarizerRuntime
+    from rag_filters_training.hqfs.evaluate import Ranked, by_k, by_length, correlations
 
-    runtime = Runtime(stored, hub, arguments.device, None)
+    runtime = SummarizerRuntime(stored, hub, arguments.device, None)
     generator = runtime.generator() if stored.generator else None
     with options.workplace(None) as (_, track):
         ranked = [Ranked(task, runtime.ranker().rank(task.query, task.sentences)) for task in track(tasks, "Ranking")]

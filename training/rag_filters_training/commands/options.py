@@ -10,9 +10,8 @@ from typing import TypeVar
 
 from rag_filters.checks import check_count
 from rag_filters.console.printing import progress_bar
-from rag_filters_training.code.corpora import Record, read_records
+from rag_filters_training.code.data import CorpusSplit, Record, read_records, split_records
 from rag_filters_training.code.recipe import CORPORA, NoiseRecipe
-from rag_filters_training.code.samples import Split, split_records
 from rag_filters_training.common.recipes import Schedule
 from rag_filters_training.common.workers import Track, tracking
 
@@ -74,7 +73,7 @@ def overridden(schedule: S, arguments: argparse.Namespace) -> S:
     return replace(schedule, **{name: value for name, value in given.items() if value is not None})
 
 
-def noise_inputs(arguments: argparse.Namespace) -> tuple[NoiseRecipe, Split]:
+def noise_inputs(arguments: argparse.Namespace) -> tuple[NoiseRecipe, CorpusSplit]:
     """The recipe and the split corpus that the flags name."""
     recipe = NoiseRecipe.read(arguments.recipe, arguments.corpus)
     held_out = read_records(arguments.validation) if arguments.validation else []

@@ -70,16 +70,16 @@ def run_label(arguments: argparse.Namespace) -> None:
 
     import torch
 
-    from rag_filters.evaluation.baselines import CrossEncoder, Embedder
+    from rag_filters.evaluation.baselines import load_embedder, load_minilm
     from rag_filters.filtering.code import load_seq2seq
     from rag_filters.models.devices import choose_device
-    from rag_filters.models.vocabulary import Vocabulary
+    from rag_filters.models.tokenizer import Tokenizer
     from rag_filters_training.filter.labelling import QuestionWriter, chunk, label_corpus
 
     hub, device = flags.hub(arguments), arguments.device
     folder = StoredFilter.open(arguments.model, hub).base_folder
-    writer = QuestionWriter(load_seq2seq(folder, choose_device(device), torch.float32), Vocabulary.load(folder))
-    models = writer, Embedder(hub, device), CrossEncoder(hub, device)
+    writer = QuestionWriter(load_seq2seq(folder, choose_device(device), torch.float32), Tokenizer.load(folder))
+    models = writer, load_embedder(hub, device), load_minilm(hub, device)
     passages = chunk(documents, arguments.chunk_words)
     with options.workplace(None) as (_, track):
         examples = label_corpus(passages, arguments.queries, arguments.documents, *models, track, arguments.seed)

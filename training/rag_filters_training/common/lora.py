@@ -10,9 +10,8 @@ from torch.nn import functional
 
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.encoder.layers import BartEncoder, Encoder, is_product
-from rag_filters.models.encoder.packing import Packing
-from rag_filters.models.encoder.pairs import PairEncoder
+from rag_filters.models.cross_encoders import PairEncoder
+from rag_filters.models.encoder import BartEncoder, Encoder, Packing, is_product
 from rag_filters.models.int8 import Int8Linear, padded_rows, quantized
 
 _LAYER = re.compile(r"(?:^|\.)(?:block|layers?)\.(\d+)\.")

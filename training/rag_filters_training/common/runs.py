@@ -16,7 +16,7 @@ from transformers import Trainer, TrainerCallback, TrainingArguments
 
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.devices import fastest_float
-from rag_filters.models.weights import Weights
+from rag_filters.models.folders import Weights
 from rag_filters_training.common.recipes import Schedule
 
 # The label that a loss skips.

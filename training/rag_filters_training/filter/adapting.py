@@ -9,16 +9,16 @@ import torch
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.report import Figures
 from rag_filters.filtering.calibration import check_enough
-from rag_filters.filtering.format_3_head import load_head
 from rag_filters.filtering.head import AttentionHead
+from rag_filters.filtering.older_heads import load_head
 from rag_filters.filtering.scoring import answerability
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters_training.common.trainer import schedule
 from rag_filters_training.common.workers import Track, each
-from rag_filters_training.filter.evaluate import Read, calibrations, figures_at
+from rag_filters_training.filter.evaluate import ListScores, calibrations, figures_at
 from rag_filters_training.filter.lists import TrainingList
-from rag_filters_training.filter.marked import Marked
-from rag_filters_training.filter.recipe import AdaptRecipe, Source
+from rag_filters_training.filter.marked import MarkedExample
+from rag_filters_training.filter.recipe import AdaptRecipe, ListSource
 from rag_filters_training.filter.train import EncodedList, ListReader, best_windows, dropped_out, list_loss
 
 _FOLDS, _WARM_UP_STEPS = 5, 20
@@ -37,8 +37,8 @@ def adapt_filter(
     if (settings := stored.query) is None:
         raise ValueError("This model has no trained head to adapt. Start from 'base' or 'small'.")
     check_enough(sum(any(example.relevant) for example in examples), recipe.recall)
-    reader, source, penalty = ListReader(stored, device), Source("examples", len(examples)), settings.window_penalty
-    lists = reader.scorable([TrainingList(Marked.of(example), source) for example in examples])
+    reader, source, penalty = ListReader(stored, device), ListSource("examples", len(examples)), settings.window_penalty
+    lists = reader.scorable([TrainingList(MarkedExample.of(example), source) for example in examples])
     if all(all(one.example.relevant) for one in lists):
         raise ValueError("Every document is marked relevant. Adapting needs irrelevant ones too.")
     queries = list(dict.fromkeys(one.example.query for one in lists))
@@ -48,7 +48,7 @@ def adapt_filter(
     encoded = each(lambda one: halved(reader.read(one, start)), lists, device, track, "Encoding")
 
     folds = {query: number % _FOLDS for number, query in enumerate(Random(recipe.seed).sample(queries, len(queries)))}
-    rows: dict[str, list[Read]] = {"before": [score(start, one, penalty) for one in encoded], "after": []}
+    rows: dict[str, list[ListScores]] = {"before": [score(start, one, penalty) for one in encoded], "after": []}
     for fold in track(range(_FOLDS), "Holding out each fold"):
         head = fit_head(start, [one for one in encoded if folds[one.drawn.example.query] != fold], recipe, penalty)
         rows["after"] += [score(head, one, penalty) for one in encoded if folds[one.drawn.example.query] == fold]
@@ -81,9 +81,9 @@ def fit_head(start: AttentionHead, lists: Sequence[EncodedList], recipe: AdaptRe
 
 
 @torch.no_grad()
-def score(head: AttentionHead, one: EncodedList, penalty: float) -> Read:
+def score(head: AttentionHead, one: EncodedList, penalty: float) -> ListScores:
     """What a head makes of a list."""
     logits = head(seen := replace(one.windows, text=one.windows.text.float(), query=one.windows.query.float()))
     answers = head.answers(seen, logits)
     chance = answerability(() if answers is None else best_windows(answers, one.counts, penalty).tolist())
-    return Read(one.drawn.example, best_windows(logits, one.counts, penalty).tolist(), chance)
+    return ListScores(one.drawn.example, best_windows(logits, one.counts, penalty).tolist(), chance)

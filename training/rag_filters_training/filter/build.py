@@ -10,10 +10,10 @@ import torch
 from rich.progress import Progress
 
 from rag_filters.data.examples import Example
-from rag_filters.evaluation.baselines import CrossEncoder
+from rag_filters.evaluation.baselines import load_minilm
 from rag_filters.evaluation.report import Figures
 from rag_filters.filtering.calibration import check_enough
-from rag_filters.filtering.runtime import Runtime
+from rag_filters.filtering.runtime import FilterRuntime
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.devices import choose_device
 from rag_filters.models.files import is_sentence_transformers
@@ -23,10 +23,10 @@ from rag_filters_training.common.trainer import schedule, train
 from rag_filters_training.common.workers import Track, each, tracking
 from rag_filters_training.filter import evaluate
 from rag_filters_training.filter.lists import TrainingList, draw_lists, soften
-from rag_filters_training.filter.marked import Marked
+from rag_filters_training.filter.marked import MarkedExample
 from rag_filters_training.filter.recipe import FilterRecipe
 from rag_filters_training.filter.sources import Data
-from rag_filters_training.filter.train import Learner, ListReader
+from rag_filters_training.filter.train import FilterLearner, ListReader
 
 _CARD = Path(__file__).with_name("card.md")
 
@@ -48,7 +48,7 @@ def build_filter(
     )
     random = Random(recipe.seed)
     order = [one for _ in range(recipe.passes) for one in random.sample(lists, len(lists))]
-    learner = Learner(stock, reader, recipe, order)
+    learner = FilterLearner(stock, reader, recipe, order)
     shaping = replace(recipe, validation={"": ()}, kept_share=1, recall=0.5, needed_kept=1, query_free=None)
     checkpoint = cache / f"filter-{short_digest(weights_identity(stock, 'query'), shaping, order)}.pt"
     steps = schedule(order, (1, 0), recipe.batch_size, recipe.warm_up_steps)
@@ -69,7 +69,7 @@ def build_filter(
     return replace(_with_query_free(trained, donor) if donor else trained, card=card.rstrip().encode() + b"\n")
 
 
-def validation_lists(recipe: FilterRecipe, data: Data) -> dict[str, list[Marked]]:
+def validation_lists(recipe: FilterRecipe, data: Data) -> dict[str, list[MarkedExample]]:
     """Each validation domain's lists. Too few to set a threshold are refused."""
     found = {name: [one.example for one in draw_lists(own, data)] for name, own in recipe.validation.items()}
     check_enough(sum(any(one.relevant) for own in found.values() for one in own), recipe.recall)
@@ -78,7 +78,7 @@ def validation_lists(recipe: FilterRecipe, data: Data) -> dict[str, list[Marked]
 
 def with_cut_offs(
     stored: StoredFilter,
-    validation: Mapping[str, Sequence[Marked]],
+    validation: Mapping[str, Sequence[MarkedExample]],
     recipe: FilterRecipe,
     cache: Path,
     device: torch.device,
@@ -87,7 +87,7 @@ def with_cut_offs(
     """A filter with the rule, the calibrations and the pruning bar that validation gives, and each domain's figures."""
     if (settings := stored.query) is None:
         raise ValueError("This model has no trained head. For a reranker, use `rag-filters calibrate`.")
-    runtime = Runtime(stored, device, None)
+    runtime = FilterRuntime(stored, device, None)
     domains = {n: evaluate.read_lists(stored, runtime, own, cache / "readings", track) for n, own in validation.items()}
     rows = [row for own in domains.values() for row in own]
     found = evaluate.calibrations(rows, settings, recipe.recall, evaluate.fit_rule(domains, settings, recipe.recall))
@@ -112,13 +112,13 @@ def _labelled(
     """The lists with the cross-encoder's soft labels and the teacher's scores, where the recipe asks for them."""
     hub = Hub(progress=True)
     if any(source.soft_labels for source in recipe.sources):
-        judge = CrossEncoder(hub, str(device))
+        judge = load_minilm(hub, str(device))
         lists = each(lambda one: soften(one, judge, cache), lists, device, track, "Soft labels")
     if not recipe.teacher:
         return lists
     teacher = StoredFilter.open(recipe.teacher, hub)
     examples = [one.example for one in lists]
-    rows = evaluate.read_lists(teacher, Runtime(teacher, device, None), examples, cache / "readings", track)
+    rows = evaluate.read_lists(teacher, FilterRuntime(teacher, device, None), examples, cache / "readings", track)
     if any(row.answerability is None for row in rows):
         raise ValueError(f"The teacher {recipe.teacher} has no answerability. Use a filter that `build` made.")
     return [

@@ -10,18 +10,17 @@ from statistics import fmean
 
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.report import Figures, ScoredSet, figures
-from rag_filters.filtering.calibration import USUAL_RULE, Calibration, Rule, ScoredList
+from rag_filters.filtering.calibration import DEFAULT_RULE, Calibration, Rule, ScoredList
 from rag_filters.filtering.filter import CrossAttentionFilter
 from rag_filters.filtering.pruning import cuts, joined
-from rag_filters.filtering.runtime import Runtime
-from rag_filters.filtering.scoring import focused_scores
-from rag_filters.filtering.settings import FocusedSettings
+from rag_filters.filtering.runtime import FilterRuntime
+from rag_filters.filtering.scoring import FocusedSettings, focused_scores
 from rag_filters.filtering.stored import StoredFilter, calibration_name
 from rag_filters.passages import Passage
 from rag_filters_training.common.cache import remembered, short_digest, weights_identity
 from rag_filters_training.common.tasks import holds_all
 from rag_filters_training.common.workers import Track, each, silently
-from rag_filters_training.filter.marked import Marked
+from rag_filters_training.filter.marked import MarkedExample
 
 _WEIGHTS = (0.0, 0.25, 0.5)
 _BOUNDS = ((-2.0, 3.0), (-4.0, 3.0), (-2.0, 6.0), (-4.0, 6.0))
@@ -29,7 +28,7 @@ _PRUNING_BARS = (0.005, 0.007, 0.01, 0.014, 0.02, 0.028, 0.04, 0.056, 0.08, 0.11
 
 
 @dataclass(frozen=True)
-class Read:
+class ListScores:
     """A list, its raw scores, its answerability, and what pruning would leave of each document."""
 
     example: Example
@@ -44,25 +43,27 @@ class Read:
 
 
 def read_lists(
-    stored: StoredFilter, runtime: Runtime, examples: Sequence[Example], cache: Path, track: Track = silently
-) -> list[Read]:
+    stored: StoredFilter, runtime: FilterRuntime, examples: Sequence[Example], cache: Path, track: Track = silently
+) -> list[ListScores]:
     """Each list is read once, and kept in `cache`. A document that is empty or unreadable has the raw score -100."""
     loaded = CrossAttentionFilter(stored, runtime)
     identity = weights_identity(stored, "query"), short_digest(stored.head, stored.query)
 
-    def read(example: Example) -> Read:
+    def read(example: Example) -> ListScores:
         def compute() -> tuple[list[float], float | None, list[str]]:
             result = loaded.filter(example.query, example.passages, threshold=0, prune=True, order="input")
             return result.raw_scores, result.answerability, [one.text for one in result.kept]
 
         plain = Example(example.query, example.passages, example.relevant)
-        return Read(example, *remembered(cache, (identity, runtime.dtype, plain), compute))
+        return ListScores(example, *remembered(cache, (identity, runtime.dtype, plain), compute))
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return each(read, examples, runtime.device, track, "Reading")
 
 
-def calibrations(rows: Sequence[Read], settings: FocusedSettings, recall: float, rule: Rule) -> dict[str, Calibration]:
+def calibrations(
+    rows: Sequence[ListScores], settings: FocusedSettings, recall: float, rule: Rule
+) -> dict[str, Calibration]:
     """The list-relative and the absolute calibration, by their stored names. Only the first has the rule."""
     return {
         calibration_name("query", relative): Calibration.from_lists(
@@ -72,14 +73,14 @@ def calibrations(rows: Sequence[Read], settings: FocusedSettings, recall: float,
     }
 
 
-def figures_at(rows: Sequence[Read], settings: FocusedSettings, found: Mapping[str, Calibration]) -> Figures:
+def figures_at(rows: Sequence[ListScores], settings: FocusedSettings, found: Mapping[str, Calibration]) -> Figures:
     """The list-relative figures of some rows, at the default threshold of `found`."""
     bar, lists = found[calibration_name("query", relative=True)].bar(), [row.scored(settings) for row in rows]
     scored = ScoredSet([list(one.scores) for one in lists], [row.raw for row in rows], list(map(bar.kept, lists)))
     return figures([row.example for row in rows], scored)
 
 
-def fit_rule(domains: Mapping[str, Sequence[Read]], settings: FocusedSettings, recall: float) -> Rule:
+def fit_rule(domains: Mapping[str, Sequence[ListScores]], settings: FocusedSettings, recall: float) -> Rule:
     """The rule that drops most irrelevant documents in the mean of the domains, when all of them calibrate it."""
     rows = [row for own in domains.values() for row in own]
 
@@ -87,17 +88,17 @@ def fit_rule(domains: Mapping[str, Sequence[Read]], settings: FocusedSettings, r
         found = calibrations(rows, settings, recall, rule)
         return fmean(figures_at(own, settings, found)["irrelevant_dropped"] or 0 for own in domains.values())
 
-    return max((replace(USUAL_RULE, weight=w, bounds=b) for w, b in product(_WEIGHTS, _BOUNDS)), key=dropped)
+    return max((replace(DEFAULT_RULE, weight=w, bounds=b) for w, b in product(_WEIGHTS, _BOUNDS)), key=dropped)
 
 
 def fit_pruning_bar(
-    stored: StoredFilter, runtime: Runtime, rows: Sequence[Read], needed_kept: float, track: Track
+    stored: StoredFilter, runtime: FilterRuntime, rows: Sequence[ListScores], needed_kept: float, track: Track
 ) -> float | None:
     """The highest bar at which pruning loses few of the answers that the filter keeps. None if no row has any."""
     loaded, settings = CrossAttentionFilter(stored, runtime), stored.query or FocusedSettings([])
     verdicts, asked = stored.calibrations["relative"].bar().kept, []
     for row in rows:
-        scored, needed = row.scored(settings), row.example.answers if isinstance(row.example, Marked) else ()
+        scored, needed = row.scored(settings), row.example.answers if isinstance(row.example, MarkedExample) else ()
         useful = list(map(and_, verdicts(scored), scored.relevant))
         passages = list(compress(row.example.passages, useful))
         if needed and holds_all(" ".join(one.text for one in passages), needed):

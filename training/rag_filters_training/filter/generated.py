@@ -9,9 +9,8 @@ from random import Random
 from rag_filters.data.examples import Example
 from rag_filters.passages import Passage
 from rag_filters.text.segments import split
-from rag_filters_training.filter.marked import Marked
-from rag_filters_training.filter.near_misses import answered, echo, labelled
-from rag_filters_training.filter.rewording import keywords, misspell, ramble
+from rag_filters_training.filter.marked import MarkedExample
+from rag_filters_training.filter.variations import answered, echo, keywords, labelled, misspell, ramble
 
 _SUBJECTS = (
     "ticket sales|membership fees|grant income|rental income|cafe takings|donations|total income|interest received",
@@ -101,7 +100,7 @@ def reports(pool: Sequence[Example], random: Random) -> Example:
         holder = f"The rise in {rows[0]} in {late} came mostly from {random.choice(_CAUSES)}."
     texts = (holder, near, _table(rows[5:], years, random))
     named = [f"| {row} |" for row in rows if row.lower() in query.lower()]
-    return Marked.by_phrases(Example(query, tuple(map(Passage, texts)), (True, False, False)), named)
+    return MarkedExample.by_phrases(Example(query, tuple(map(Passage, texts)), (True, False, False)), named)
 
 
 def _figure(random: Random) -> str:
@@ -179,7 +178,7 @@ def buried(pool: Sequence[Example], random: Random) -> Example:
     filler = [_sentence(pool, random) for _ in range(random.randint(4, 10))]
     at = random.randint(0, len(filler))
     texts = (" ".join([*filler[:at], evidence, *filler[at:]]), " ".join(filler))
-    return Marked.by_phrases(Example(example.query, tuple(map(Passage, texts)), (True, False)), [evidence])
+    return MarkedExample.by_phrases(Example(example.query, tuple(map(Passage, texts)), (True, False)), [evidence])
 
 
 def rambling(pool: Sequence[Example], random: Random) -> Example:

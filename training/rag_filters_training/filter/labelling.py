@@ -11,13 +11,13 @@ from torch import Tensor
 
 from rag_filters.data.examples import Example
 from rag_filters.filtering.code import Seq2Seq
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
 from rag_filters.text.readability import is_readable
 from rag_filters.text.segments import split
 from rag_filters_training.common.workers import Track
-from rag_filters_training.filter.rewording import reword
+from rag_filters_training.filter.variations import reword
 
 _PROMPT = "Write a question that this passage answers. Passage:"
 _INPUT_TOKENS, _QUESTION_TOKENS = 480, 32
@@ -51,19 +51,19 @@ def _cut(text: str, words: int) -> Iterator[str]:
 class QuestionWriter:
     """Has an instruction-tuned model ask about a passage."""
 
-    def __init__(self, writer: Seq2Seq, vocabulary: Vocabulary) -> None:
+    def __init__(self, writer: Seq2Seq, tokenizer: Tokenizer) -> None:
         """Take a loaded model and its tokenizer."""
-        self.vocabulary = vocabulary
+        self.tokenizer = tokenizer
         self._model = writer.model
 
     @torch.inference_mode()
     def __call__(self, passage: Passage) -> str:
         """Sample one question."""
-        vocabulary = self.vocabulary
-        body = vocabulary.encode(f"{_PROMPT} {clean(_whole(passage))}")[:_INPUT_TOKENS]
-        ids = torch.tensor([vocabulary.opening + body + vocabulary.closing], device=self._model.device)
+        tokenizer = self.tokenizer
+        body = tokenizer.encode(f"{_PROMPT} {clean(_whole(passage))}")[:_INPUT_TOKENS]
+        ids = torch.tensor([tokenizer.opening + body + tokenizer.closing], device=self._model.device)
         written = self._model.generate(ids, do_sample=True, top_p=0.9, max_new_tokens=_QUESTION_TOKENS)
-        return vocabulary.decode(written[0].tolist()).strip()
+        return tokenizer.decode(written[0].tolist()).strip()
 
 
 def label_corpus(
@@ -86,7 +86,7 @@ def label_corpus(
     usable = [
         number
         for number, passage in enumerate(passages)
-        if len(passage.text.split()) >= _FEWEST_WORDS and is_readable(clean(passage.text), write.vocabulary.knows)
+        if len(passage.text.split()) >= _FEWEST_WORDS and is_readable(clean(passage.text), write.tokenizer.knows)
     ]
     if not usable or len(passages) < 2:
         raise ValueError(f"The corpus needs two passages, one of them English and of {_FEWEST_WORDS} words or more.")

@@ -7,15 +7,15 @@ from pathlib import Path
 from random import Random
 
 from rag_filters.data.examples import Example
-from rag_filters.evaluation.bm25 import BM25
+from rag_filters.evaluation.baselines import BM25
 from rag_filters.filtering.scoring import sigmoid
 from rag_filters.passages import Passage
 from rag_filters_training.common.cache import remembered
 from rag_filters_training.filter.generated import GENERATORS
-from rag_filters_training.filter.marked import Marked
-from rag_filters_training.filter.recipe import Source
-from rag_filters_training.filter.rewording import reword
+from rag_filters_training.filter.marked import MarkedExample
+from rag_filters_training.filter.recipe import ListSource
 from rag_filters_training.filter.sources import READERS, Data
+from rag_filters_training.filter.variations import reword
 
 # The cross-encoder's logits span about -11 to 11. These put its "maybe" at one half, and soften its certainty.
 _MIDDLE, _TEMPERATURE = 2.0, 2.5
@@ -32,8 +32,8 @@ class TrainingList:
         taught: A teacher's raw score for each document, and then its log odds that the list has an answer.
     """
 
-    example: Marked
-    source: Source
+    example: MarkedExample
+    source: ListSource
     soft_labels: tuple[float, ...] = ()
     taught: tuple[float, ...] = ()
 
@@ -43,7 +43,7 @@ class TrainingList:
         return self.soft_labels or tuple(map(float, self.example.relevant))
 
 
-def draw_lists(sources: Sequence[Source], data: Data, seed: int = 0) -> list[TrainingList]:
+def draw_lists(sources: Sequence[ListSource], data: Data, seed: int = 0) -> list[TrainingList]:
     """Draw every source's lists. Each has its own random stream, so changing one keeps the others' lists."""
     drawn: list[TrainingList] = []
     pool: list[Example] = []
@@ -57,11 +57,11 @@ def draw_lists(sources: Sequence[Source], data: Data, seed: int = 0) -> list[Tra
                 raise ValueError(f"{source.name} gives no lists of the kind {source.kind!r}.")
             pool += examples * source.lends_text
         random = Random(f"{seed} {source.name} {source.documents}")
-        drawn += [TrainingList(_varied(Marked.of(example), source, random), source) for example in examples]
+        drawn += [TrainingList(_varied(MarkedExample.of(example), source, random), source) for example in examples]
     return drawn
 
 
-def with_documents(example: Marked, chosen: Sequence[int]) -> Marked:
+def with_documents(example: MarkedExample, chosen: Sequence[int]) -> MarkedExample:
     """An example with only the documents at these places."""
     passages, relevant, evidence = zip(
         *((example.passages[i], example.relevant[i], example.evidence[i]) for i in chosen), strict=True
@@ -78,7 +78,7 @@ def soften(one: TrainingList, cross_encoder: Callable[[Example], list[float]], c
     return replace(one, soft_labels=tuple(map(max, chances, map(float, one.example.relevant))))
 
 
-def _varied(example: Marked, source: Source, random: Random) -> Marked:
+def _varied(example: MarkedExample, source: ListSource, random: Random) -> MarkedExample:
     if source.documents:
         order = random.sample(range(len(example.passages)), len(example.passages))
         chosen = [i for i in order if example.relevant[i]][: max(2, source.documents - 2)]

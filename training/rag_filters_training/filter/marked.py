@@ -13,7 +13,7 @@ _SHORT_ANSWER_WORDS = 8
 
 
 @dataclass(frozen=True)
-class Marked(Example):
+class MarkedExample(Example):
     """An example, and what else its row says.
 
     Attributes:
@@ -29,7 +29,7 @@ class Marked(Example):
     collection: str = ""
 
     @classmethod
-    def of_row(cls, row: Any, where: str) -> "Marked":
+    def of_row(cls, row: Any, where: str) -> "MarkedExample":
         """With no offsets, evidence is the sentences that hold a short answer or, in a first hop, the next's title."""
         example = Example.parse(row, where)
         answers = tuple(one for one in row.get("answers") or () if isinstance(one, str))
@@ -47,14 +47,14 @@ class Marked(Example):
         return cls(example.query, example.passages, example.relevant, tuple(evidence), *more)
 
     @classmethod
-    def of(cls, example: Example) -> "Marked":
+    def of(cls, example: Example) -> "MarkedExample":
         """Any example, with an entry in `evidence` for each document."""
-        if isinstance(example, Marked) and example.evidence:
+        if isinstance(example, MarkedExample) and example.evidence:
             return example
         return cls(example.query, example.passages, example.relevant, ((),) * len(example.passages))
 
     @classmethod
-    def by_phrases(cls, example: Example, phrases: Sequence[str]) -> "Marked":
+    def by_phrases(cls, example: Example, phrases: Sequence[str]) -> "MarkedExample":
         """An example whose relevant documents answer with the units that hold these phrases."""
         pairs = zip(example.passages, example.relevant, strict=True)
         evidence = tuple(holding(passage.text, phrases) if label else () for passage, label in pairs)

@@ -13,7 +13,7 @@ from rag_filters_training.filter.sources import READERS
 
 
 @dataclass(frozen=True)
-class Source:
+class ListSource:
     """Where some lists come from.
 
     Attributes:
@@ -94,8 +94,8 @@ class FilterRecipe:
     """
 
     model: str
-    sources: Sequence[Source]
-    validation: Mapping[str, Sequence[Source]]
+    sources: Sequence[ListSource]
+    validation: Mapping[str, Sequence[ListSource]]
     revision: str | None = None
     share: float = 1.0
     passes: int = 1
@@ -144,7 +144,7 @@ class FilterRecipe:
             raise ValueError("query_free needs query_free_data.")
 
     @property
-    def scaled_sources(self) -> list[Source]:
+    def scaled_sources(self) -> list[ListSource]:
         """The sources at `share` of their size."""
         return [replace(source, lists=math.ceil(source.lists * self.share)) for source in self.sources]
 
@@ -154,8 +154,8 @@ class FilterRecipe:
         check_choice("kind", table.pop("kind", "filter"), "filter")
         table = (read_recipe(table.pop("mixture"), "mixtures", dict) if "mixture" in table else {}) | table
         left_out = table.pop("left_out", ())
-        sources = [Source(**source) for source in table.pop("sources", ()) if source.get("name") not in left_out]
-        validation = {name: [Source(**one) for one in own] for name, own in table.pop("validation", {}).items()}
+        sources = [ListSource(**source) for source in table.pop("sources", ()) if source.get("name") not in left_out]
+        validation = {name: [ListSource(**one) for one in own] for name, own in table.pop("validation", {}).items()}
         return cls(sources=sources, validation=validation, **table)
 
 

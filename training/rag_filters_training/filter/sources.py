@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from rag_filters.data.examples import Example, read_examples
 from rag_filters.data.textfiles import json_lines, plain_suffix, read_text
-from rag_filters.evaluation.bm25 import BM25
+from rag_filters.evaluation.baselines import BM25
 from rag_filters.passages import Passage
 from rag_filters.text.lines import Span
 from rag_filters_training.common.tasks import read_turns
-from rag_filters_training.filter.marked import Marked, without
-from rag_filters_training.filter.near_misses import answered, echo, names_in, swapped
-from rag_filters_training.filter.rewording import keywords, search_request
+from rag_filters_training.filter.marked import MarkedExample, without
+from rag_filters_training.filter.variations import answered, echo, keywords, names_in, search_request, swapped
 
 if TYPE_CHECKING:
     from rag_filters_training.labelled.lists import Library
@@ -45,9 +44,9 @@ class Data:
         return list(json_lines(read_text(path), str(path)))
 
 
-def examples(data: Data, name: str, random: Random) -> Iterator[Marked]:
+def examples(data: Data, name: str, random: Random) -> Iterator[MarkedExample]:
     """Labelled lists, as they are."""
-    return (Marked.of_row(row, where) for where, row in _shuffled(data.rows(name), random))
+    return (MarkedExample.of_row(row, where) for where, row in _shuffled(data.rows(name), random))
 
 
 def conversations(data: Data, name: str, random: Random) -> Iterator[Example]:
@@ -101,7 +100,7 @@ def near_misses(data: Data, name: str, random: Random) -> Iterator[Example]:
     """A document with marked evidence, beside itself with that evidence taken out."""
     for query, text, spans in _marked_documents(data, name, random):
         if len((rest := without(text, spans)).split()) >= 30:
-            yield Marked(query, (Passage(text), Passage(rest)), (True, False), (spans, ()))
+            yield MarkedExample(query, (Passage(text), Passage(rest)), (True, False), (spans, ()))
 
 
 def mismatches(data: Data, name: str, random: Random) -> Iterator[Example]:

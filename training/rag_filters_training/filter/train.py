@@ -16,15 +16,14 @@ from torch.nn import functional
 from rag_filters.data.examples import Example
 from rag_filters.filtering.attention import token_ends, token_words
 from rag_filters.filtering.head import AttentionHead, HeadInput, unit_scale
-from rag_filters.filtering.settings import FocusedSettings, Windowing
+from rag_filters.filtering.scoring import FocusedSettings, Windowing
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.filtering.windows import Window, WindowCutter
+from rag_filters.models.cross_encoders import PairEncoder, encode, frame_of, load_pair_encoder
 from rag_filters.models.devices import choose_dtype, fastest_float
-from rag_filters.models.encoder.layers import Encoder, load_encoder
-from rag_filters.models.encoder.packing import Packing
-from rag_filters.models.encoder.pairs import PairEncoder, encode, frame_of, load_pair_encoder
+from rag_filters.models.encoder import Encoder, Packing, load_encoder
 from rag_filters.models.files import read_json
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean
 from rag_filters.text.lines import Span
@@ -58,19 +57,19 @@ class ListReader:
         kind = read_json(stored.base_folder / "config.json")["model_type"]
         self.int8 = choose_dtype(None, device, kind, under_head=True) == torch.int8
         self.encoder = load_any_encoder(stored, device, torch.int8 if self.int8 else torch.float32)
-        self.vocabulary: Vocabulary
+        self.tokenizer: Tokenizer
         if isinstance(self.encoder, PairEncoder):
-            self.vocabulary, windowing = self.encoder.vocabulary, Windowing.within(self.encoder.room)
+            self.tokenizer, windowing = self.encoder.tokenizer, Windowing.within(self.encoder.room)
         else:
-            self.vocabulary, windowing = Vocabulary.load(stored.base_folder), Windowing(prompt or Windowing.prompt)
+            self.tokenizer, windowing = Tokenizer.load(stored.base_folder), Windowing(prompt or Windowing.prompt)
         self.settings = stored.query or FocusedSettings([self.encoder.depth], windowing, relative_bounds=(-2.0, 3.0))
-        self.cutter = WindowCutter(self.vocabulary, self.settings.windowing, frame_of(self.encoder))
+        self.cutter = WindowCutter(self.tokenizer, self.settings.windowing, frame_of(self.encoder))
 
     def scorable(self, lists: Sequence[TrainingList]) -> list[TrainingList]:
         """The lists without the documents that inference would not score, with a warning if there are any."""
         kept, lost = [], []
         for one in lists:
-            wanted = self.vocabulary.legible(one.example.query, one.example.passages).has_words
+            wanted = self.tokenizer.legible(one.example.query, one.example.passages).has_words
             lost += [one.example.query] * wanted.count(False)
             if chosen := list(compress(range(len(wanted)), wanted)):
                 soft = tuple(compress(one.soft_labels, wanted))
@@ -82,7 +81,7 @@ class ListReader:
 
     def cut(self, example: Example) -> tuple[list[Window], list[int]]:
         """Every window of every document, and how many each document has."""
-        query = self.cutter.fit_query(self.vocabulary.encode(clean(example.query)))
+        query = self.cutter.fit_query(self.tokenizer.encode(clean(example.query)))
         documents = [list(self.cutter.cut(query, clean(p.heading), clean(p.text))) for p in example.passages]
         return [window for document in documents for window in document], list(map(len, documents))
 
@@ -96,12 +95,12 @@ class ListReader:
         """A list as this head, or any that is trained from it, sees it."""
         windows, counts = self.cut(one.example)
         states, logits = self.states(windows)
-        return EncodedList(one, head.read(windows, states, self.vocabulary, logits), counts)
+        return EncodedList(one, head.read(windows, states, self.tokenizer, logits), counts)
 
     def evidence_loss(self, passage: Passage, spans: Sequence[Span], window: Window, attention: Tensor) -> Tensor:
         """Asks the log attention of a document's one window to cover each unit of evidence, by its length."""
         text = passage.text
-        letters = self.vocabulary.letters(self.cutter.parts(clean(passage.heading), clean(text))[1])
+        letters = self.tokenizer.letters(self.cutter.parts(clean(passage.heading), clean(text))[1])
         ends = token_ends(np.pad(letters, (window.heading, 0)), clean(text))
         starts, owners = token_words(text, ends)
         places = torch.tensor(np.where(ends > 0, np.array(starts)[owners], -1), device=attention.device)
@@ -126,7 +125,7 @@ def packed(windows: Sequence[Window], device: torch.device) -> tuple[Tensor, Pac
     return ids, Packing([len(window.ids) for window in windows], device)
 
 
-class _ByLot(torch.autograd.Function):
+class _SkipSmallGradients(torch.autograd.Function):
     """Lays windows' states end to end, and passes back the gradients that matter."""
 
     @staticmethod
@@ -141,7 +140,7 @@ class _ByLot(torch.autograd.Function):
         return None, *(one / min(chance, 1) if Random(chance).random() < chance else None for one, chance in chances)
 
 
-class Learner:
+class FilterLearner:
     """The encoder with its low-rank updates, and a new head. Where use is in int8, so are the frozen weights."""
 
     def __init__(
@@ -189,11 +188,11 @@ class Learner:
             # Each window has a graph of its own, so that its backward pass can be left out.
             parts = below.split(packing.lengths)
             above = [encoder.resume(x, frozen, self._packing([len(x)], self.device), [encoder.depth])[0] for x in parts]
-            states, logits = _ByLot.apply(self._recipe.sure_gradient, *map(unit_scale, above)), None
+            states, logits = _SkipSmallGradients.apply(self._recipe.sure_gradient, *map(unit_scale, above)), None
         else:
             (last,), logits = encode(encoder, ids, packing, [encoder.depth])
             states = unit_scale(last)
-        return EncodedList(one, self.head.read(windows, [states], self._reader.vocabulary, logits), counts), windows
+        return EncodedList(one, self.head.read(windows, [states], self._reader.tokenizer, logits), counts), windows
 
     def gradients(self, one: TrainingList) -> tuple[float, int, Sequence[Tensor]]:
         """A list's loss on scores, answerability and evidence, the tokens read for it, and its gradients."""

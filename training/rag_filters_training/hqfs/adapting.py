@@ -18,11 +18,10 @@ from rag_filters.models.adapters import Adapter
 from rag_filters.models.devices import fastest_float
 from rag_filters.models.int8 import cpu_has, int8_works, padded_rows
 from rag_filters.models.loading import decoder_start, load_writer
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.summarizing.hqfs.generator import Generator
-from rag_filters.summarizing.hqfs.inputs import LONE_MASK, Prompt, generator_input
+from rag_filters.summarizing.hqfs.inputs import LENGTH_BINS, LONE_MASK, Prompt, generator_input
 from rag_filters.summarizing.hqfs.ranker import Ranker
-from rag_filters.summarizing.hqfs.settings import LENGTH_BINS
 from rag_filters_training.common.lora import FrozenInt8, LowRankLinear
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.hqfs.recipe import AdapterRecipe
@@ -33,7 +32,7 @@ _IRRELEVANT_KEPT = 0.4
 _USUAL_TOKENS, _INPUT_STEP = 100, 32
 
 
-class Written(NamedTuple):
+class ReferenceSentence(NamedTuple):
     """A sentence of a reference, and the checker's chance that the input supports it."""
 
     tokens: list[int]
@@ -41,15 +40,15 @@ class Written(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Example:
+class GeneratorExample:
     """An input's tokens, its references, and what they count for."""
 
     ids: list[int]
-    references: Sequence[Sequence[Written]]
+    references: Sequence[Sequence[ReferenceSentence]]
     weight: float
 
 
-def prompt_for(task: Task, ranker: Ranker, vocabulary: Vocabulary, recipe: AdapterRecipe, random: Random) -> Prompt:
+def prompt_for(task: Task, ranker: Ranker, tokenizer: Tokenizer, recipe: AdapterRecipe, random: Random) -> Prompt:
     """What the generator would be given. Of a retrieved list, the relevant documents are sure to get in."""
     relevant = {span.index for span in task.evidence} if len(task.passages) > 1 else set()
     kept = {
@@ -58,17 +57,17 @@ def prompt_for(task: Task, ranker: Ranker, vocabulary: Vocabulary, recipe: Adapt
     sentences = [one for one in task.sentences if one.citation.index in kept] or task.sentences
     ranked = sentences
     # What fits whole needs no ranking.
-    if sum(len(vocabulary.encode(one.labelled)) for one in sentences) > recipe.settings.input_tokens // 2:
+    if sum(len(tokenizer.encode(one.labelled)) for one in sentences) > recipe.settings.input_tokens // 2:
         ranking = ranker.rank(task.query, sentences)
         chosen = ranker.evidence(ranking)
         ranked = [*(one for one in ranking.sentences if one.citation.index in relevant), *chosen]
     # A request to summarize everything is general summarization too.
     general = task.query.general and not task.query.topic and random.random() < 0.3
     guidance = LONE_MASK if general else task.query.guidance(random.random() < recipe.masked_share)
-    return generator_input(guidance, 1, sentences, list(dict.fromkeys(ranked)), vocabulary, recipe.settings)
+    return generator_input(guidance, 1, sentences, list(dict.fromkeys(ranked)), tokenizer, recipe.settings)
 
 
-class Learner:
+class GeneratorLearner:
     """The generator with its low-rank updates. On a CPU with AVX2, the frozen weights are int8."""
 
     def __init__(self, folder: Path, recipe: AdapterRecipe, device: torch.device, seed: int) -> None:
@@ -90,7 +89,7 @@ class Learner:
             elif int8:
                 model.set_submodule(name, FrozenInt8(layer.weight, layer.bias))
         self._lengths = nn.Parameter(torch.zeros(LENGTH_BINS, model.config.d_model, device=device))
-        self._generator = Generator(model, Vocabulary.load(folder), recipe.settings, self._lengths)
+        self._generator = Generator(model, Tokenizer.load(folder), recipe.settings, self._lengths)
         self._recipe, self.device = recipe, device
         self.parameters = [self._lengths, *(p for one in self._layers.values() for p in (one.a, one.b))]
 
@@ -103,11 +102,11 @@ class Learner:
         """The length tokens' embeddings, as a safetensors file."""
         return safetensors.torch.save({"lengths": self._lengths.detach().cpu()})
 
-    def cost(self, example: Example) -> int:
+    def cost(self, example: GeneratorExample) -> int:
         """Its tokens."""
         return len(example.ids) + sum(len(one.tokens) for reference in example.references for one in reference)
 
-    def gradients(self, example: Example) -> tuple[float, int, Sequence[Tensor]]:
+    def gradients(self, example: GeneratorExample) -> tuple[float, int, Sequence[Tensor]]:
         """An example's loss, its tokens and its gradients. The references share the input's keys and values."""
         # oneDNN compiles and keeps kernels for each new shape, so inputs and targets are padded to few lengths.
         padding = [self._generator.model.config.pad_token_id] * (-len(example.ids) % _INPUT_STEP)
@@ -120,7 +119,7 @@ class Learner:
         loss = example.weight * losses.sum() / len(losses) ** 0.5
         return losses.mean().item(), self.cost(example), torch.autograd.grad(loss, self.parameters)
 
-    def _loss(self, given: dict[str, object], shared: DynamicCache, reference: Sequence[Written]) -> Tensor:
+    def _loss(self, given: dict[str, object], shared: DynamicCache, reference: Sequence[ReferenceSentence]) -> Tensor:
         generator, least = self._generator, self._recipe.unsupported_weight
         start, target = decoder_start(generator.model), [token for one in reference for token in one.tokens]
         weights = [least + (1 - least) * one.support for one in reference for _ in one.tokens] + [1.0]
@@ -131,7 +130,7 @@ class Learner:
             cache=EncoderDecoderCache(DynamicCache(), shared),
             use_cache=True,
         ).logits[0, len(start) - 1 : size]
-        wanted = torch.tensor(target + generator.vocabulary.closing, device=self.device)
+        wanted = torch.tensor(target + generator.tokenizer.closing, device=self.device)
         losses = cross_entropy(logits.float(), wanted, reduction="none") * torch.tensor(weights, device=self.device)
         # A long reference has more labels, and counts for more, but not in proportion.
         return losses.sum() / math.sqrt(len(weights) * _USUAL_TOKENS)

@@ -13,8 +13,8 @@ from rag_filters.summarizing.hqfs.blend import Array, Blend, Cues, Network
 from rag_filters.summarizing.hqfs.ranker import Ranker
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.common.workers import Track, each
+from rag_filters_training.hqfs.data import worth
 from rag_filters_training.hqfs.recipe import RankerRecipe
-from rag_filters_training.hqfs.targets import worth
 
 _HIDDEN = 16
 _STEPS = 150

@@ -11,10 +11,10 @@ import torch
 from rich.progress import Progress
 
 from rag_filters.models.devices import choose_device
+from rag_filters.models.folders import Weights
 from rag_filters.models.hub import SUMMARIZER_FILE, Hub
-from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.models.weights import Weights
-from rag_filters.summarizing.runtime import Runtime
+from rag_filters.models.tokenizer import Tokenizer
+from rag_filters.summarizing.runtime import SummarizerRuntime
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.summarizing.writing import OwnCheck
 from rag_filters_training.common.cache import remembered, short_digest
@@ -22,12 +22,12 @@ from rag_filters_training.common.runs import Run
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.common.trainer import schedule, train
 from rag_filters_training.common.workers import Track, each, tracking
-from rag_filters_training.hqfs.adapting import Example, Learner, Written, prompt_for
+from rag_filters_training.hqfs.adapting import GeneratorExample, GeneratorLearner, ReferenceSentence, prompt_for
 from rag_filters_training.hqfs.blending import fit_blend
+from rag_filters_training.hqfs.data import TaskSplit, draw
 from rag_filters_training.hqfs.generator import encoded_sentences
 from rag_filters_training.hqfs.ranker import cached_ranker, train_ranker
-from rag_filters_training.hqfs.recipe import BuildRecipe, Source
-from rag_filters_training.hqfs.splits import Split, draw
+from rag_filters_training.hqfs.recipe import BuildRecipe, TaskSource
 from rag_filters_training.labelled.lists import Library
 
 _CARD = Path(__file__).with_name("card.md")
@@ -41,12 +41,12 @@ def build_summarizer(
     stock = Weights(own.model, own.revision) if own.revision else Weights.stock(own.model, hub)
     folder, split = stock.locate(hub), draw(recipe.sources, data, library=Library(data, cache))
     ranked = _with_ranker(recipe, split, cache, chosen, hub, track)
-    examples = _examples(recipe, split, ranked, Vocabulary.load(folder), cache, chosen, hub, track)
+    examples = _examples(recipe, split, ranked, Tokenizer.load(folder), cache, chosen, hub, track)
     if not (drawn := [one for some in examples.values() for one in some]):
         raise ValueError("No source of the recipe gives the generator a summary to learn from.")
     Random(recipe.ranker.seed).shuffle(drawn)
     steps = schedule(drawn, (own.learning_rate, 0), own.batch_size, own.warm_up_steps)
-    learner = Learner(folder, own, chosen, recipe.ranker.seed)
+    learner = GeneratorLearner(folder, own, chosen, recipe.ranker.seed)
     checkpoint = cache / f"generator-{short_digest(stock.identity, own, recipe.ranker.seed, steps)}.pt"
     tokens = train(learner, steps, checkpoint, progress)
     facts = {
@@ -63,7 +63,7 @@ def build_summarizer(
 
 
 def _with_ranker(
-    recipe: BuildRecipe, split: Split, cache: Path, device: torch.device, hub: Hub, track: Track
+    recipe: BuildRecipe, split: TaskSplit, cache: Path, device: torch.device, hub: Hub, track: Track
 ) -> StoredSummarizer:
     """The shipped filter, checker and intents, with a new ranker and no generator."""
     own, shipped = recipe.ranker, StoredSummarizer.open("base", hub)
@@ -81,27 +81,27 @@ def _with_ranker(
 
 def _examples(
     recipe: BuildRecipe,
-    split: Split,
+    split: TaskSplit,
     stored: StoredSummarizer,
-    vocabulary: Vocabulary,
+    tokenizer: Tokenizer,
     cache: Path,
     device: torch.device,
     hub: Hub,
     track: Track,
-) -> dict[Source, list[Example]]:
+) -> dict[TaskSource, list[GeneratorExample]]:
     """The checker judges references against their inputs. A source with none judged counts as wholly supported."""
     own, ranker = recipe.generator, cached_ranker(stored, hub, device, cache)
-    checker = Runtime(stored, hub, device, None).checker()
+    checker = SummarizerRuntime(stored, hub, device, None).checker()
     judged_by = (stored.checker.encoder.identity, stored.checker.settings.figure_penalty)
 
-    def example(item: tuple[Source, int, Task]) -> Example:
+    def example(item: tuple[TaskSource, int, Task]) -> GeneratorExample:
         source, number, task = item
-        prompt = prompt_for(task, ranker, vocabulary, own, Random(f"{recipe.ranker.seed} {source.name} {number}"))
-        references = [encoded_sentences(summary, vocabulary, own.summary_tokens) for summary in task.summaries]
+        prompt = prompt_for(task, ranker, tokenizer, own, Random(f"{recipe.ranker.seed} {source.name} {number}"))
+        references = [encoded_sentences(summary, tokenizer, own.summary_tokens) for summary in task.summaries]
 
         def supports() -> Any:
             check = OwnCheck(checker, sorted(prompt.sentences, key=lambda one: one.citation))
-            return [check.scores([vocabulary.decode(one).strip() for one in some]) for some in references]
+            return [check.scores([tokenizer.decode(one).strip() for one in some]) for some in references]
 
         if number >= source.judged:
             chances = [[1.0] * len(some) for some in references]
@@ -110,7 +110,7 @@ def _examples(
                 cache / "support", (judged_by, [one.text for one in prompt.sentences], references), supports
             )
         pairs = zip(references, chances, strict=True)
-        return Example(prompt.ids, [list(map(Written, *pair)) for pair in pairs], source.weight)
+        return GeneratorExample(prompt.ids, [list(map(ReferenceSentence, *pair)) for pair in pairs], source.weight)
 
     found = {}
     for source, tasks in split.generator.items():
@@ -125,11 +125,11 @@ def _examples(
     return found
 
 
-def _supports(examples: Sequence[Example]) -> list[float]:
+def _supports(examples: Sequence[GeneratorExample]) -> list[float]:
     return [sentence.support for one in examples for reference in one.references for sentence in reference]
 
 
-def _rows(examples: Mapping[Source, Sequence[Example]], stored: StoredSummarizer) -> str:
+def _rows(examples: Mapping[TaskSource, Sequence[GeneratorExample]], stored: StoredSummarizer) -> str:
     rows = []
     for source, some in examples.items():
         count, judged = sum(len(one.references) for one in some) // source.passes, _supports(some[: source.judged])

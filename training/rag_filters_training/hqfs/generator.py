@@ -13,14 +13,13 @@ import torch
 from torch import Tensor
 from transformers import AutoTokenizer, set_seed
 
+from rag_filters.models.folders import Weights
 from rag_filters.models.hub import Hub
 from rag_filters.models.loading import decoder_start, load_writer
-from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.models.weights import Weights
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.summarizing.hqfs.generator import Generator
-from rag_filters.summarizing.hqfs.inputs import LONE_MASK, generator_input, length_token
+from rag_filters.summarizing.hqfs.inputs import LENGTH_BINS, LONE_MASK, generator_input, length_token
 from rag_filters.summarizing.hqfs.ranker import Ranker
-from rag_filters.summarizing.hqfs.settings import LENGTH_BINS
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.text.segments import split
 from rag_filters_training.common.reports import rouge
@@ -35,24 +34,25 @@ from rag_filters_training.common.runs import (
 )
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.common.workers import Track
+from rag_filters_training.hqfs.data import TaskSplit, guided
 from rag_filters_training.hqfs.recipe import GeneratorRecipe, QFSRecipe
-from rag_filters_training.hqfs.splits import Split
-from rag_filters_training.hqfs.targets import guided
 
 _TASK = "SEQ_2_SEQ_LM"
 
 
 @dataclass(frozen=True)
-class Sample:
+class Seq2SeqPair:
     """An input, and the tokens to write."""
 
     ids: list[int]
     target: list[int]
 
 
-def samples(task: Task, recipe: QFSRecipe, ranker: Ranker, generator: Generator, random: Random) -> Iterator[Sample]:
+def samples(
+    task: Task, recipe: QFSRecipe, ranker: Ranker, generator: Generator, random: Random
+) -> Iterator[Seq2SeqPair]:
     """One sample for each reference and each guidance."""
-    own, vocabulary = recipe.generator, generator.vocabulary
+    own, tokenizer = recipe.generator, generator.tokenizer
     settings = replace(generator.settings, input_tokens=own.train_tokens)
     if not (task.summaries and (sentences := task.sentences)):
         return
@@ -62,19 +62,21 @@ def samples(task: Task, recipe: QFSRecipe, ranker: Ranker, generator: Generator,
             # A request to summarize everything is general summarization too.
             shown = LONE_MASK if one.query.text and not one.query.topic and random.random() < 0.5 else guidance
             if target := [
-                token for tokens in encoded_sentences(summary, vocabulary, own.summary_tokens) for token in tokens
+                token for tokens in encoded_sentences(summary, tokenizer, own.summary_tokens) for token in tokens
             ]:
-                yield Sample(generator_input(shown, len(target), sentences, ranked, vocabulary, settings).ids, target)
+                yield Seq2SeqPair(
+                    generator_input(shown, len(target), sentences, ranked, tokenizer, settings).ids, target
+                )
 
 
-def encoded_sentences(summary: str, vocabulary: Vocabulary, most: int) -> list[list[int]]:
+def encoded_sentences(summary: str, tokenizer: Tokenizer, most: int) -> list[list[int]]:
     """As many whole sentences as fit, so that the model never learns to stop in the middle of one."""
-    encoded = [vocabulary.encode(summary[part.start : part.end])[:most] for part in split(summary)]
+    encoded = [tokenizer.encode(summary[part.start : part.end])[:most] for part in split(summary)]
     return [tokens for tokens, total in zip(encoded, accumulate(map(len, encoded)), strict=True) if total <= most]
 
 
 def train_generator(
-    stored: StoredSummarizer, ranker: Ranker, split: Split, recipe: QFSRecipe, run: Run, hub: Hub, track: Track
+    stored: StoredSummarizer, ranker: Ranker, split: TaskSplit, recipe: QFSRecipe, run: Run, hub: Hub, track: Track
 ) -> float | None:
     """Train, and save the best epoch with the ranker. Returns its ROUGE-1, or None in all processes but the first."""
     own = recipe.generator
@@ -83,10 +85,10 @@ def train_generator(
     set_seed(own.seed)
     model = load_writer(folder, torch.device("cpu"), torch.float32)
     with tempfile.TemporaryDirectory() as temporary:
-        tokenizer = _with_length_tokens(model, folder, own, Path(temporary))
-        generator = Generator(model, Vocabulary.load(tokenizer), own.settings)
+        tokenizer_folder = _with_length_tokens(model, folder, own, Path(temporary))
+        generator = Generator(model, Tokenizer.load(tokenizer_folder), own.settings)
 
-        def drawn(tasks: Sequence[Task], stage: str) -> list[Sample]:
+        def drawn(tasks: Sequence[Task], stage: str) -> list[Seq2SeqPair]:
             return [one for task in track(tasks, stage) for one in samples(task, recipe, ranker, generator, random)]
 
         train = drawn([task for tasks in split.generator.values() for task in tasks], "Ranking")
@@ -104,7 +106,7 @@ def train_generator(
         )
 
         def finish(checkpoint: Path) -> None:
-            part = trained_part(base, tokenizer, checkpoint, own, _TASK)
+            part = trained_part(base, tokenizer_folder, checkpoint, own, _TASK)
             replace(stored, generator=part, generator_settings=own.settings, lengths=b"", card=b"").save(run.out)
 
         return train_and_keep_best(trainer, finish)
@@ -123,9 +125,9 @@ def _with_length_tokens(model: Any, folder: Path, recipe: GeneratorRecipe, spare
     return spare
 
 
-def _collate(generator: Generator, some: Sequence[Sample]) -> dict[str, Tensor]:
+def _collate(generator: Generator, some: Sequence[Seq2SeqPair]) -> dict[str, Tensor]:
     start, pad = decoder_start(generator.model), generator.model.config.pad_token_id
-    given, closing = [IGNORED] * (len(start) - 1), generator.vocabulary.closing
+    given, closing = [IGNORED] * (len(start) - 1), generator.tokenizer.closing
     return {
         "input_ids": padded([one.ids for one in some], pad),
         "attention_mask": padded([[1] * len(one.ids) for one in some], 0),
@@ -134,10 +136,10 @@ def _collate(generator: Generator, some: Sequence[Sample]) -> dict[str, Tensor]:
     }
 
 
-def _rouge_1(generator: Generator, some: Sequence[Sample]) -> float:
+def _rouge_1(generator: Generator, some: Sequence[Seq2SeqPair]) -> float:
     """As in the paper, each summary is written at its reference's length."""
     written = [generator.sentences(one.ids, len(one.target), len(one.target) + 30) for one in some]
     return rouge(
         [" ".join(draft.text for draft in one) for one in written],
-        [generator.vocabulary.decode(one.target) for one in some],
+        [generator.tokenizer.decode(one.target) for one in some],
     )["rouge1"]

@@ -55,15 +55,15 @@ def local_model(name: str, hub: Hub, device: str | None) -> Ask:
     import torch
 
     from rag_filters.models.devices import choose_device
+    from rag_filters.models.folders import Weights
     from rag_filters.models.loading import load_writer
-    from rag_filters.models.vocabulary import Vocabulary
-    from rag_filters.models.weights import Weights
+    from rag_filters.models.tokenizer import Tokenizer
 
     folder = Weights.stock(name, hub).locate(hub)
-    model, vocabulary = load_writer(folder, choose_device(device), torch.float32), Vocabulary.load(folder)
+    model, tokenizer = load_writer(folder, choose_device(device), torch.float32), Tokenizer.load(folder)
 
     def ask(prompt: str) -> str:
-        ids = torch.tensor([vocabulary.opening + vocabulary.encode(clean(prompt)) + vocabulary.closing])
-        return vocabulary.decode(model.generate(ids.to(model.device), max_new_tokens=_QUERY_TOKENS)[0].tolist())
+        ids = torch.tensor([tokenizer.opening + tokenizer.encode(clean(prompt)) + tokenizer.closing])
+        return tokenizer.decode(model.generate(ids.to(model.device), max_new_tokens=_QUERY_TOKENS)[0].tolist())
 
     return ask

@@ -13,9 +13,9 @@ from rag_filters.data.textfiles import json_lines, read_text
 from rag_filters.filtering.attention import Attention
 from rag_filters.filtering.results import Evidence
 from rag_filters.summarizing.quoting import QuoteBudget, Quoter, QuoteSettings
-from rag_filters.summarizing.request import Request, read_request
+from rag_filters.summarizing.request import SummaryRequest, read_request
 from rag_filters.summarizing.results import Options, Summary
-from rag_filters.summarizing.runtime import Runtime
+from rag_filters.summarizing.runtime import SummarizerRuntime
 from rag_filters_training.common.cache import remembered, weights_identity
 from rag_filters_training.common.tasks import holds_all
 from rag_filters_training.common.workers import Track
@@ -51,7 +51,7 @@ class Question:
         return holds_all(answer.text, self.needed) - _STRAY_COST * stray - word_price * len(answer.text.split())
 
 
-def read_questions(path: Path, runtime: Runtime, folder: Path, track: Track) -> Iterator[Question]:
+def read_questions(path: Path, runtime: SummarizerRuntime, folder: Path, track: Track) -> Iterator[Question]:
     """Examples with their needed strings as "answers". The filter's readings are cached."""
     stored = runtime.stored.filter
     if stored is None:
@@ -61,7 +61,7 @@ def read_questions(path: Path, runtime: Runtime, folder: Path, track: Track) -> 
         example = Example.parse(row, where)
         request = read_request(example.query, example.passages, Options(), runtime)
 
-        def read(request: Request = request) -> Any:
+        def read(request: SummaryRequest = request) -> Any:
             found = runtime.filter().find_evidence(request.query.text, request.passages)
             return found.answerability, [(i, raw, own.starts, own.weights) for i, raw, own in found.kept]
 

@@ -18,27 +18,26 @@ from torch import Tensor
 from torch.nn import functional
 from transformers import AutoModelForSequenceClassification, set_seed
 
+from rag_filters.models.folders import Weights
 from rag_filters.models.hub import Hub
 from rag_filters.models.loading import quiet_transformers
-from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.models.weights import Weights
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.summarizing.hqfs.inputs import Pair, ranker_input
 from rag_filters.summarizing.hqfs.ranker import Ranker, as_batch, model_logits
-from rag_filters.summarizing.runtime import Runtime
+from rag_filters.summarizing.runtime import SummarizerRuntime
 from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters_training.common.runs import JudgedTrainer, Run, train_and_keep_best, trainable, trained_part
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.common.workers import Track
+from rag_filters_training.hqfs.data import TaskSplit, down_sampled, guided, rouge_targets, worth
 from rag_filters_training.hqfs.recipe import BuildRecipe, QFSRecipe, RankerRecipe
-from rag_filters_training.hqfs.splits import Split
-from rag_filters_training.hqfs.targets import down_sampled, guided, rouge_targets, worth
 
 
 def cached_ranker(
     stored: StoredSummarizer, hub: Hub, device: torch.device, cache: Path, dtype: str | None = None
 ) -> Ranker:
     """The summarizer's ranker. A run that is killed, or another process, reuses what this one has scored."""
-    ranker = Runtime(stored, hub, device, dtype).ranker()
+    ranker = SummarizerRuntime(stored, hub, device, dtype).ranker()
     cache.mkdir(parents=True, exist_ok=True)
     path = cache / f"{stored.ranker.identity}-{dtype}.sqlite"
 
@@ -54,7 +53,7 @@ def cached_ranker(
         known |= found
         return [known[key] for key in keys]
 
-    return Ranker(logits, ranker.vocabulary, ranker.settings, ranker.blend)
+    return Ranker(logits, ranker.tokenizer, ranker.settings, ranker.blend)
 
 
 @dataclass(frozen=True)
@@ -66,17 +65,17 @@ class Group:
 
 
 def train_ranker(
-    split: Split, recipe: QFSRecipe | BuildRecipe, run: Run, hub: Hub, track: Track, keep: Callable[[Weights], None]
+    split: TaskSplit, recipe: QFSRecipe | BuildRecipe, run: Run, hub: Hub, track: Track, keep: Callable[[Weights], None]
 ) -> float | None:
     """Train, and hand the best epoch to `keep`. Returns its tau, or None in all processes but the first."""
     own = recipe.ranker
     base = Weights.stock(own.model, hub)
     folder, random = base.locate(hub), Random(own.seed)
-    vocabulary = Vocabulary.load(folder)
+    tokenizer = Tokenizer.load(folder)
 
     def groups(tasks: Sequence[Task], stage: str, choose: Callable[[Task], Iterator[dict[int, float]]]) -> list[Group]:
         return [
-            Group([ranker_input(guidance, task.sentences[i], vocabulary, own.settings) for i in some], [*some.values()])
+            Group([ranker_input(guidance, task.sentences[i], tokenizer, own.settings) for i in some], [*some.values()])
             for whole in track(tasks, stage)
             for guidance, task in guided(whole, recipe.tasks, recipe.entities, own.settings.masked)
             for some in choose(task)

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from rag_filters.checks import check_choice, check_count, check_number
-from rag_filters.summarizing.hqfs.settings import GeneratorSettings, RankerSettings
+from rag_filters.summarizing.hqfs.inputs import GeneratorSettings, RankerSettings
 from rag_filters_training.common.recipes import Schedule, read_recipe
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Source:
+class TaskSource:
     """One file below `--data`, and how many of its tasks each stage takes.
 
     Attributes:
@@ -128,7 +128,7 @@ class QFSRecipe:
 
     ranker: RankerRecipe
     generator: GeneratorRecipe
-    sources: tuple[Source, ...] = ()
+    sources: tuple[TaskSource, ...] = ()
     tasks: str = "both"
     entities: str = "en_core_web_sm"
 
@@ -190,7 +190,7 @@ class BuildRecipe:
 
     ranker: RankerRecipe
     generator: AdapterRecipe
-    sources: tuple[Source, ...]
+    sources: tuple[TaskSource, ...]
     # Real queries teach the focused task, so no summary is masked to stand in for one.
     tasks: ClassVar[str] = "gs"
     entities: ClassVar[str] = ""
@@ -201,11 +201,11 @@ class BuildRecipe:
         return cls(*_parts(table, AdapterRecipe), **table)
 
 
-def _parts(table: dict[str, Any], kind: Callable[..., T]) -> tuple[RankerRecipe, T, tuple[Source, ...]]:
+def _parts(table: dict[str, Any], kind: Callable[..., T]) -> tuple[RankerRecipe, T, tuple[TaskSource, ...]]:
     """Take the ranker's, the generator's and the sources' tables out of a recipe."""
     ranker, generator = table.pop("ranker", {}), table.pop("generator", {})
     return (
         RankerRecipe(**ranker | {"settings": RankerSettings(**ranker.get("settings", {}))}),
         kind(**generator | {"settings": GeneratorSettings(**generator.get("settings", {}))}),
-        tuple(Source(**source) for source in table.pop("sources", ())),
+        tuple(TaskSource(**source) for source in table.pop("sources", ())),
     )

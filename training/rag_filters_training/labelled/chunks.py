@@ -1,18 +1,27 @@
-"""Cutting documents into chunks with the frameworks' own loaders and splitters."""
+"""Cutting documents into chunks with the frameworks' own splitters, and retrieving a query's list from them."""
 
 import gzip
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rag_filters.evaluation.baselines import BM25
 
 Span = tuple[int, int]
 
 # How an app might ingest office documents, and how many chunks it would then retrieve.
 PIPELINES = {"recursive": 8, "headers": 8, "llamaindex": 4, "markdown": 6}
 _HEADERS = [("#", "Header 1"), ("##", "Header 2"), ("###", "Header 3")]
+
+_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+_FUSION_CONSTANT = 60
 
 
 @dataclass(frozen=True)
@@ -102,3 +111,30 @@ def _locate(text: str, pieces: Sequence[str]) -> Iterator[Span]:
 
 def _is_visible(character: str) -> bool:
     return character.isprintable() and not character.isspace()
+
+
+def retrieve(chunks: Sequence[Chunk], queries: Sequence[str], top_k: int) -> list[list[Chunk]]:
+    """Return each query's top chunks, best first. The index holds each chunk's metadata in front of its text."""
+    texts = [" ".join([*chunk.metadata.values(), chunk.text]) for chunk in chunks]
+    vectors, bm25 = _embed(texts), BM25(texts)
+    lists = []
+    for query, vector in zip(queries, _embed(queries), strict=True):
+        lexical = np.array([bm25.score(query, text) for text in texts])
+        fused = _reciprocal_ranks(vectors @ vector) + _reciprocal_ranks(lexical) * (lexical > 0)
+        lists.append([chunks[position] for position in np.argsort(-fused, kind="stable")[:top_k]])
+    return lists
+
+
+def _reciprocal_ranks(scores: NDArray[Any]) -> NDArray[Any]:
+    return 1 / (_FUSION_CONSTANT + 1 + np.argsort(np.argsort(-scores, kind="stable")))
+
+
+@cache
+def _model() -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(_MODEL)
+
+
+def _embed(texts: Sequence[str]) -> NDArray[Any]:
+    return np.asarray(_model().encode(list(texts), batch_size=16, normalize_embeddings=True))

@@ -22,8 +22,7 @@ from pathlib import Path
 from typing import Any
 
 from rag_filters.checks import check_choice
-from rag_filters.data.metadata import with_metadata
-from rag_filters.passages import Passage
+from rag_filters.passages import Passage, with_metadata
 from rag_filters_training.labelled.chunks import Chunk, office_chunks, office_collections
 from rag_filters_training.labelled.manuals import load_manuals, manual_text
 

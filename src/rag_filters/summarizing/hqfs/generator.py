@@ -10,8 +10,8 @@ from torch import Tensor
 
 from rag_filters.models.loading import decoder_start
 from rag_filters.models.process import forward_pass
-from rag_filters.models.vocabulary import Vocabulary
-from rag_filters.summarizing.hqfs.settings import GeneratorSettings, countdown
+from rag_filters.models.tokenizer import Tokenizer
+from rag_filters.summarizing.hqfs.inputs import GeneratorSettings, countdown
 from rag_filters.text.segments import split
 
 
@@ -32,7 +32,7 @@ class Generator:
     """
 
     model: Any
-    vocabulary: Vocabulary
+    tokenizer: Tokenizer
     settings: GeneratorSettings
     lengths: Tensor | None = None
 
@@ -43,7 +43,7 @@ class Generator:
 
     def spells(self, texts: Iterable[str]) -> bool:
         """Whether it has tokens for these. T5 has none for "<" or "ñ", and would leave them out without a trace."""
-        return all(map(self.vocabulary.knows, {character for text in texts for character in text}))
+        return all(map(self.tokenizer.knows, {character for text in texts for character in text}))
 
     def sentences(self, ids: list[int], length: int, most: int, fewest: int = 1) -> Iterator[Draft]:
         """Ask for `length` tokens, and write from `fewest` to `most`. A sentence that is cut short is left out."""
@@ -52,7 +52,7 @@ class Generator:
         text, done, logs = "", 0, list[float]()
         for token, log in greedy if self.settings.beams == 1 else self._searched(ids, most, fewest):
             written.append(token)
-            text = self.vocabulary.decode(written)[done:]
+            text = self.tokenizer.decode(written)[done:]
             if len(parts := split(text)) > 1:
                 yield Draft(text[parts[0].start : parts[0].end], fmean(logs or [log]))
                 text, done, logs = text[parts[0].end :], done + parts[0].end, []
@@ -71,7 +71,7 @@ class Generator:
     def _forbidden(self) -> list[int]:
         config = self.model.config
         return sorted(
-            token for token in self.vocabulary.control_ids - {config.eos_token_id} if token < config.vocab_size
+            token for token in self.tokenizer.control_ids - {config.eos_token_id} if token < config.vocab_size
         )
 
     def _greedy(self, ids: list[int], length: int, most: int, fewest: int) -> Iterator[tuple[int, float]]:
@@ -94,7 +94,7 @@ class Generator:
                 return
             yield token, float(logits[token] - logits.logsumexp(dim=0))
             # Banning a later piece of a word would misspell it.
-            if self.vocabulary.starts_word(token):
+            if self.tokenizer.starts_word(token):
                 repeats.append(token)
             written.append(token)
             cache, place, fed = output.cache, place + len(fed), [token]

@@ -1,12 +1,22 @@
-"""A query, its masked form, and the token ids that the ranker and the generator read, in training and in use."""
+"""The inputs of the ranker and the generator: a query, its masked form, the settings and the token ids."""
 
+import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.checks import check_choice, check_count, check_number
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.summarizing.hqfs.sentences import Sentence
-from rag_filters.summarizing.hqfs.settings import FIELD, GeneratorSettings, RankerSettings, length_bin
+
+# What goes in front of the ranked sentences (nothing, the abstract, the introduction too, or its last five
+# sentences), and whether those are the top k in source order or all of them best first.
+LAYOUTS = tuple(f"{front}-{order}" for front in ("R", "AR", "AIR", "ALiR") for order in ("top", "ranked"))
+LENGTH_BINS = 10
+FIELD = re.compile(r"\{(length|guidance|source|separator)\}")
+
+_BIN_TOKENS = 30
 
 # The paper's Unified Masked Representation: text that has a mask between each two of these parts.
 Guidance = tuple[str, ...]
@@ -21,6 +31,91 @@ _LAST_OF_INTRODUCTION = 5
 _MASKS = ("[MASK]", "<mask>", "<extra_id_0>")
 # T5's first sentinel is the mask, and ten of its last are the length tokens.
 _FIRST_LENGTH_SENTINEL = 89
+
+
+def length_bin(tokens: int) -> int:
+    """The paper's bin for a summary of so many tokens.
+
+    >>> [length_bin(tokens) for tokens in (1, 30, 91, 120, 271, 900)]
+    [1, 1, 4, 4, 10, 10]
+    """
+    return min(LENGTH_BINS, max(1, math.ceil(tokens / _BIN_TOKENS)))
+
+
+def countdown(length: int, written: int) -> int:
+    """The bin of what is left to write, from 0, once some tokens of a summary are written.
+
+    >>> [countdown(80, written) for written in (0, 29, 30, 60, 200)]
+    [2, 2, 1, 0, 0]
+    """
+    return length_bin(_BIN_TOKENS * math.ceil(length / _BIN_TOKENS) - written) - 1
+
+
+@dataclass(frozen=True)
+class RankerSettings:
+    """How the ranker reads a sentence.
+
+    Attributes:
+        masked: Whether it gets the query's UMR, or the query as it is.
+        numbered: Whether separators after the section's title spell out its number.
+        input_tokens: The longest input. The guidance is shortened before the sentence is.
+        shortlist: With a blend, how many sentences the model reads. Word cues choose them from all.
+        spread: With a blend, a sentence that scores this far below the best stays out of the answer.
+    """
+
+    masked: bool = True
+    numbered: bool = True
+    input_tokens: int = 512
+    shortlist: int = 192
+    spread: float = 4.0
+
+    def __post_init__(self) -> None:
+        """Refuse bad values."""
+        for name in ("masked", "numbered"):
+            check_choice(name, getattr(self, name), True, False)
+        check_count("input_tokens", self.input_tokens, 32)
+        check_count("shortlist", self.shortlist, 1)
+        check_number("spread", self.spread, 0)
+
+
+@dataclass(frozen=True)
+class GeneratorSettings:
+    """How the generator's input is laid out, and how it writes.
+
+    Attributes:
+        prompt: Leaving out {length} or {guidance} gives the paper's ablations.
+        masked: Whether `prompt` gets the query's UMR, or the query as it is.
+        layout: One of `LAYOUTS`.
+        top_k: How many sentences the "top" layouts take, room permitting.
+        input_tokens: The longest input.
+        beams: With 1, sentences stream as they are written.
+        no_repeat: No run of so many tokens is written twice.
+        mask: The token that stands for a mask, if not the tokenizer's own. bart-large-cnn has no embedding for that.
+        least_log_probability: A sentence whose tokens have a lower mean log probability gives way to its source.
+        in_speech: Other values of `no_repeat` and `least_log_probability` for a transcript, of which little is copied.
+    """
+
+    prompt: str = "{length}{separator}{guidance}{separator}{source}"
+    masked: bool = True
+    layout: str = "R-ranked"
+    top_k: int = 10
+    input_tokens: int = 1024
+    beams: int = 4
+    no_repeat: int = 3
+    mask: str | None = None
+    least_log_probability: float | None = None
+    in_speech: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        """Refuse bad values."""
+        if FIELD.findall(self.prompt).count("source") != 1:
+            raise ValueError(f"A prompt needs {{source}} once, got {self.prompt!r}.")
+        check_choice("masked", self.masked, True, False)
+        for name in self.in_speech:
+            check_choice("A key of in_speech", name, "no_repeat", "least_log_probability")
+        check_choice("layout", self.layout, *LAYOUTS)
+        for name, least in {"top_k": 1, "input_tokens": 128, "beams": 1, "no_repeat": 2}.items():
+            check_count(name, getattr(self, name), least)
 
 
 def mask_query(query: str) -> Guidance:
@@ -72,11 +167,11 @@ def length_token(number: int) -> str:
     return f"<len{number:02}>"
 
 
-def _guidance_ids(guidance: Guidance, vocabulary: Vocabulary, most: int, mask: str | None = None) -> list[int]:
+def _guidance_ids(guidance: Guidance, tokenizer: Tokenizer, most: int, mask: str | None = None) -> list[int]:
     """An overlong query keeps both its ends, since that is where people put the question."""
-    ids = vocabulary.encode(guidance[0])
+    ids = tokenizer.encode(guidance[0])
     for part in guidance[1:]:
-        ids += [vocabulary.control(*([mask] if mask else _MASKS)), *vocabulary.encode(part)]
+        ids += [tokenizer.control(*([mask] if mask else _MASKS)), *tokenizer.encode(part)]
     return ids if len(ids) <= most else ids[: most - most // 2] + ids[len(ids) - most // 2 :]
 
 
@@ -88,15 +183,15 @@ class Pair:
     second: int
 
 
-def ranker_input(guidance: Guidance, sentence: Sentence, vocabulary: Vocabulary, settings: RankerSettings) -> Pair:
+def ranker_input(guidance: Guidance, sentence: Sentence, tokenizer: Tokenizer, settings: RankerSettings) -> Pair:
     """`[CLS] G [SEP] title [SEP]*n lead-in sentence [SEP]`. If sections are not numbered, a colon ends the title."""
-    eighth, separator = settings.input_tokens // 8, vocabulary.closing
-    title = vocabulary.encode(sentence.label)[-eighth:]
-    mark = separator * min(sentence.section, eighth) if settings.numbered else vocabulary.encode(":" if title else "")
-    room = settings.input_tokens - len(vocabulary.opening) - 2 * len(separator)
-    lead_in = vocabulary.encode(sentence.lead_in)[-eighth:]
-    second = (title + mark + lead_in + vocabulary.encode(sentence.text))[: room - eighth]
-    first = vocabulary.opening + _guidance_ids(guidance, vocabulary, room - len(second)) + separator
+    eighth, separator = settings.input_tokens // 8, tokenizer.closing
+    title = tokenizer.encode(sentence.label)[-eighth:]
+    mark = separator * min(sentence.section, eighth) if settings.numbered else tokenizer.encode(":" if title else "")
+    room = settings.input_tokens - len(tokenizer.opening) - 2 * len(separator)
+    lead_in = tokenizer.encode(sentence.lead_in)[-eighth:]
+    second = (title + mark + lead_in + tokenizer.encode(sentence.text))[: room - eighth]
+    first = tokenizer.opening + _guidance_ids(guidance, tokenizer, room - len(second)) + separator
     return Pair(first + second + separator, len(first))
 
 
@@ -114,7 +209,7 @@ def generator_input(
     length: int,
     sentences: Sequence[Sentence],
     ranked: Sequence[Sentence],
-    vocabulary: Vocabulary,
+    tokenizer: Tokenizer,
     settings: GeneratorSettings,
 ) -> Prompt:
     """Fill in a prompt with whole sentences. Where they overflow it, the worst are left out.
@@ -124,7 +219,7 @@ def generator_input(
         length: The tokens wanted.
         sentences: All there are, in source order.
         ranked: Those worth reading, best first.
-        vocabulary: The generator's.
+        tokenizer: The generator's.
         settings: The prompt and the layout.
     """
     template, most = settings.prompt, settings.input_tokens
@@ -132,23 +227,21 @@ def generator_input(
 
     def field(name: str) -> list[int]:
         if name == "length":
-            return [vocabulary.control(length_token(number), f"<extra_id_{_FIRST_LENGTH_SENTINEL + number}>")]
-        return (
-            _guidance_ids(guidance, vocabulary, most // 3, settings.mask) if name == "guidance" else vocabulary.closing
-        )
+            return [tokenizer.control(length_token(number), f"<extra_id_{_FIRST_LENGTH_SENTINEL + number}>")]
+        return _guidance_ids(guidance, tokenizer, most // 3, settings.mask) if name == "guidance" else tokenizer.closing
 
     before, after = (
-        [token for i, part in enumerate(FIELD.split(half)) for token in (field if i % 2 else vocabulary.encode)(part)]
+        [token for i, part in enumerate(FIELD.split(half)) for token in (field if i % 2 else tokenizer.encode)(part)]
         for half in template.split("{source}")
     )
-    before, after = vocabulary.opening + before, after + vocabulary.closing
+    before, after = tokenizer.opening + before, after + tokenizer.closing
     room = max(most - len(before) - len(after), 1)
     front, _, order = settings.layout.partition("-")
     # The leading sections leave a quarter of the room to what was ranked.
-    leading = _fitting([], _leading(front, sentences), 3 * room // 4, vocabulary)
+    leading = _fitting([], _leading(front, sentences), 3 * room // 4, tokenizer)
     rest = [one for one in ranked if one not in leading][: settings.top_k if order == "top" else None]
-    chosen = _fitting(leading, rest, room, vocabulary, in_order=order == "top") or [ranked[0]]
-    source = vocabulary.encode(_joined(chosen))[:room]
+    chosen = _fitting(leading, rest, room, tokenizer, in_order=order == "top") or [ranked[0]]
+    source = tokenizer.encode(_joined(chosen))[:room]
     return Prompt(before + source + after, chosen, len(source))
 
 
@@ -163,7 +256,7 @@ def _leading(front: str, sentences: Sequence[Sentence]) -> list[Sentence]:
 
 
 def _fitting(
-    leading: list[Sentence], candidates: Sequence[Sentence], room: int, vocabulary: Vocabulary, in_order: bool = False
+    leading: list[Sentence], candidates: Sequence[Sentence], room: int, tokenizer: Tokenizer, in_order: bool = False
 ) -> list[Sentence]:
     """The leading sentences, and as many of the first candidates as fit behind them."""
 
@@ -174,7 +267,7 @@ def _fitting(
     low, high = 0, min(len(candidates), room)
     while low < high:
         middle = (low + high + 1) // 2
-        fits = len(vocabulary.encode(_joined(arranged(middle)))) <= room
+        fits = len(tokenizer.encode(_joined(arranged(middle)))) <= room
         low, high = (middle, high) if fits else (low, middle - 1)
     return arranged(low)
 

@@ -12,11 +12,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from rag_filters.models.process import forward_pass
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.summarizing.hqfs.blend import Array, Blend, Cues, Network
-from rag_filters.summarizing.hqfs.inputs import PARAGRAPH_TOKENS, Guidance, Pair, Query, ranker_input
+from rag_filters.summarizing.hqfs.inputs import PARAGRAPH_TOKENS, Guidance, Pair, Query, RankerSettings, ranker_input
 from rag_filters.summarizing.hqfs.sentences import Sentence
-from rag_filters.summarizing.hqfs.settings import RankerSettings
 from rag_filters.text.words import stems
 
 _BATCH = {"cpu": 12, "mps": 64, "cuda": 256}
@@ -76,7 +75,7 @@ class Ranker:
     """A cross-encoder, alone as in the paper or with a blend."""
 
     logits: Logits
-    vocabulary: Vocabulary
+    tokenizer: Tokenizer
     settings: RankerSettings
     blend: Blend | None
 
@@ -146,4 +145,4 @@ class Ranker:
         return read, self._read(query.guidance(self.settings.masked), [sentences[i] for i in read])
 
     def _read(self, guidance: Guidance, sentences: Sequence[Sentence]) -> Array:
-        return np.array(self.logits([ranker_input(guidance, one, self.vocabulary, self.settings) for one in sentences]))
+        return np.array(self.logits([ranker_input(guidance, one, self.tokenizer, self.settings) for one in sentences]))

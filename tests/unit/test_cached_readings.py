@@ -4,15 +4,15 @@ import pytest
 
 from rag_filters import CrossAttentionFilter
 from rag_filters.filtering import query_scorer as scorer
-from rag_filters.filtering.scoring import Document, Request
+from rag_filters.filtering.scoring import Document, ScoringRequest
 from samples import HIT, MISS, UNRELATED, Q
 
 
 @pytest.fixture
 def windows(monkeypatch):
-    seen, forward = [], scorer.FocusedScorer._forward
+    seen, forward = [], scorer.QueryScorer._forward
     monkeypatch.setattr(
-        scorer.FocusedScorer, "_forward", lambda self, batch: seen.extend(batch) or forward(self, batch)
+        scorer.QueryScorer, "_forward", lambda self, batch: seen.extend(batch) or forward(self, batch)
     )
     return seen
 
@@ -21,9 +21,9 @@ def test_only_what_is_new_is_encoded(tiny, tiny_folder, windows):
     other = CrossAttentionFilter.from_pretrained(tiny_folder, device="cpu", dtype="float32")._runtime.scorer("query")
     raw = tiny.filter(Q, [HIT, MISS]).raw_scores
     documents = [Document("", MISS), Document("Another heading", HIT), Document("", HIT)]
-    found = other.read_cached(Request(Q, documents))
+    found = other.read_cached(ScoringRequest(Q, documents))
     assert ([found[2].raw, found[0].raw], len(windows)) == (raw, 3)
-    other.read_cached(Request("Another query?", documents))
+    other.read_cached(ScoringRequest("Another query?", documents))
     assert len(windows) == 6
 
 

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from rag_filters.models.encoder.layers import Encoder
-from rag_filters.models.encoder.packing import Grid, Packing
+from rag_filters.models.encoder import Encoder, Grid, Packing
 from rag_filters.models.process import capturing
 
 # Past this many tokens the kernels take longer than their launches.

@@ -1,21 +1,28 @@
-"""Tokenizing users' text, so that it stays text and threads can share one tokenizer."""
+"""Tokenizing users' text so that it stays text, and counting its tokens. Threads can share a tokenizer."""
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
+from functools import lru_cache
+from numbers import Integral
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import tokenizers
 from numpy.typing import NDArray
-from tokenizers import Encoding, Tokenizer
 
+from rag_filters.models.hub import Hub
 from rag_filters.passages import Passage
-from rag_filters.text.readability import Legible, OpenLegible
+from rag_filters.text.cleaning import clean, drop_invisible
+from rag_filters.text.readability import AnyLanguageText, ReadableText
 
 # The tokenizer needs some hundred bytes for each character that it is given at once.
 _BLOCK = re.compile(r".{1,20000}(?= |\Z)|.{1,20000}", re.DOTALL)
 _COMMON_TOKENS = 200
+_FILE = "tokenizer.json"
+
+Count = Callable[[str], int]
 
 
 def token_rarity(token: int) -> float:
@@ -31,33 +38,33 @@ class Frame(NamedTuple):
     after: list[int]
 
 
-class Vocabulary:
+class Tokenizer:
     """A model's tokenizer, with no truncation, no padding and no control tokens."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
-        """Take ownership of a tokenizer."""
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        self._tokenizer = tokenizer
-        self._unknown = tokenizer.token_to_id("<unk>") or 0
+    def __init__(self, backend: tokenizers.Tokenizer) -> None:
+        """Take ownership of a Hugging Face tokenizer."""
+        backend.no_truncation()
+        backend.no_padding()
+        self._backend = backend
+        self._unknown = backend.token_to_id("<unk>") or 0
         self._known: dict[str, bool] = {}
-        controls = {i: token.content for i, token in tokenizer.get_added_tokens_decoder().items() if token.special}
+        controls = {i: token.content for i, token in backend.get_added_tokens_decoder().items() if token.special}
         self.control_ids = frozenset(controls)
         self._control = re.compile("|".join(map(re.escape, controls.values())) or "(?!)")
-        framed = tokenizer.encode("a")
+        framed = backend.encode("a")
         first, after = framed.special_tokens_mask.index(0), len(framed) - framed.special_tokens_mask[::-1].index(0)
         self.opening: list[int] = framed.ids[:first]
         self.closing: list[int] = framed.ids[after:]
 
     @classmethod
-    def load(cls, folder: Path) -> "Vocabulary":
+    def load(cls, folder: Path) -> "Tokenizer":
         """Read `tokenizer.json` from a Hugging Face folder."""
         path = folder / "tokenizer.json"
         try:
-            tokenizer = Tokenizer.from_buffer(path.read_bytes())
+            backend = tokenizers.Tokenizer.from_buffer(path.read_bytes())
         except ValueError as error:
             raise OSError(f"{path} is damaged ({error}). Delete it and download the model again.") from error
-        return cls(tokenizer)
+        return cls(backend)
 
     def encode(self, text: str) -> list[int]:
         """Token ids of cleaned text, as it would read after a space."""
@@ -72,24 +79,24 @@ class Vocabulary:
         """T5's control tokens are also ordinary vocabulary pieces, so only breaking them up disarms them."""
         return self._control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
 
-    def legible(self, query: str, passages: Sequence[Passage]) -> Legible:
+    def legible(self, query: str, passages: Sequence[Passage]) -> ReadableText:
         """What the model can read of a request: English."""
-        return Legible.of(query, passages, self.knows)
+        return ReadableText.of(query, passages, self.knows)
 
     def control(self, *names: str) -> int:
         """The id of the first of these control tokens that the model has."""
         for name in names:
-            if (token := self._tokenizer.token_to_id(name)) is not None:
+            if (token := self._backend.token_to_id(name)) is not None:
                 return int(token)
         raise ValueError(f"The model's tokenizer has no {' or '.join(names)} token.")
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of some token ids."""
-        return str(self._tokenizer.decode(list(ids)))
+        return str(self._backend.decode(list(ids)))
 
     def starts_word(self, token: int) -> bool:
         """Whether a token begins with T5's or BART's mark for a space."""
-        return (self._tokenizer.id_to_token(token) or "").startswith(("▁", "Ġ"))
+        return (self._backend.id_to_token(token) or "").startswith(("▁", "Ġ"))
 
     def letters(self, text: str) -> NDArray[np.int32]:
         """How many of a cleaned text's letters and digits each token of `encode` stands for."""
@@ -100,10 +107,10 @@ class Vocabulary:
             counts.append(np.diff(before[ends], prepend=0))
         return np.concatenate(counts, dtype=np.int32)
 
-    def _encodings(self, text: str) -> Iterator[tuple[str, Encoding]]:
+    def _encodings(self, text: str) -> Iterator[tuple[str, tokenizers.Encoding]]:
         for block in _BLOCK.finditer(text):
             if plain := self.disarmed(block[0].strip()):
-                yield f" {plain}", self._tokenizer.encode(f" {plain}", add_special_tokens=False)
+                yield f" {plain}", self._backend.encode(f" {plain}", add_special_tokens=False)
 
     def knows(self, character: str) -> bool:
         """Whether the model has a token for a character."""
@@ -112,18 +119,18 @@ class Vocabulary:
         return self._known[character]
 
 
-class OpenVocabulary(Vocabulary):
+class AnyLanguageTokenizer(Tokenizer):
     """The tokenizer of a model whose languages are not known. It reads whatever it has tokens for."""
 
-    def __init__(self, tokenizer: Tokenizer, unknown: str | None) -> None:
+    def __init__(self, backend: tokenizers.Tokenizer, unknown: str | None) -> None:
         """A tokenizer that falls back on bytes has no `unknown` token."""
-        super().__init__(tokenizer)
-        token = unknown and tokenizer.token_to_id(unknown)
+        super().__init__(backend)
+        token = unknown and backend.token_to_id(unknown)
         self._knows_all, self._unknown = token is None, token or 0
 
-    def legible(self, query: str, passages: Sequence[Passage]) -> Legible:
+    def legible(self, query: str, passages: Sequence[Passage]) -> ReadableText:
         """What the model can read of a request."""
-        return OpenLegible.of(query, passages, self.knows)
+        return AnyLanguageText.of(query, passages, self.knows)
 
     def knows(self, character: str) -> bool:
         """Whether the model has a token for a character."""
@@ -132,5 +139,46 @@ class OpenVocabulary(Vocabulary):
     def token_starts(self, text: str) -> Iterator[list[int]]:
         """Where each token of a disarmed text starts, a few thousand at a time."""
         for block in _BLOCK.finditer(text):
-            offsets = self._tokenizer.encode(block[0], add_special_tokens=False).offsets
+            offsets = self._backend.encode(block[0], add_special_tokens=False).offsets
             yield [block.start() + start for start, _ in offsets]
+
+
+@lru_cache(maxsize=8)
+def named_counter(name: str, hub: Hub) -> Callable[[str], int]:
+    """Count with a `tokenizer.json`, or that of a folder or a Hugging Face id. Special tokens are not added."""
+    path = Path(name).expanduser()
+    try:
+        if not path.exists() and not path.is_absolute() and path.suffix != ".json":
+            path = hub._snapshot(name, None, (_FILE,))
+        tokenizer = tokenizers.Tokenizer.from_file(str(path / _FILE if path.is_dir() else path))
+    except Exception as error:  # The tokenizers library raises nothing narrower.
+        cause = str(error).strip().partition("\n")[0]
+        raise OSError(
+            f"The tokenizer {name!r} cannot be loaded ({cause}). Give a {_FILE}, or a Hugging Face id that has one."
+        ) from error
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+
+
+def token_counter(tokenizer: Any, default: Tokenizer) -> Count:
+    """Count with the user's tokenizer: an object with `encode`, or a function that gives tokens or their number."""
+    if tokenizer is None:
+        return lambda text: _own_count(clean(text), default)
+    encode = getattr(tokenizer, "encode", tokenizer)
+    if isinstance(tokenizer, str) or not callable(encode):
+        raise TypeError(f"tokenizer must be a function or have an encode method, got {type(tokenizer).__name__}.")
+
+    def count(text: str) -> int:
+        tokens = encode(drop_invisible(text))
+        if isinstance(tokens, str) or not isinstance(tokens, Integral | Sized):
+            raise TypeError(f"tokenizer must give a list of tokens or their number, got {type(tokens).__name__}.")
+        return len(tokens) if isinstance(tokens, Sized) else int(tokens)
+
+    return count
+
+
+def _own_count(text: str, tokenizer: Tokenizer) -> int:
+    """A run of characters that the model lacks is one token to it, and at least one each to an LLM."""
+    unknown = [character for character in set(text) if not tokenizer.knows(character)]
+    return len(tokenizer.encode(text)) + sum(map(text.count, unknown))

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from rag_filters.filtering.head import AttentionHead, HeadInput, locate
 from rag_filters.filtering.windows import Window
-from rag_filters.models.vocabulary import Vocabulary, token_rarity
+from rag_filters.models.tokenizer import Tokenizer, token_rarity
 
 _STEM_LETTERS = 5
 _LONGEST_WORD = 20
@@ -37,15 +37,15 @@ class MatchingHead(AttentionHead):
         self.gate = AttentionHead(gate) if gate else None
 
     def read(
-        self, windows: Sequence[Window], states: Sequence[Tensor], vocabulary: Vocabulary, logits: Tensor | None = None
+        self, windows: Sequence[Window], states: Sequence[Tensor], tokenizer: Tokenizer, logits: Tensor | None = None
     ) -> HeadInput:
         """A cross-encoder's logit takes the place of word overlap and of rarity, which suit only some tokenizers."""
-        batch, device = super().read(windows, states, vocabulary, logits), self.mean.device
+        batch, device = super().read(windows, states, tokenizer, logits), self.mean.device
         texts, queries = batch.text_packing, batch.query_packing
         if logits is None:
             rarities = [token_rarity(token) for window in windows for token in window.ids[window.query]]
             rarity = queries.pad(torch.tensor(rarities, device=device))
-            matches = [torch.tensor(word_overlap(windows, vocabulary), device=device)]
+            matches = [torch.tensor(word_overlap(windows, tokenizer), device=device)]
         else:
             rarity, matches = queries.mask.float(), [batch.matches]
         rarity = functional.normalize(rarity, p=1)
@@ -62,7 +62,7 @@ class MatchingHead(AttentionHead):
         return logit if self.gate is None else logit + 2 * functional.logsigmoid(self.gate(batch))
 
 
-def word_overlap(windows: Sequence[Window], vocabulary: Vocabulary) -> list[list[float]]:
+def word_overlap(windows: Sequence[Window], tokenizer: Tokenizer) -> list[list[float]]:
     """Five figures for each window, with rare query words counting most.
 
     They are the share of the query that is found exactly, loosely and as word pairs, and the amount that
@@ -73,10 +73,10 @@ def word_overlap(windows: Sequence[Window], vocabulary: Vocabulary) -> list[list
     for window in windows:
         ids = tuple(window.ids[window.query])
         if ids not in queries:
-            words = _words(vocabulary.decode(ids))
-            rarities = [min(sum(map(token_rarity, vocabulary.encode(word))) / _RAREST_WORD, 1) for word in words]
+            words = _words(tokenizer.decode(ids))
+            rarities = [min(sum(map(token_rarity, tokenizer.encode(word))) / _RAREST_WORD, 1) for word in words]
             queries[ids] = words, rarities
-        rows.append(_overlap(*queries[ids], _words(vocabulary.decode(window.ids[window.text]))))
+        rows.append(_overlap(*queries[ids], _words(tokenizer.decode(window.ids[window.text]))))
     return rows
 
 

@@ -14,14 +14,14 @@ from torch.nn import functional
 from transformers import Trainer, set_seed
 
 from rag_filters.filtering.code import code_scores, load_seq2seq, membership
-from rag_filters.filtering.settings import QueryFreeSettings
+from rag_filters.filtering.scoring import QueryFreeSettings
 from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
-from rag_filters.models.vocabulary import Vocabulary
+from rag_filters.models.tokenizer import Tokenizer
 from rag_filters_training.code.curves import Detector, curve, plot_curve
+from rag_filters_training.code.data import Sample
 from rag_filters_training.code.readings import EncodedSample, SampleEncoder
 from rag_filters_training.code.recipe import NoiseRecipe
-from rag_filters_training.code.samples import Sample
 from rag_filters_training.common.lora import with_frozen_int8
 from rag_filters_training.common.runs import IGNORED, Run, padded, train_and_keep_best, trainable
 
@@ -49,9 +49,9 @@ def train_summarizer(
     settings = QueryFreeSettings(
         separated=True, anchored=recipe.anchored, input_tokens=recipe.input_tokens, summary_tokens=recipe.summary_tokens
     )
-    vocabulary = Vocabulary.load(base.base_folder)
-    encode = SampleEncoder(summarizer, vocabulary, replace(settings, input_tokens=recipe.train_tokens))
-    detector = Detector(summarizer, SampleEncoder(summarizer, vocabulary, settings), tuning, settings, recipe)
+    tokenizer = Tokenizer.load(base.base_folder)
+    encode = SampleEncoder(summarizer, tokenizer, replace(settings, input_tokens=recipe.train_tokens))
+    detector = Detector(summarizer, SampleEncoder(summarizer, tokenizer, settings), tuning, settings, recipe)
     adapted = trainable(summarizer.model, recipe, "SEQ_2_SEQ_LM")
     int8 = recipe.int8 and recipe.lora_rank and run.device.type == "cpu"
     trainer = NoiseTrainer(
@@ -61,7 +61,7 @@ def train_summarizer(
         args=run.arguments(recipe, len(train), (base.base_folder, train, validation)),
         train_dataset=[encode(sample) for sample in train],
         eval_dataset=[encode(sample) for sample in validation],
-        data_collator=Collator(summarizer.start, vocabulary.closing, summarizer.model.config.pad_token_id),
+        data_collator=Collator(summarizer.start, tokenizer.closing, summarizer.model.config.pad_token_id),
     )
 
     def finish(best: Path) -> None:

@@ -11,14 +11,13 @@ from rouge_score.rouge_scorer import RougeScorer
 from scipy import stats
 
 from rag_filters.summarizing.hqfs.generator import Generator
-from rag_filters.summarizing.hqfs.inputs import generator_input
+from rag_filters.summarizing.hqfs.inputs import GeneratorSettings, generator_input, length_bin
 from rag_filters.summarizing.hqfs.ranker import Ranking
-from rag_filters.summarizing.hqfs.settings import GeneratorSettings, length_bin
 from rag_filters.text.words import words
 from rag_filters_training.common.reports import Estimate, estimate
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.common.workers import Track
-from rag_filters_training.hqfs.targets import rouge_targets
+from rag_filters_training.hqfs.data import rouge_targets
 
 Table = dict[str, dict[str, Estimate]]
 
@@ -55,7 +54,7 @@ def by_k(ranked: Sequence[Ranked], generator: Generator | None, sizes: Sequence[
         chosen = [" ".join(own.text for own in some) for some in best]
         row = {"Selection's ROUGE-2 recall": _rouge(ranked, chosen, "rouge2", "recall")}
         if generator:
-            settings, encode = replace(generator.settings, layout="R-top", top_k=k), generator.vocabulary.encode
+            settings, encode = replace(generator.settings, layout="R-top", top_k=k), generator.tokenizer.encode
             some = track(ranked, f"Writing from {k} sentences")
             texts = [_written(one, generator, settings, len(encode(one.task.summaries[0]))) for one in some]
             row |= {f"ROUGE-{name[-1]}": _rouge(ranked, texts, name, "fmeasure") for name in _ROUGE.rouge_types}
@@ -69,7 +68,7 @@ def by_length(ranked: Sequence[Ranked], generator: Generator, lengths: Sequence[
     table = {}
     for length in lengths:
         texts = (_written(one, generator, generator.settings, length) for one in track(ranked, f"Writing {length}"))
-        sizes = [len(generator.vocabulary.encode(text)) for text in texts]
+        sizes = [len(generator.tokenizer.encode(text)) for text in texts]
         within = [100 * (abs(length_bin(size) - length_bin(length)) <= 1) for size in sizes]
         table[str(length)] = {"Tokens written": estimate(sizes), "Within one bin": estimate(within)}
     return table
@@ -87,7 +86,7 @@ def echo(query: str, summary: str) -> float:
 
 def _written(one: Ranked, generator: Generator, settings: GeneratorSettings, length: int) -> str:
     guidance, sentences = one.task.query.guidance(settings.masked), one.task.sentences
-    prompt = generator_input(guidance, length, sentences, one.ranking.sentences, generator.vocabulary, settings)
+    prompt = generator_input(guidance, length, sentences, one.ranking.sentences, generator.tokenizer, settings)
     return " ".join(draft.text for draft in generator.sentences(prompt.ids, length, _MOST_TOKENS))
 
 

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 
 from rag_filters.models import kernels
-from rag_filters.models.encoder.layers import T5Encoder
-from rag_filters.models.encoder.packing import Packing
+from rag_filters.models.encoder import Packing, T5Encoder
 from rag_filters.models.int8 import Int8Linear, quantized
 
 
-class Block(NamedTuple):
+class FusedLayer(NamedTuple):
     """One layer's four products: Q, K and V joined, attention's output, both inputs of the gate, and its output."""
 
     heads_in: Int8Linear
@@ -32,7 +31,7 @@ class FusedT5Encoder(T5Encoder):
         for i in range(self.depth):
             heads, gate = f"block.{i}.layer.0.SelfAttention", f"block.{i}.layer.1.DenseReluDense"
             products = joined(heads, *"qkv"), joined(heads, "o"), joined(gate, "wi_0", "wi_1"), joined(gate, "wo")
-            self.blocks.append(Block(*products))
+            self.blocks.append(FusedLayer(*products))
 
     def _layers(self, x: Tensor, done: int, packing: Packing) -> Iterator[Tensor]:
         bias = self._position_bias(packing.longest)

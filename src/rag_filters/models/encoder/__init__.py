@@ -1,1 +1,0 @@
-"""Our own forward pass through a T5 or BART encoder, with no padding."""
