@@ -23,7 +23,7 @@ def _as_name(value: object) -> object:
 
 _Name = Annotated[str, BeforeValidator(_as_name)]
 
-# Components are copied and pickled, so they hold settings alone and their models live here.
+# Components are copied and pickled, so they hold only settings, and their models are cached here.
 _loaded: dict[Hashable, tuple[int | None, Any]] = {}
 
 
@@ -32,7 +32,7 @@ class Component(BaseModel):
 
     model_config = ConfigDict(extra="forbid", hide_input_in_errors=True)
 
-    # The fields that go to `from_pretrained`, and that a server chooses for itself.
+    # The fields that go to `from_pretrained`. With `base_url` the server chooses them, so they cannot be set.
     load_options: ClassVar[tuple[str, ...]] = (
         "model",
         "device",
@@ -74,12 +74,12 @@ class Component(BaseModel):
             if address.scheme not in ("http", "https") or not address.hostname or address.port == 0:
                 raise ValueError("base_url must look like http://127.0.0.1:8000.")
             defaults = type(self).model_fields
-            if given := [name for name in self.load_options if getattr(self, name) != defaults[name].default]:
-                raise ValueError(f"With base_url the server chooses the model, so give {given[0]} to it instead.")
+            if changed := [name for name in self.load_options if getattr(self, name) != defaults[name].default]:
+                raise ValueError(f"With base_url the server chooses the model, so give {changed[0]} to it instead.")
         return self
 
     def __setstate__(self, state: dict[Any, Any]) -> None:
-        """Open a pickle. A field that is newer than the pickle takes its default."""
+        """Restore from a pickle. A field that the pickle lacks takes its default."""
         super().__setstate__(state)
         for name, field in type(self).model_fields.items():
             if name not in vars(self):
@@ -89,9 +89,9 @@ class Component(BaseModel):
         token = self.api_key.get_secret_value() if self.api_key else os.environ.get(TOKEN_VARIABLE, "")
         return None if self.base_url is None else Server(self.base_url, token.strip(), self.timeout)
 
-    def _cached(self, load: Callable[..., T], settings_file: str, **more: Any) -> T:
-        """The process's one copy of the model, loaded again if its folder has been saved since."""
-        options = {name: getattr(self, name) for name in self.load_options} | more
+    def _cached(self, load: Callable[..., T], settings_file: str, **extra: Any) -> T:
+        """Return the process's cached model, and reload it if its settings file has changed since it was loaded."""
+        options = {name: getattr(self, name) for name in self.load_options} | extra
         key = (settings_file, *options.values())
         settings = Path(self.model).expanduser() / settings_file
         saved_at = settings.stat().st_mtime_ns if settings.is_file() else None
@@ -103,9 +103,9 @@ class Component(BaseModel):
             with loading():
                 if stale():
                     _loaded[key] = (saved_at, load(**options | {"token": self.token and self.token.get_secret_value()}))
-        found: T = _loaded[key][1]
-        return found
+        model: T = _loaded[key][1]
+        return model
 
     def _passage(self, passage: Passage, metadata: Mapping[str, Any], hidden_keys: Collection[str] = ()) -> Passage:
-        """A text with what its metadata says of it."""
+        """Return the passage with the title, sections and source from its metadata."""
         return with_metadata(passage, metadata, self.metadata_keys, self.section_keys, self.source_keys, hidden_keys)

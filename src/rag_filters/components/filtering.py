@@ -21,8 +21,8 @@ from rag_filters.models.tokenizer import named_counter
 from rag_filters.passages import Passage
 
 _QUERY_FREE_OPTIONS = ("alpha", "beta", "delta", "layer", "ngram")
-# How stores that hold only strings, and tables with empty cells, spell a value that is not true.
-_NOT_TRUE = ("false", "no", "0", "nan")
+# Pin values that count as false. They come from stores that hold only strings, and from tables with empty cells.
+_FALSE_STRINGS = ("false", "no", "0", "nan")
 
 
 if TYPE_CHECKING:
@@ -103,7 +103,7 @@ class FilterComponent(_Selecting):
 
         With `base_url`, check that the server is up.
         """
-        _ = self._load().method, self._counter()
+        _ = self._load().method, self._token_counter()
 
     def _selection_options(self) -> dict[str, Any]:
         return {option.name: getattr(self, option.name) for option in fields(Selection)}
@@ -113,16 +113,16 @@ class FilterComponent(_Selecting):
             return RemoteFilter(server)
         return self._cached(CrossAttentionFilter.from_pretrained, SETTINGS_FILE, method=self.method)
 
-    def _counter(self) -> object:
-        named = isinstance(self.tokenizer, str)
-        return named_counter(self.tokenizer, Hub(self.cache_dir, self.local_files_only)) if named else self.tokenizer
+    def _token_counter(self) -> object:
+        is_name = isinstance(self.tokenizer, str)
+        return named_counter(self.tokenizer, Hub(self.cache_dir, self.local_files_only)) if is_name else self.tokenizer
 
     def _is_pinned(self, metadata: Mapping[str, Any]) -> bool:
         value = None if self.pin_key is None else metadata.get(self.pin_key)
-        return bool(value) and str(value).strip().lower() not in _NOT_TRUE
+        return bool(value) and str(value).strip().lower() not in _FALSE_STRINGS
 
     def _judge(self, query: str | None, passages: Sequence[Passage], pins: Sequence[bool]) -> FilterResult:
-        """Filter a list that is not empty. `pins` says of each document whether it is pinned."""
+        """Filter a non-empty list of passages. `pins` has one flag for each, true if it is pinned."""
         if not isinstance(query, str | None):
             raise TypeError(f"The query must be a string, got {type(query).__name__}.")
         try:
@@ -132,7 +132,7 @@ class FilterComponent(_Selecting):
                 None if self.method == "summary" else query,
                 passages,
                 pinned=[index for index, pinned in enumerate(pins) if pinned],
-                tokenizer=self._counter(),
+                tokenizer=self._token_counter(),
                 **self._selection_options(),
             )
         except Exception as error:
@@ -144,23 +144,23 @@ class FilterComponent(_Selecting):
             return FilterResult(unscored, 0.0, Selection(top_n=self.top_n, order=self.order), _candidates=candidates)
 
     def _returned(self, result: FilterResult) -> list[tuple[ScoredPassage, dict[str, Any]]]:
-        """The documents to hand back, each with the metadata to add to its copy."""
+        """List the passages to return, each with the metadata to add to its document's copy."""
         kept = {passage.index: passage for passage in result.kept}
 
-        def verdict(one: ScoredPassage) -> dict[str, Any]:
-            spans = {"relevance_spans": list(map(list, kept.get(one.index, one).spans))} if self.prune else {}
-            found = {"relevance_score": one.score, "relevance_scored": one.scored, "relevance_kept": one.index in kept}
-            return found | {"relevance_reason": one.reason} | spans
+        def verdict(doc: ScoredPassage) -> dict[str, Any]:
+            spans = {"relevance_spans": list(map(list, kept.get(doc.index, doc).spans))} if self.prune else {}
+            added = {"relevance_score": doc.score, "relevance_scored": doc.scored, "relevance_kept": doc.index in kept}
+            return added | {"relevance_reason": doc.reason} | spans
 
-        return [(one, verdict(one)) for one in (result.passages if self.annotate_only else kept.values())]
+        return [(passage, verdict(passage)) for passage in (result.passages if self.annotate_only else kept.values())]
 
-    def _pruned_text(self, one: ScoredPassage) -> str | None:
-        """The text that a returned copy takes in place of its own, if any."""
-        return one.text if not self.annotate_only and one.text != one.passage.text else None
+    def _pruned_text(self, scored: ScoredPassage) -> str | None:
+        """Return the pruned text for a document's copy, or None if the copy keeps the original text."""
+        return scored.text if not self.annotate_only and scored.text != scored.passage.text else None
 
 
 def event_data(result: FilterResult) -> dict[str, Any]:
-    """What callbacks hear about a call. It holds none of the text."""
+    """The payload that callbacks receive about a call. It holds none of the text."""
     lists = {
         name: [{"index": p.index, "id": p.passage.id, "score": p.score, "reason": p.reason} for p in passages]
         for name, passages in (("kept", result.kept), ("dropped", result.dropped))

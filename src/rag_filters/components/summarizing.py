@@ -50,7 +50,7 @@ class SummarizerComponent(Component):
     @field_validator("prompt", mode="before")
     @classmethod
     def _as_template(cls, value: object) -> object:
-        """Either framework's `PromptTemplate` holds its text there."""
+        """Accept a LangChain or LlamaIndex `PromptTemplate`. Both hold their text in `template`."""
         return getattr(value, "template", value)
 
     @model_validator(mode="after")
@@ -76,7 +76,7 @@ class SummarizerComponent(Component):
     def _pieces(
         self, query: str | None, passages: list[Passage], writer: Writer | None, streaming: bool
     ) -> Iterator[AnswerChunk]:
-        """The answer, a sentence at a time. With no passages no model is loaded."""
+        """Yield the answer a sentence at a time, then a closing chunk. With no passages, no model is loaded."""
         if not isinstance(query, str | None):
             raise TypeError(f"The query must be a string, got {type(query).__name__}.")
         if writer and passages:
@@ -86,45 +86,45 @@ class SummarizerComponent(Component):
             options = self._options(with_llm=writer is not None)
             outcome = self._load().stream(query, passages, options) if passages else Stream(iter(()))
             sentences = outcome.sentences
-        said: list[SummarySentence] = []
-        yield from (_piece(one, said, passages) for one in sentences)
-        yield self._last_piece(said, outcome)
+        emitted: list[SummarySentence] = []
+        yield from (_next_piece(sentence, emitted, passages) for sentence in sentences)
+        yield self._last_piece(emitted, outcome)
 
     async def _apieces(
         self, query: str | None, passages: list[Passage], writer: AsyncWriter | None, streaming: bool
     ) -> AsyncIterator[AnswerChunk]:
-        """The same, with our own work done in a thread."""
+        """Like `_pieces`, with our own work done in a thread."""
         if not (writer and passages):
             pieces = self._pieces(query, passages, writer, streaming)
             while piece := await in_thread(next, pieces, None):
                 yield piece
             return
-        reply, said = await in_thread(self._llm_answer, query, passages), list[SummarySentence]()
+        reply, emitted = await in_thread(self._llm_answer, query, passages), list[SummarySentence]()
         async for sentence in reply.awritten(writer, streaming):
-            yield _piece(sentence, said, passages)
-        yield self._last_piece(said, reply.outcome)
+            yield _next_piece(sentence, emitted, passages)
+        yield self._last_piece(emitted, reply.outcome)
 
-    def _last_piece(self, said: Sequence[SummarySentence], outcome: Stream) -> AnswerChunk:
-        text = "" if said else declined_text(outcome.declined, self.no_answer_text)
+    def _last_piece(self, emitted: Sequence[SummarySentence], outcome: Stream) -> AnswerChunk:
+        text = "" if emitted else declined_text(outcome.declined, self.no_answer_text)
         return {
             "answer": text + CUT_OFF * outcome.truncated,
-            **({} if said else {"answered": False, "reason": outcome.declined}),
+            **({} if emitted else {"answered": False, "reason": outcome.declined}),
             "citations": [],
-            "supported": all(one.supported for one in said),
-            "dropped": [one.text for one in outcome.dropped],
+            "supported": all(sentence.supported for sentence in emitted),
+            "dropped": [sentence.text for sentence in outcome.dropped],
             "truncated": outcome.truncated,
         }
 
     def _checked(self, reply: str, passages: list[Passage], query: str | None) -> Summary | None:
-        """The verdicts on a reply that someone else asked for, or None if it has no words but its reasoning."""
+        """Check a reply that was written elsewhere. Return None if it has no words outside its reasoning."""
         if not any(map(str.isalnum, answer := without_reasoning(reply))):
             return None
-        sentences, marks = self._load().verdicts(answer, passages, query).sentences, self.unsupported == "mark"
-        return Summary(tuple(one.with_mark() if marks else one for one in sentences), passages)
+        sentences, mark = self._load().verdicts(answer, passages, query).sentences, self.unsupported == "mark"
+        return Summary(tuple(sentence.with_mark() if mark else sentence for sentence in sentences), passages)
 
     def _llm_answer(self, query: str | None, passages: list[Passage]) -> LLMAnswer:
-        writing = WriterOptions(self._options(with_llm=True), self.evidence_tokens, self.prompt)
-        return LLMAnswer(self._load(), query, passages, writing)
+        options = WriterOptions(self._options(with_llm=True), self.evidence_tokens, self.prompt)
+        return LLMAnswer(self._load(), query, passages, options)
 
     def _load(self) -> HQFSSummarizer | RemoteSummarizer:
         server = self._server()
@@ -133,23 +133,25 @@ class SummarizerComponent(Component):
 
 def citation_records(summary: Summary, passages: Sequence[Passage]) -> list[dict[str, Any]]:
     """Every sentence's citations as plain values."""
-    return [row for number, one in enumerate(summary.sentences) for row in _records(number, one, passages)]
+    return [row for index, sentence in enumerate(summary.sentences) for row in _records(index, sentence, passages)]
 
 
 def _records(number: int, sentence: SummarySentence, passages: Sequence[Passage]) -> list[dict[str, Any]]:
-    """A sentence's citations as plain values. One with no source at all still gets a record, to carry its verdict."""
-    own = {"sentence": number, "text": sentence.text, "supported": sentence.supported, "score": sentence.score}
-    cited = ((one, passages[one.index]) for one in sentence.citations)
-    records = [own | asdict(one) | {"id": p.id, "title": p.name or None, "source": p.source} for one, p in cited]
-    return records or [own | dict.fromkeys(("index", "start", "end", "id", "title", "source"))]
+    """A sentence's citations as plain values. A sentence with none still gets one record, to carry its verdict."""
+    verdict = {"sentence": number, "text": sentence.text, "supported": sentence.supported, "score": sentence.score}
+    cited = ((citation, passages[citation.index]) for citation in sentence.citations)
+    records = [
+        verdict | asdict(citation) | {"id": p.id, "title": p.name or None, "source": p.source} for citation, p in cited
+    ]
+    return records or [verdict | dict.fromkeys(("index", "start", "end", "id", "title", "source"))]
 
 
-def _piece(sentence: SummarySentence, said: list[SummarySentence], passages: Sequence[Passage]) -> AnswerChunk:
-    """Add a sentence to those said."""
+def _next_piece(sentence: SummarySentence, emitted: list[SummarySentence], passages: Sequence[Passage]) -> AnswerChunk:
+    """Return the chunk for a sentence, and append the sentence to `emitted`."""
     piece = {
-        "answer": sentence.after(said[-1] if said else None),
-        **({} if said else {"answered": True, "reason": "answered"}),
-        "citations": _records(len(said), sentence, passages),
+        "answer": sentence.after(emitted[-1] if emitted else None),
+        **({} if emitted else {"answered": True, "reason": "answered"}),
+        "citations": _records(len(emitted), sentence, passages),
     }
-    said.append(sentence)
+    emitted.append(sentence)
     return piece

@@ -17,7 +17,7 @@ __all__ = ["CrossAttentionDocumentCompressor", "HQFSChain"]
 
 
 def __getattr__(name: str) -> object:
-    """`FilterMiddleware` needs the `langchain` package, which the other two do not."""
+    """Import `FilterMiddleware` on first use. It needs the `langchain` package, which the other classes do not."""
     if name != "FilterMiddleware":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from rag_filters.langchain.middleware import FilterMiddleware

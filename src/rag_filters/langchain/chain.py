@@ -62,7 +62,7 @@ class HQFSChain(SummarizerComponent, RunnableSerializable[_State, _State]):
     ) -> AsyncIterator[_State]:
         """Like `stream`."""
 
-        async def given() -> AsyncIterator[_State]:
+        async def inputs() -> AsyncIterator[_State]:
             yield input
 
         async def chunks(
@@ -72,31 +72,31 @@ class HQFSChain(SummarizerComponent, RunnableSerializable[_State, _State]):
             async for piece in self._apieces(*self._request(await anext(states)), writer, streaming=True):
                 yield AddableDict(piece)
 
-        async for chunk in self._atransform_stream_with_config(given(), chunks, config, **kwargs):
+        async for chunk in self._atransform_stream_with_config(inputs(), chunks, config, **kwargs):
             yield chunk
 
     @property
     def _writer(self) -> Runnable[str, Any] | None:
-        """The tag keeps unchecked tokens out of LangGraph's message stream."""
+        """The LLM, with a tag that keeps its unchecked tokens out of LangGraph's message stream."""
         return None if self.llm is None else self.llm.with_config(tags=["nostream"])
 
     def _answer(self, state: _State, run_manager: object, config: RunnableConfig) -> _State:
         writer = partial(self._writer.invoke, config=config) if self._writer else None
-        return _whole(list(self._pieces(*self._request(state), writer, streaming=False)))
+        return _merge_pieces(list(self._pieces(*self._request(state), writer, streaming=False)))
 
     async def _aanswer(self, state: _State, run_manager: object, config: RunnableConfig) -> _State:
-        writer = partial(_at_once, self._writer, config) if self._writer else None
-        return _whole([piece async for piece in self._apieces(*self._request(state), writer, streaming=False)])
+        writer = partial(_invoke_as_stream, self._writer, config) if self._writer else None
+        return _merge_pieces([piece async for piece in self._apieces(*self._request(state), writer, streaming=False)])
 
     def _request(self, state: _State) -> tuple[str | None, list[Passage]]:
         documents, query = unpack(state)
         return query, [self._passage(Passage(d.page_content, id=d.id), d.metadata) for d in checked(documents)]
 
 
-async def _at_once(llm: Runnable[str, Any], config: RunnableConfig, prompt: str) -> AsyncIterator[Any]:
+async def _invoke_as_stream(llm: Runnable[str, Any], config: RunnableConfig, prompt: str) -> AsyncIterator[Any]:
     yield await llm.ainvoke(prompt, config)
 
 
-def _whole(pieces: list[AnswerChunk]) -> _State:
+def _merge_pieces(pieces: list[AnswerChunk]) -> _State:
     citations = [row for piece in pieces for row in piece["citations"]]
     return pieces[0] | pieces[-1] | {"answer": "".join(piece["answer"] for piece in pieces), "citations": citations}

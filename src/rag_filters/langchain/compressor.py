@@ -89,19 +89,19 @@ class CrossAttentionDocumentCompressor(
         return self._judge(query, passages, [self._is_pinned(d.metadata) for d in documents])
 
     def _copies(self, documents: Sequence[Document], result: FilterResult) -> list[Document]:
-        def copy(one: ScoredPassage, verdict: dict[str, Any]) -> Document:
-            document = documents[one.index]
-            text = self._pruned_text(one) or document.page_content
+        def copy(scored: ScoredPassage, verdict: dict[str, Any]) -> Document:
+            document = documents[scored.index]
+            text = self._pruned_text(scored) or document.page_content
             metadata = deepcopy(document.metadata) | verdict
             if self.prune and not self.annotate_only:
-                _move_start(metadata, one.spans)
+                _update_start_index(metadata, scored.spans)
             return document.model_copy(update={"page_content": text, "metadata": metadata})
 
         return [copy(*returned) for returned in self._returned(result)]
 
 
-def _move_start(metadata: dict[str, Any], spans: Sequence[tuple[int, int]]) -> None:
-    """A splitter's `start_index` says where the text stands in its source, and a text with gaps stands nowhere."""
+def _update_start_index(metadata: dict[str, Any], spans: Sequence[tuple[int, int]]) -> None:
+    """Move a splitter's `start_index` to where the pruned text starts, or remove it if that text has gaps."""
     metadata.pop("original_start_index", None)
     # A splitter writes -1 where it cannot find the chunk. Some stores give numbers back as floats.
     if isinstance(start := metadata.get("start_index"), int | float) and start >= 0:

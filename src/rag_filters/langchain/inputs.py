@@ -31,10 +31,10 @@ class Answered(BaseModel):
 
 
 def unpack(state: object) -> tuple[Sequence[Document], str | None]:
-    """The documents and the query of a chain's input. The query is under the first of its keys that is filled in."""
+    """Return the documents and the query of a chain's input. The query is the first non-empty one of `_QUERY_KEYS`."""
     if not isinstance(state, Mapping) or "context" not in state:
-        found = f"the keys {list(state)}" if isinstance(state, Mapping) else type(state).__name__
-        raise ValueError(f'In a chain this step takes {{"input": query, "context": documents}}, got {found}.')
+        received = f"the keys {list(state)}" if isinstance(state, Mapping) else type(state).__name__
+        raise ValueError(f'In a chain this step takes {{"input": query, "context": documents}}, got {received}.')
     return state["context"], next((state[key] for key in _QUERY_KEYS if state.get(key) not in (None, "")), None)
 
 

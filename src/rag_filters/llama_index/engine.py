@@ -20,7 +20,7 @@ _TOP_K = 10
 
 
 class _TopicFilter(CrossAttentionPostprocessor):
-    """A request such as "Summarize this" names no topic, so every node is relevant to it."""
+    """Skips filtering for a request with no topic, such as "Summarize this", since every node is relevant to it."""
 
     def _postprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None

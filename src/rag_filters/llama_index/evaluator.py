@@ -32,7 +32,7 @@ class SupportEvaluator(BaseEvaluator):
         contexts: Sequence[str] | None = None,
         **kwargs: Any,
     ) -> EvaluationResult:
-        """Check a text against some others."""
+        """Check a response's text against the contexts."""
         if contexts is None:
             raise ValueError("contexts must be the texts that the response should rest on.")
         return await in_thread(self._result, query, response, as_passages(contexts))
@@ -57,12 +57,12 @@ class SupportEvaluator(BaseEvaluator):
         return asyncio_run(self.aevaluate_response(query, response))  # type: ignore[no-any-return]
 
     def _result(self, query: str | None, response: str | None, passages: list[Passage]) -> EvaluationResult:
-        given: dict[str, Any] = {"query": query, "response": response, "contexts": [one.text for one in passages]}
+        inputs: dict[str, Any] = {"query": query, "response": response, "contexts": [p.text for p in passages]}
         if not (summary := self._component._checked(response or "", passages, query)):
-            return EvaluationResult(**given, invalid_result=True, invalid_reason="The response is blank.")
+            return EvaluationResult(**inputs, invalid_result=True, invalid_reason="The response is blank.")
         records = citation_records(summary, passages)
-        score = min(one.score for one in summary.sentences)
-        return EvaluationResult(**given, passing=summary.supported, score=score, feedback=json.dumps(records))
+        score = min(sentence.score for sentence in summary.sentences)
+        return EvaluationResult(**inputs, passing=summary.supported, score=score, feedback=json.dumps(records))
 
     def _get_prompts(self) -> dict[str, Any]:
         return {}

@@ -32,7 +32,7 @@ class CrossAttentionPostprocessor(FilterComponent, BaseNodePostprocessor):
     @model_validator(mode="before")
     @classmethod
     def _without_class_name(cls, data: Any) -> Any:
-        """LlamaIndex adds it to every dump."""
+        """Drop the "class_name" key, which LlamaIndex adds to every dump."""
         if isinstance(data, dict) and data.get("class_name") == cls.class_name():
             return {key: value for key, value in data.items() if key != "class_name"}
         return data
@@ -48,9 +48,9 @@ class CrossAttentionPostprocessor(FilterComponent, BaseNodePostprocessor):
         kept = self._filter(nodes, query_bundle) if nodes else []
         if kept or self.empty_text is None:
             return kept
-        note = TextNode(text=self.empty_text)
-        _add_hidden(note, {"relevance_placeholder": True})
-        return [NodeWithScore(node=note, score=0.0)]
+        placeholder = TextNode(text=self.empty_text)
+        _add_hidden_metadata(placeholder, {"relevance_placeholder": True})
+        return [NodeWithScore(node=placeholder, score=0.0)]
 
     async def _apostprocess_nodes(
         self, nodes: list[NodeWithScore], query_bundle: QueryBundle | None = None
@@ -84,12 +84,12 @@ class CrossAttentionPostprocessor(FilterComponent, BaseNodePostprocessor):
                 node.start_char_idx = node.end_char_idx = None
         # After another of our filters, the node's score is ours and the retriever's is already in the metadata.
         refiltered = "retrieval_score" in node.metadata and item.score == node.metadata.get("relevance_score")
-        retrieved = node.metadata["retrieval_score"] if refiltered else item.score
-        _add_hidden(node, verdict | {"retrieval_score": None if retrieved is None else float(retrieved)})
+        old_score = node.metadata["retrieval_score"] if refiltered else item.score
+        _add_hidden_metadata(node, verdict | {"retrieval_score": None if old_score is None else float(old_score)})
         return NodeWithScore(node=node, score=item.score if self.annotate_only else scored.score)
 
 
-def _add_hidden(node: BaseNode, added: dict[str, Any]) -> None:
+def _add_hidden_metadata(node: BaseNode, added: dict[str, Any]) -> None:
     node.metadata.update(added)
     for excluded in (node.excluded_llm_metadata_keys, node.excluded_embed_metadata_keys):
         excluded.extend([key for key in added if key not in excluded])

@@ -20,7 +20,7 @@ from rag_filters.passages import Passage
 from rag_filters.summarizing.messages import ReplyChunk, ran_out_of_tokens
 
 _dispatcher = get_dispatcher(__name__)
-_AS_GIVEN = PromptTemplate("{text}")
+_PLAIN_TEMPLATE = PromptTemplate("{text}")
 
 
 class HQFSSynthesizer(BaseSynthesizer):
@@ -43,8 +43,8 @@ class HQFSSynthesizer(BaseSynthesizer):
         self._component = SummarizerComponent(**options)
         if not isinstance(llm, LLM | None):
             raise TypeError(f"llm must be a LlamaIndex LLM, got {type(llm).__name__}.")
-        self._writes = llm is not None
-        self._component._options(with_llm=self._writes)
+        self._has_llm = llm is not None
+        self._component._options(with_llm=self._has_llm)
         # Given no LLM, the base class would ask for an OpenAI key. This one is never called.
         super().__init__(llm=llm or MockLLM(), callback_manager=callback_manager, streaming=streaming)
 
@@ -63,7 +63,7 @@ class HQFSSynthesizer(BaseSynthesizer):
         with self._responding(query, [*nodes, *(additional_source_nodes or ())]) as (metadata, respond):
             chunks = self._chunks(str(query), nodes, metadata)
             if self._streaming:
-                return respond(StreamingResponse, _resumed(next(chunks), chunks))
+                return respond(StreamingResponse, _prepend(next(chunks), chunks))
             return respond(Response, "".join(chunks))
 
     async def asynthesize(
@@ -77,8 +77,8 @@ class HQFSSynthesizer(BaseSynthesizer):
         with self._responding(query, [*nodes, *(additional_source_nodes or ())]) as (metadata, respond):
             chunks = self._achunks(str(query), nodes, metadata)
             if self._streaming:
-                return respond(AsyncStreamingResponse, _aresumed(await anext(chunks), chunks))
-            return respond(Response, await _joined(chunks))
+                return respond(AsyncStreamingResponse, _aprepend(await anext(chunks), chunks))
+            return respond(Response, await _ajoin(chunks))
 
     def get_response(self, query_str: str, text_chunks: Sequence[str], **response_kwargs: Any) -> RESPONSE_TEXT_TYPE:
         """The text of the answer from plain strings."""
@@ -90,7 +90,7 @@ class HQFSSynthesizer(BaseSynthesizer):
     ) -> RESPONSE_TEXT_TYPE:
         """Like `get_response`, with the work done in a thread."""
         chunks = self._achunks(query_str, _as_nodes(text_chunks), {})
-        return chunks if self._streaming else await _joined(chunks)
+        return chunks if self._streaming else await _ajoin(chunks)
 
     def _get_prompts(self) -> dict[str, Any]:
         return {}
@@ -103,15 +103,15 @@ class HQFSSynthesizer(BaseSynthesizer):
     def _responding(
         self, query: QueryType, sources: list[NodeWithScore]
     ) -> Iterator[tuple[dict[str, Any], Callable[[type, object], RESPONSE_TYPE]]]:
-        """Send the events around a response. Gives its metadata, and what makes it of a class and a body."""
+        """Send the events around a response. Yield its metadata and a function that builds it from a class and body."""
         metadata: dict[str, Any] = {item.node.node_id: item.node.metadata for item in sources}
         _dispatcher.event(SynthesizeStartEvent(query=query))
         with self._callback_manager.event(
             CBEventType.SYNTHESIZE, payload={EventPayload.QUERY_STR: str(query)}
         ) as event:
 
-            def respond(kind: type, body: object) -> RESPONSE_TYPE:
-                response: RESPONSE_TYPE = kind(body, source_nodes=sources, metadata=metadata)
+            def respond(cls: type, body: object) -> RESPONSE_TYPE:
+                response: RESPONSE_TYPE = cls(body, source_nodes=sources, metadata=metadata)
                 event.on_end(payload={EventPayload.RESPONSE: response})
                 _dispatcher.event(SynthesizeEndEvent(query=query, response=response))
                 return response
@@ -119,49 +119,49 @@ class HQFSSynthesizer(BaseSynthesizer):
             yield metadata, respond
 
     def _chunks(self, query: str, nodes: list[NodeWithScore], metadata: dict[str, Any]) -> Generator[str, None, None]:
-        writer = self._write if self._writes else None
+        writer = self._write if self._has_llm else None
         for piece in self._component._pieces(query, self._passages(nodes), writer, self._streaming):
-            if text := _recorded(piece, metadata):
+            if text := _record_piece(piece, metadata):
                 yield text
 
     async def _achunks(
         self, query: str, nodes: list[NodeWithScore], metadata: dict[str, Any]
     ) -> AsyncGenerator[str, None]:
-        writer = self._awrite if self._writes else None
+        writer = self._awrite if self._has_llm else None
         async for piece in self._component._apieces(query, self._passages(nodes), writer, self._streaming):
-            if text := _recorded(piece, metadata):
+            if text := _record_piece(piece, metadata):
                 yield text
 
     def _passages(self, nodes: list[NodeWithScore]) -> list[Passage]:
         return [as_passage(item.node, self._component) for item in nodes]
 
     def _write(self, prompt: str) -> Iterator[ReplyChunk]:
-        replies = self._call("stream_", prompt) if self._streaming else [self._call("", prompt)]
-        return map(self._chunk, replies)
+        replies = self._call_llm("stream_", prompt) if self._streaming else [self._call_llm("", prompt)]
+        return map(self._reply_chunk, replies)
 
     async def _awrite(self, prompt: str) -> AsyncIterator[ReplyChunk]:
         if self._streaming:
-            async for reply in await self._call("astream_", prompt):
-                yield self._chunk(reply)
+            async for reply in await self._call_llm("astream_", prompt):
+                yield self._reply_chunk(reply)
         else:
-            yield self._chunk(await self._call("a", prompt))
+            yield self._reply_chunk(await self._call_llm("a", prompt))
 
-    def _call(self, prefix: str, prompt: str) -> Any:
-        """What `predict` does, system prompt included. That returns the text alone, and not why it ended."""
+    def _call_llm(self, prefix: str, prompt: str) -> Any:
+        """Call the LLM as `predict` does, system prompt included. `predict` itself omits why the reply ended."""
         llm = self._llm
         if llm.metadata.is_chat_model:
-            return getattr(llm, f"{prefix}chat")(llm._get_messages(_AS_GIVEN, text=prompt))
-        return getattr(llm, f"{prefix}complete")(llm._get_prompt(_AS_GIVEN, text=prompt), formatted=True)
+            return getattr(llm, f"{prefix}chat")(llm._get_messages(_PLAIN_TEMPLATE, text=prompt))
+        return getattr(llm, f"{prefix}complete")(llm._get_prompt(_PLAIN_TEMPLATE, text=prompt), formatted=True)
 
-    def _chunk(self, reply: ChatResponse | CompletionResponse) -> ReplyChunk:
+    def _reply_chunk(self, reply: ChatResponse | CompletionResponse) -> ReplyChunk:
         message = reply.message if isinstance(reply, ChatResponse) else None
         text = reply.delta if self._streaming else message.content if message else str(reply)
-        said = (reply.raw, reply.additional_kwargs, message and message.additional_kwargs)
-        return ReplyChunk(text or "", any(map(ran_out_of_tokens, said)))
+        details = (reply.raw, reply.additional_kwargs, message and message.additional_kwargs)
+        return ReplyChunk(text or "", any(map(ran_out_of_tokens, details)))
 
 
-def _recorded(piece: AnswerChunk, metadata: dict[str, Any]) -> str:
-    """A sentence is entered in the metadata before it is yielded."""
+def _record_piece(piece: AnswerChunk, metadata: dict[str, Any]) -> str:
+    """Record a chunk's citations and verdicts in the metadata, and return its text for the caller to yield."""
     metadata.setdefault("citations", []).extend(piece["citations"])
     metadata.update({key: value for key, value in piece.items() if key not in ("answer", "citations")})
     return str(piece["answer"])
@@ -171,16 +171,16 @@ def _as_nodes(texts: Sequence[str]) -> list[NodeWithScore]:
     return [NodeWithScore(node=TextNode(text=text)) for text in texts]
 
 
-def _resumed(first: str, rest: Iterator[str]) -> Generator[str, None, None]:
+def _prepend(first: str, rest: Iterator[str]) -> Generator[str, None, None]:
     yield first
     yield from rest
 
 
-async def _aresumed(first: str, rest: AsyncIterator[str]) -> AsyncGenerator[str, None]:
+async def _aprepend(first: str, rest: AsyncIterator[str]) -> AsyncGenerator[str, None]:
     yield first
     async for chunk in rest:
         yield chunk
 
 
-async def _joined(chunks: AsyncIterator[str]) -> str:
+async def _ajoin(chunks: AsyncIterator[str]) -> str:
     return "".join([chunk async for chunk in chunks])

@@ -30,11 +30,11 @@ _SCORING_ROUTES: dict[str, Route] = {
 }
 # A client that sends its body more slowly than this gives up its place in the queue.
 _BODY_SECONDS = 60
-# Parsed, a body can take forty times its size. So each queue holds large ones only up to so many times the largest.
-_BODIES_IN_HAND = 2
+# A parsed body can take forty times its size, so a queue's large bodies may total only this many times `max_body`.
+_BODY_BUDGET_FACTOR = 2
 _CLIENT_LEFT = 499
 _JSON = "application/json"
-# Uvicorn would wait without end for a header that is never finished.
+# Uvicorn would wait for ever for a header that is never finished.
 _HEADER_SECONDS = 20.0
 
 
@@ -47,7 +47,7 @@ def create_app(
     """Serve one filter and one summarizer. With a token, every route but the health check asks for it."""
     app = FastAPI(openapi_url=None)
     service = Service(document_filter, summarizer, limits)
-    # Summaries are slow and may wait for a download, so they must not take the filter's places.
+    # Summaries are slow and may wait for a download, so they must not fill the filter's queue.
     scoring, summarizing = _Queue(service, limits, token), _Queue(service, limits, token)
     for path, route in _SCORING_ROUTES.items():
         app.post(path)(scoring.endpoint(partial(service.score, route)))
@@ -56,8 +56,8 @@ def create_app(
 
     @app.get("/health")
     async def health() -> Response:
-        in_hand = scoring.in_hand + summarizing.in_hand
-        return _json({"status": "ok", "method": document_filter.method, "requests": in_hand})
+        active = scoring.in_hand + summarizing.in_hand
+        return _json({"status": "ok", "method": document_filter.method, "requests": active})
 
     @app.exception_handler(HTTPException)
     async def refuse(request: Request, error: HTTPException) -> Response:
@@ -95,12 +95,12 @@ class _Queue:
         self._bodies[id(request)] = bytearray()
         try:
             work = asyncio.ensure_future(self._service.answer(handler, await self._read(request)))
-            leaving = asyncio.ensure_future(request.receive())
+            disconnect = asyncio.ensure_future(request.receive())
             try:
-                done, _ = await asyncio.wait((work, leaving), return_when=asyncio.FIRST_COMPLETED)
+                done, _ = await asyncio.wait((work, disconnect), return_when=asyncio.FIRST_COMPLETED)
             finally:
                 work.cancel()
-                leaving.cancel()
+                disconnect.cancel()
             return Response(work.result(), media_type=_JSON) if work in done else Response(status_code=_CLIENT_LEFT)
         except ClientDisconnect:
             return Response(status_code=_CLIENT_LEFT)
@@ -108,7 +108,7 @@ class _Queue:
             del self._bodies[id(request)]
 
     async def _read(self, request: Request) -> bytearray:
-        body, most = self._bodies[id(request)], _BODIES_IN_HAND * self._limits.max_body
+        body, budget = self._bodies[id(request)], _BODY_BUDGET_FACTOR * self._limits.max_body
         try:
             async with asyncio.timeout(_BODY_SECONDS):
                 async for chunk in request.stream():
@@ -117,7 +117,7 @@ class _Queue:
                         raise HTTPException(413, f"The body is over {self._limits.max_body:,} bytes. Split the list.")
                     if (
                         len(body) > LARGE_BODY
-                        and sum(n for n in map(len, self._bodies.values()) if n > LARGE_BODY) > most
+                        and sum(n for n in map(len, self._bodies.values()) if n > LARGE_BODY) > budget
                     ):
                         raise HTTPException(429, "Other large requests fill the queue.", {"Retry-After": "5"})
         except TimeoutError:
@@ -130,21 +130,21 @@ def _json(value: Body, status: int = 200, headers: dict[str, str] | None = None)
 
 
 class HeaderTimeoutProtocol(H11Protocol):
-    """Gives each request's header so long to arrive, however slowly its bytes drip in."""
+    """Closes a connection if a request's header takes over `_HEADER_SECONDS`, even while bytes keep arriving."""
 
     _deadline: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: Any) -> None:
         """Start waiting for the first header."""
         super().connection_made(transport)
-        self._watch()
+        self._update_deadline()
 
     def data_received(self, data: bytes) -> None:
-        """A later request's wait starts with its first byte."""
+        """Update the deadline. For each later request on the connection, it runs from the first byte."""
         super().data_received(data)
-        self._watch()
+        self._update_deadline()
 
-    def _watch(self) -> None:
+    def _update_deadline(self) -> None:
         if self.cycle is None or self.cycle.response_complete:
             self._deadline = self._deadline or self.loop.call_later(_HEADER_SECONDS, self.transport.close)
         elif self._deadline:

@@ -1,4 +1,4 @@
-"""Where work runs, since none may run on the event loop, and how requests that arrive together share a batch.
+"""The threads that keep work off the event loop, and the batching of requests that arrive together.
 
 Each kind of work has threads of its own, so that no kind can use up another's. They are few, because every busy
 thread competes with the event loop for the GIL.
@@ -39,12 +39,12 @@ class WorkerThreads:
         self._threads = [ThreadPoolExecutor(1, f"rag-filters-{name}-{size}") for size in ("small", "large")]
 
     async def run(self, size: int, work: Callable[..., T], *arguments: Any) -> T:
-        """Do one step for a request of so many bytes. Once it is cancelled, it starts no forward pass."""
+        """Run one step of a request whose body is `size` bytes. Once it is cancelled, it starts no forward pass."""
         return await in_thread(work, *arguments, executor=self._threads[size > LARGE_BODY])
 
 
 class LazyModel(Generic[T]):
-    """A model that loads when it is first asked for. Those who wait for it hold no thread."""
+    """A model that loads when it is first asked for. Requests that wait for it hold no thread."""
 
     def __init__(self, load: Callable[[], T]) -> None:
         """Start with nothing loaded."""
@@ -53,7 +53,7 @@ class LazyModel(Generic[T]):
         self._loading: Future[T] | None = None
 
     async def get(self) -> T:
-        """The model. A load that fails does so for all who wait, and the next call tries again."""
+        """Return the model. A failed load raises in every waiting request, and the next call tries again."""
         if self._loading is None or (self._loading.done() and self._loading.exception()):
             self._loading = self._thread.submit(self._load)
         return await asyncio.shield(asyncio.wrap_future(self._loading))
@@ -71,17 +71,20 @@ class _Entry:
     readings: list[Reading] = field(default_factory=list)
 
     def next_slice(self, room: int) -> tuple[ScoringRequest, int]:
-        """The next documents, at least one, and their cost. A query-free list is scored whole."""
+        """Return the next documents that fit in `room` tokens, at least one, and their cost.
+
+        A query-free list is scored whole.
+        """
         query, documents = self.job.request
-        first = end = len(self.readings)
+        start = end = len(self.readings)
         cost = 0
-        while end < len(documents) and (not query or end == first or cost + self.costs[end] <= room):
+        while end < len(documents) and (not query or end == start or cost + self.costs[end] <= room):
             cost, end = cost + self.costs[end], end + 1
-        return ScoringRequest(query, documents[first:end]), cost
+        return ScoringRequest(query, documents[start:end]), cost
 
 
 class Batcher:
-    """Whatever arrives while one batch runs joins the next, so no request waits for a batch to fill."""
+    """Scores jobs in batches. Jobs that arrive during one batch join the next, so none waits for a batch to fill."""
 
     def __init__(self) -> None:
         """Start with nothing to do."""
@@ -90,7 +93,7 @@ class Batcher:
         self._worker: asyncio.Task[None] | None = None
 
     async def read(self, job: FilterJob, costs: Sequence[int]) -> list[Reading]:
-        """Score a job whose documents have so many tokens. Cancelling the call stops its work."""
+        """Score a job, given each document's cost in tokens. Cancelling the call stops its work."""
         if not costs:
             return []
         entry = _Entry(job, costs, asyncio.get_running_loop().create_future())
@@ -100,12 +103,12 @@ class Batcher:
         return await entry.result
 
     async def _work(self) -> None:
-        while batch := self._take():
+        while batch := self._next_batch():
             await self._run(batch)
             self._waiting.extend(entry for entry in batch if not entry.result.done())
 
-    def _take(self) -> dict[_Entry, ScoringRequest]:
-        """Slices of the longest-waiting jobs that share a scorer. One that is too large has a batch to itself."""
+    def _next_batch(self) -> dict[_Entry, ScoringRequest]:
+        """Take slices of the longest-waiting jobs that share a scorer. An oversized slice gets a batch to itself."""
         self._waiting = deque(entry for entry in self._waiting if not entry.result.done())
         if not self._waiting:
             return {}
@@ -128,15 +131,15 @@ class Batcher:
         first = next(iter(batch))
         try:
             loop = asyncio.get_running_loop()
-            found = await loop.run_in_executor(self._thread, first.job.scorer.read, [*batch.values()], check)
-        except Exception as error:  # noqa: BLE001 - It goes to the request that caused it.
+            results = await loop.run_in_executor(self._thread, first.job.scorer.read, [*batch.values()], check)
+        except Exception as error:  # noqa: BLE001 - The error is passed to the request that caused it.
             if len(batch) > 1:
                 for entry, request in batch.items():
                     await self._run({entry: request})
             elif not first.result.done():
                 first.result.set_exception(error)
             return
-        for entry, readings in zip(batch, found, strict=True):
+        for entry, readings in zip(batch, results, strict=True):
             entry.readings += readings
             if len(entry.readings) == len(entry.costs) and not entry.result.done():
                 entry.result.set_result(entry.readings)

@@ -33,5 +33,5 @@ def server_token(given: str | None = None) -> str | None:
 
 def carries_token(authorization: str, token: str) -> bool:
     """Whether an Authorization header holds this bearer token."""
-    scheme, _, given = authorization.partition(" ")
-    return scheme.lower() == "bearer" and secrets.compare_digest(given.strip().encode(), token.encode())
+    scheme, _, sent = authorization.partition(" ")
+    return scheme.lower() == "bearer" and secrets.compare_digest(sent.strip().encode(), token.encode())

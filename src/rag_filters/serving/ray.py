@@ -20,20 +20,20 @@ from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 def build(args: Mapping[str, Any]) -> Any:
     """Make the application. `args` holds the arguments of `from_pretrained`, the limits and a `summarizer`."""
-    loading = dict(args)
-    placement = {
+    load_args = dict(args)
+    shared = {
         name: args[name] for name in ("device", "dtype", "cache_dir", "local_files_only", "token") if name in args
     }
-    summarizer = partial(HQFSSummarizer.from_pretrained, loading.pop("summarizer", "base"), **placement)
-    limits = Limits(**{limit.name: loading.pop(limit.name) for limit in fields(Limits) if limit.name in loading})
-    signature(CrossAttentionFilter.from_pretrained).bind(**loading)
+    summarizer = partial(HQFSSummarizer.from_pretrained, load_args.pop("summarizer", "base"), **shared)
+    limits = Limits(**{limit.name: load_args.pop(limit.name) for limit in fields(Limits) if limit.name in load_args})
+    signature(CrossAttentionFilter.from_pretrained).bind(**load_args)
     token = server_token()
 
     def replica() -> Any:
         switch_threads_often()
-        return create_app(CrossAttentionFilter.from_pretrained(**loading), limits, token, summarizer)
+        return create_app(CrossAttentionFilter.from_pretrained(**load_args), limits, token, summarizer)
 
-    # Ray hands a replica five requests at a time by default, which would cap its batches, and queues without end.
-    # A replica has two queues.
+    # Ray hands a replica five requests at a time by default, which would cap its batches, and its queue has no
+    # limit. A replica has two queues of its own, each of `max_queue` requests.
     options: dict[str, Any] = {"max_ongoing_requests": 2 * limits.max_queue, "max_queued_requests": limits.max_queue}
     return serve.deployment(name="filter", **options)(serve.ingress(replica)()).bind()

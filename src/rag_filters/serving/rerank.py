@@ -17,46 +17,46 @@ from rag_filters.text.units import Outline
 
 _COHERE_OPTIONS = ("top_n", "return_documents", "rank_fields", "max_tokens_per_doc", "relevant_spans")
 # Cohere's default.
-_LEAST_SPAN_SCORE = 0.1
+_DEFAULT_SPAN_THRESHOLD = 0.1
 
 
 def cohere_route(version: str, body: Body, tokenizer: Tokenizer) -> Call:
-    """Both versions take the options of either, since LiteLLM sends those of the first to the second."""
+    """Cohere's route. Both versions take the options of either, since LiteLLM sends v1's options to v2."""
     check_keys(body, *_COHERE_OPTIONS, "model", "max_chunks_per_doc", "priority")
     check_choice("return_documents", body.get("return_documents"), True, False, None)
-    if (longest := body.get("max_tokens_per_doc")) is not None:
-        check_count("max_tokens_per_doc", longest, 1)
+    if (max_tokens := body.get("max_tokens_per_doc")) is not None:
+        check_count("max_tokens_per_doc", max_tokens, 1)
     span_limits = _span_limits(body.get("relevant_spans"))
-    names = body.get("rank_fields") or []
-    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+    rank_fields = body.get("rank_fields") or []
+    if not isinstance(rank_fields, list) or not all(isinstance(name, str) for name in rank_fields):
         raise ValueError('"rank_fields" must be a list of strings.')
-    places = {name: place for place, name in enumerate(dict.fromkeys(names or ["text"]))}
-    whole: list[str] = []
-    own_notes: list[str] = []
+    order = {name: place for place, name in enumerate(dict.fromkeys(rank_fields or ["text"]))}
+    full_texts: list[str] = []
+    field_notes: list[str] = []
 
     def passage(document: object, where: str) -> Passage:
         if isinstance(document, dict):
-            found = sorted((places[key], part) for key, part in document.items() if key in places and part is not None)
-            if not all(isinstance(part, str) for _, part in found) or not (found or names):
-                raise ValueError(f"{where}: expected a string, or an object with strings in {', '.join(places)}.")
-            if not found and not own_notes:
-                own_notes.append(f"A document with none of the rank_fields scores 0. The first is {where}.")
-            document = "\n\n".join(part for _, part in found)
-        whole.append(_string(document, where).text)
-        return Passage(whole[-1] if longest is None else _opening(whole[-1], longest, tokenizer))
+            parts = sorted((order[key], part) for key, part in document.items() if key in order and part is not None)
+            if not all(isinstance(part, str) for _, part in parts) or not (parts or rank_fields):
+                raise ValueError(f"{where}: expected a string, or an object with strings in {', '.join(order)}.")
+            if not parts and not field_notes:
+                field_notes.append(f"A document with none of the rank_fields scores 0. The first is {where}.")
+            document = "\n\n".join(part for _, part in parts)
+        full_texts.append(_string_passage(document, where).text)
+        return Passage(full_texts[-1] if max_tokens is None else _truncate(full_texts[-1], max_tokens, tokenizer))
 
-    def row(one: ScoredPassage, attention: Attention) -> Body:
-        found: dict[str, Any] = {"index": one.index, "relevance_score": one.score}
+    def row(scored: ScoredPassage, attention: Attention) -> Body:
+        entry: dict[str, Any] = {"index": scored.index, "relevance_score": scored.score}
         if body.get("return_documents"):
-            given = body["documents"][one.index]
-            found["document"] = {"text": whole[one.index]} | (given if isinstance(given, dict) else {})
-        if span_limits and (spans := _relevant_spans(one, attention, *span_limits)):
-            found["relevant_spans"] = spans
-        return found
+            original = body["documents"][scored.index]
+            entry["document"] = {"text": full_texts[scored.index]} | (original if isinstance(original, dict) else {})
+        if span_limits and (spans := _relevant_spans(scored, attention, *span_limits)):
+            entry["relevant_spans"] = spans
+        return entry
 
     def answer(result: FilterResult, notes: list[str]) -> Body:
-        rows = [row(one, result._attention[one.index]) for one in result.kept]
-        meta = {"api_version": {"version": version}, "warnings": notes + own_notes}
+        rows = [row(scored, result._attention[scored.index]) for scored in result.kept]
+        meta = {"api_version": {"version": version}, "warnings": notes + field_notes}
         return {"id": str(uuid.uuid4()), "results": rows, "meta": meta}
 
     # A cross-encoder scores a document's units only when it is to prune.
@@ -68,29 +68,32 @@ def rerank_route(body: Body, tokenizer: Tokenizer) -> Call:
     """Text Embeddings Inference's route. At the same address, vLLM takes Cohere's body and returns the documents."""
     if "documents" not in body or "texts" in body:
         return _tei_route(body)
-    given = {key: value for key, value in body.items() if key != "truncate_prompt_tokens"}
-    return cohere_route("1", {"return_documents": True} | given, tokenizer)
+    supported = {key: value for key, value in body.items() if key != "truncate_prompt_tokens"}
+    return cohere_route("1", {"return_documents": True} | supported, tokenizer)
 
 
 def _tei_route(body: Body) -> Call:
-    """Every text is read whole, so the options for truncation do nothing. The answer has no place for warnings."""
+    """Text Embeddings Inference's route. Texts are read whole, so the options for truncation do nothing.
+
+    The response has no field for warnings.
+    """
     ignored = ("truncate", "truncation_direction", "model")
     check_keys(body, "raw_scores", "return_text", "top_n", *ignored, required=("query", "texts"))
     for name in ("raw_scores", "return_text"):
         check_choice(name, body.get(name), True, False, None)
 
-    def row(one: ScoredPassage) -> Body:
-        found = {"index": one.index, "score": one.raw_score if body.get("raw_scores") else one.score}
-        return found | ({"text": one.text} if body.get("return_text") else {})
+    def row(scored: ScoredPassage) -> Body:
+        entry = {"index": scored.index, "score": scored.raw_score if body.get("raw_scores") else scored.score}
+        return entry | ({"text": scored.text} if body.get("return_text") else {})
 
     def answer(result: FilterResult, notes: list[str]) -> list[Body]:
         return list(map(row, result.kept))
 
-    return Call(_query(body), read_passages(body, _string, "texts"), _ranking(body), answer)
+    return Call(_query(body), read_passages(body, _string_passage, "texts"), _ranking(body), answer)
 
 
 def _ranking(body: Body) -> Selection:
-    """Best first, with no threshold and no floor on answerability. A score does not depend on the other documents."""
+    """Rank best first, with no threshold or minimum answerability. A score does not depend on other documents."""
     return Selection(threshold=0, top_n=body.get("top_n"), relative=False)
 
 
@@ -100,42 +103,42 @@ def _query(body: Body) -> str:
     return query
 
 
-def _string(document: object, where: str) -> Passage:
+def _string_passage(document: object, where: str) -> Passage:
     if not isinstance(document, str):
         raise ValueError(f"{where}: expected a string, got {type(document).__name__}.")
     return Passage(document)
 
 
-def _opening(text: str, tokens: int, tokenizer: Tokenizer) -> str:
-    """The words that hold a text's first tokens, as they were written, so that spans still index the original."""
-    if tokens > len(text):
+def _truncate(text: str, max_tokens: int, tokenizer: Tokenizer) -> str:
+    """Cut a text after the word that holds its last allowed token. It stays verbatim, so spans index the original."""
+    if max_tokens > len(text):
         return text
     letters = tokenizer.letters(clean(text))
-    if len(letters) <= tokens:
+    if len(letters) <= max_tokens:
         return text
-    starts, (last,) = token_words(text, [int(letters[:tokens].sum())])
+    starts, (last,) = token_words(text, [int(letters[:max_tokens].sum())])
     return text[: [*starts, len(text)][last + 1]]
 
 
-def _span_limits(asked: object) -> tuple[float, int | None] | None:
-    """The score that a span must pass and the most spans of one document, if any are wanted."""
-    if asked is None:
+def _span_limits(options: object) -> tuple[float, int | None] | None:
+    """Parse "relevant_spans" into a score threshold and the most spans per document, or None if spans are off."""
+    if options is None:
         return None
-    if not isinstance(asked, dict) or not asked.keys() <= {"mode", "threshold", "max_spans"}:
+    if not isinstance(options, dict) or not options.keys() <= {"mode", "threshold", "max_spans"}:
         raise ValueError('"relevant_spans" must be an object with "mode", and perhaps "threshold" and "max_spans".')
-    check_choice("relevant_spans.mode", asked.get("mode"), "enabled", "disabled")
-    least = _LEAST_SPAN_SCORE if asked.get("threshold") is None else asked["threshold"]
-    check_number("relevant_spans.threshold", least, 0, 1)
-    if (most := asked.get("max_spans")) is not None:
-        check_count("relevant_spans.max_spans", most, 1)
-    return (least, most) if asked["mode"] == "enabled" else None
+    check_choice("relevant_spans.mode", options.get("mode"), "enabled", "disabled")
+    threshold = _DEFAULT_SPAN_THRESHOLD if options.get("threshold") is None else options["threshold"]
+    check_number("relevant_spans.threshold", threshold, 0, 1)
+    if (max_spans := options.get("max_spans")) is not None:
+        check_count("relevant_spans.max_spans", max_spans, 1)
+    return (threshold, max_spans) if options["mode"] == "enabled" else None
 
 
-def _relevant_spans(one: ScoredPassage, attention: Attention, least: float, most: int | None) -> list[Body]:
-    """A document's sentences, rows and items, best first, each with the worth that pruning gives it."""
+def _relevant_spans(doc: ScoredPassage, attention: Attention, cutoff: float, limit: int | None) -> list[Body]:
+    """List a document's sentences, rows and items, best first, each with the score that pruning gives it."""
     if not any(attention.weights):
         return []
-    outline = Outline(one.passage.text)
+    outline = Outline(doc.passage.text)
     sums = attention.sums([part.start for part in outline.segments])
-    scored = sorted(zip(worths(outline, sums, one.score), outline.segments, strict=True), key=lambda own: -own[0])
-    return [{"start": part.start, "end": part.end, "score": worth} for worth, part in scored[:most] if worth > least]
+    ranked = sorted(zip(worths(outline, sums, doc.score), outline.segments, strict=True), key=lambda pair: -pair[0])
+    return [{"start": part.start, "end": part.end, "score": worth} for worth, part in ranked[:limit] if worth > cutoff]

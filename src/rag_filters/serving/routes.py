@@ -19,21 +19,24 @@ Body = Mapping[str, Any]
 
 
 class _Decoder(json.JSONDecoder):
-    """Python's scanner lets other threads run. The C one holds the GIL for over a second on 10 MB of small lists."""
+    """Uses the Python scanner, which lets other threads run.
+
+    The C scanner holds the GIL for over a second on 10 MB of small lists.
+    """
 
     def __init__(self) -> None:
-        super().__init__(parse_float=_finite, parse_constant=_finite)
+        super().__init__(parse_float=_finite_float, parse_constant=_finite_float)
         self.scan_once = py_make_scanner(self)
 
 
-def _finite(number: str) -> float:
+def _finite_float(number: str) -> float:
     if not math.isfinite(value := float(number)):
         raise ValueError(f"{number[:50]} is not a finite number")
     return value
 
 
 def decode(content: bytes | bytearray) -> Body:
-    """A request's object. It holds nothing that a reply could not repeat."""
+    """Parse a request's JSON object. NaN and infinity are refused, since a reply could not repeat them."""
     try:
         body = json.loads(content, cls=_Decoder)
     except (ValueError, RecursionError) as error:
@@ -44,7 +47,7 @@ def decode(content: bytes | bytearray) -> Body:
 
 
 def encode(value: object) -> bytes:
-    """Escaped to ASCII, since a client's text may hold a lone surrogate."""
+    """Encode as JSON, escaped to ASCII since a client's text may hold a lone surrogate."""
     return json.dumps(value, allow_nan=False).encode()
 
 
@@ -66,7 +69,7 @@ def read_passages(body: Body, parse: Callable[[object, str], Passage], key: str 
 
 @dataclass(frozen=True)
 class Call:
-    """A list to filter, and how to word the answer from its result and warnings."""
+    """A list to filter, and a function that builds the response from the result and its warnings."""
 
     query: str | None
     passages: list[Passage]
@@ -80,9 +83,9 @@ def filter_route(body: Body, tokenizer: Tokenizer) -> Call:
     options = [option.name for option in fields(Selection)]
     check_keys(body, *options, "pinned")
 
-    def row(one: ScoredPassage) -> Body:
-        found = {key: getattr(one, key) for key in ("index", "score", "raw_score", "scored", "reason")}
-        return {"id": one.passage.id} | found | ({"spans": one.spans} if selection.prune else {})
+    def row(scored: ScoredPassage) -> Body:
+        values = {key: getattr(scored, key) for key in ("index", "score", "raw_score", "scored", "reason")}
+        return {"id": scored.passage.id} | values | ({"spans": scored.spans} if selection.prune else {})
 
     def answer(result: FilterResult, notes: list[str]) -> Body:
         verdicts = {"kept": list(map(row, result.kept)), "dropped": list(map(row, result.dropped))}
@@ -90,22 +93,22 @@ def filter_route(body: Body, tokenizer: Tokenizer) -> Call:
 
     selection = Selection(**{name: body[name] for name in options if body.get(name) is not None})
     pinned = () if body.get("pinned") is None else body["pinned"]
-    return Call(body["query"], read_passages(body, _own_passage), selection, answer, pinned)
+    return Call(body["query"], read_passages(body, _parse_document), selection, answer, pinned)
 
 
 def summarize_request(body: Body) -> tuple[str | None, list[Passage], Options]:
     """The query, the documents and every option of `summarize` that needs no LLM."""
-    options = [option.name for option in fields(Options)]
-    check_keys(body, *options, "no_answer_text")
+    names = [option.name for option in fields(Options)]
+    check_keys(body, *names, "no_answer_text")
     check_no_answer_text(body.get("no_answer_text"))
-    given = Options(**{name: body[name] for name in options if body.get(name) is not None})
-    return body["query"], read_passages(body, _own_passage), given
+    options = Options(**{name: body[name] for name in names if body.get(name) is not None})
+    return body["query"], read_passages(body, _parse_document), options
 
 
 def check_request(body: Body) -> tuple[str, list[Passage], str | None, int]:
     """The text to check, the documents, the question, and where in the text the verdicts start."""
     check_keys(body, "query", "start", "unsupported", required=("answer", "documents"))
-    passages, start = read_passages(body, _own_passage), body.get("start") or 0
+    passages, start = read_passages(body, _parse_document), body.get("start") or 0
     check_answer(body["answer"], passages, body.get("query"))
     check_count("start", start, 0)
     check_choice("unsupported", body.get("unsupported") or "flag", "flag", "mark")
@@ -125,15 +128,15 @@ def summarize_answer(summary: Summary, notes: list[str]) -> Body:
     }
 
 
-def _own_passage(document: object, where: str) -> Passage:
+def _parse_document(document: object, where: str) -> Passage:
     if document is None:
         return OpaquePassage("")
     if isinstance(document, str):
         return Passage(document)
-    passage, given = parse_passage(document, where), cast(Body, document)
-    shown = given.get("shown")
+    passage, record = parse_passage(document, where), cast(Body, document)
+    shown = record.get("shown")
     if not (shown is None or (isinstance(shown, list) and all(isinstance(name, str) for name in shown))):
         raise ValueError(f'{where}: "shown" must be a list of strings.')
     return replace(
-        passage, section=given.get("section") or passage.section, shown=None if shown is None else tuple(shown)
+        passage, section=record.get("section") or passage.section, shown=None if shown is None else tuple(shown)
     )
