@@ -24,7 +24,7 @@ from rag_filters.summarizing.results import (
     check_no_answer_text,
 )
 
-_MANY_WINDOWS = 20
+_MIN_WINDOWS_FOR_BAR = 20
 
 
 def add_summarize_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,9 @@ def add_summarize_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--mode", choices=MODES, default="auto", help="auto quotes for a question, and writes for a summary"
     )
-    parser.add_argument("--length", type=_length, default="auto", metavar="N", help="about N tokens (default: auto)")
+    parser.add_argument(
+        "--length", type=_parse_length, default="auto", metavar="N", help="about N tokens (default: auto)"
+    )
     parser.add_argument(
         "--unsupported", choices=UNSUPPORTED, default="mark", help="flag keeps a written sentence that has no support"
     )
@@ -46,14 +48,14 @@ def add_summarize_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:
-    """The forms that `show` gives a summary."""
+    """Declare the output formats that `show` reads."""
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--html", metavar="FILE", type=Path, help="also write a page with the sources highlighted")
 
 
 def run_summarize(arguments: argparse.Namespace) -> None:
     """Answer a query from documents, with a source for every sentence."""
-    wanted = Options(arguments.mode, arguments.length, arguments.unsupported)
+    options = Options(arguments.mode, arguments.length, arguments.unsupported)
     if not arguments.paths and len(arguments.query) < 200 and arguments.query and Path(arguments.query).is_file():
         raise ValueError(f'The first argument is the query. For a general summary: summarize "" {arguments.query}')
     passages = sources(arguments)
@@ -63,19 +65,19 @@ def run_summarize(arguments: argparse.Namespace) -> None:
         summarizer = flags.load_summarizer(arguments, arguments.layout)
         with _reading_progress() as on_progress:
             extras = {"no_answer_text": arguments.no_answer_text, "on_progress": on_progress}
-            summary = summarizer.summarize(passages, arguments.query, **asdict(wanted), **extras)
+            summary = summarizer.summarize(passages, arguments.query, **asdict(options), **extras)
     show(summary, passages, arguments.query or "Summary", arguments)
 
 
 def sources(arguments: argparse.Namespace) -> list[Passage]:
-    """The documents, each with a name. A page that would overwrite one of them is refused."""
+    """Read the documents, and give each an id. Refuse an `--html` file that would overwrite one of them."""
     if arguments.html:
         check_output(arguments.html, arguments.paths)
     return [replace(passage, id=passage.id or source) for source, passage in given_documents(arguments)]
 
 
 def show(summary: Summary, passages: list[Passage], title: str, arguments: argparse.Namespace) -> None:
-    """Print a summary, and write its page if that was asked for."""
+    """Print a summary, and write it as an HTML page too if `--html` is set."""
     if arguments.html:
         write_page(arguments.html, title, summary._repr_html_())
     (_print_json if arguments.json else _print_text)(summary, passages)
@@ -83,44 +85,42 @@ def show(summary: Summary, passages: list[Passage], title: str, arguments: argpa
 
 @contextmanager
 def _reading_progress() -> Iterator[Progress]:
-    """A bar that appears once the filter has many windows to read."""
+    """Yield a progress callback, whose bar appears only if the filter has many windows to read."""
     with ExitStack() as stack:
         bar = progress_bar()
         task = bar.add_task("Reading")
 
         def on_progress(done: int, total: int) -> None:
             bar.update(task, completed=done, total=total)
-            if total >= _MANY_WINDOWS and not bar.live.is_started:
+            if total >= _MIN_WINDOWS_FOR_BAR and not bar.live.is_started:
                 stack.enter_context(bar)
                 stack.callback(bar.update, task, completed=total)
 
         yield on_progress
 
 
-def _length(value: str) -> int | str:
+def _parse_length(value: str) -> int | str:
     return int(value) if value.isdecimal() else value
 
 
 def _print_json(summary: Summary, passages: list[Passage]) -> None:
     sentences = [asdict(sentence) for sentence in summary.sentences]
-    for citation in (one for sentence in sentences for one in sentence["citations"]):
+    for citation in (row for sentence in sentences for row in sentence["citations"]):
         citation |= {"source": passages[citation["index"]].id, "title": passages[citation["index"]].name or None}
     outcome = {name: getattr(summary, name) for name in ("text", "answered", "reason", "supported")}
     print_json(outcome | {"dropped": list(map(asdict, summary.dropped)), "sentences": sentences})
 
 
 def _print_text(summary: Summary, passages: list[Passage]) -> None:
-    cited = list(dict.fromkeys(one for sentence in summary.sentences for one in sentence.citations))
+    cited = list(dict.fromkeys(citation for sentence in summary.sentences for citation in sentence.citations))
     for sentence in summary.sentences:
-        marks = [f"[{cited.index(one) + 1}]" for one in sentence.citations] + ["(unsupported)"] * (
-            not sentence.supported
-        )
-        # A mark behind a command would be copied with it.
+        marks = [f"[{cited.index(c) + 1}]" for c in sentence.citations] + ["(unsupported)"] * (not sentence.supported)
+        # After multi-line text, such as a command, the marks get their own line so that they are not copied with it.
         text = ("\n" if "\n" in sentence.text else " ").join([sentence.text.replace("\r\n", "\n"), " ".join(marks)])
         sys.stdout.write(re.sub(r"[^ \t\n]+", lambda word: printable(word[0]), text) + "\n")
     print_line("" if summary.sentences else summary.text)
-    for number, one in enumerate(cited, 1):
-        print_line(f"[{number}] {passages[one.index].id}, characters {one.start}-{one.end}")
+    for number, citation in enumerate(cited, 1):
+        print_line(f"[{number}] {passages[citation.index].id}, characters {citation.start}-{citation.end}")
 
 
 def add_check_arguments(parser: argparse.ArgumentParser) -> None:

@@ -47,10 +47,10 @@ def run_evaluate(arguments: argparse.Namespace) -> None:
         check_count("--limit", arguments.limit, 1)
     if arguments.plot:
         _check_plot(arguments.plot, arguments.files)
-    sets = {name: read_examples(path)[: arguments.limit] for name, path in _named(arguments.files).items()}
+    sets = {name: read_examples(path)[: arguments.limit] for name, path in _name_sets(arguments.files).items()}
     document_filter = flags.load_filter(arguments)
     loaders = (load_minilm, load_embedder) if arguments.baseline else ()
-    peers: list[Any] = [load(flags.hub(arguments), arguments.device) for load in loaders]
+    models: list[Any] = [load(flags.hub(arguments), arguments.device) for load in loaders]
 
     report: dict[str, Any] = {}
     curves = {}
@@ -58,27 +58,27 @@ def run_evaluate(arguments: argparse.Namespace) -> None:
     with progress_bar() as progress:
         tasks = {name: progress.add_task(name, total=len(examples)) for name, examples in sets.items()}
         for name, examples in sets.items():
-            baselines = baselines_for(examples, *peers) if peers else {}
+            baselines = baselines_for(examples, *models) if models else {}
             scored = score_set(examples, document_filter, baselines, selection, partial(progress.advance, tasks[name]))
             curves[name] = (examples, scored)
             report[name] = {"queries": len(examples), "scorers": {n: figures(examples, s) for n, s in scored.items()}}
-            for scorer, one in scored.items() if arguments.intervals else ():
-                resamples.setdefault(scorer, []).append(resampled(examples, one))
+            for scorer, scored_set in scored.items() if arguments.intervals else ():
+                resamples.setdefault(scorer, []).append(resampled(examples, scored_set))
                 report[name].setdefault("intervals", {})[scorer] = intervals(resamples[scorer][-1])
     if arguments.plot:
         plot_tradeoffs(curves, arguments.plot)
-    mean = _mean(list(report.values()))
+    mean = _mean_report(list(report.values()))
     if resamples:
-        mean["intervals"] = {scorer: intervals(mean_resampled(some)) for scorer, some in resamples.items()}
+        mean["intervals"] = {scorer: intervals(mean_resampled(samples)) for scorer, samples in resamples.items()}
     if arguments.json:
         print_json(
             {"model": arguments.model, "relative": selection.get("relative", True), "sets": report, "mean": mean}
         )
     else:
         shown = [*report.items(), *([("mean", mean)] if len(report) > 1 else [])]
-        rows = [((name, str(one["queries"]), k), found) for name, one in shown for k, found in one["scorers"].items()]
+        rows = [((name, str(entry["queries"]), k), row) for name, entry in shown for k, row in entry["scorers"].items()]
         print_figures(
-            ("set", "queries", "scorer"), rows, [ends for _, one in shown for ends in one.get("intervals", {}).values()]
+            ("set", "queries", "scorer"), rows, [ci for _, entry in shown for ci in entry.get("intervals", {}).values()]
         )
 
 
@@ -89,12 +89,12 @@ def _check_plot(path: Path, inputs: Sequence[Path]) -> None:
         raise OSError("--plot needs its extra: pip install 'rag-filters[plot]'")
 
 
-def _named(paths: Sequence[Path]) -> dict[str, Path]:
+def _name_sets(paths: Sequence[Path]) -> dict[str, Path]:
     """Name each set after its file, or by its whole path if two would share a name."""
     short = {path.name.removesuffix(".gz").removesuffix(".jsonl").removesuffix(".csv"): path for path in paths}
     return short if len(short) == len(paths) else {str(path): path for path in paths}
 
 
-def _mean(sets: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    scorers = {name: mean_figures([one["scorers"][name] for one in sets]) for name in sets[0]["scorers"]}
-    return {"queries": sum(one["queries"] for one in sets), "scorers": scorers}
+def _mean_report(sets: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    scorers = {name: mean_figures([entry["scorers"][name] for entry in sets]) for name in sets[0]["scorers"]}
+    return {"queries": sum(entry["queries"] for entry in sets), "scorers": scorers}

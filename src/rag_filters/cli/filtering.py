@@ -63,7 +63,7 @@ def _print_table(result: FilterResult, sources: list[str]) -> None:
         print_line("No documents.")
         return
     rows = [
-        (verdict, _score(p), p.passage.id or sources[p.index], p.reason, _preview(p.text))
+        (verdict, _format_score(p), p.passage.id or sources[p.index], p.reason, _preview(p.text))
         for verdict, passages in (("keep", result.kept), ("drop", result.dropped))
         for p in passages
     ]
@@ -73,8 +73,8 @@ def _print_table(result: FilterResult, sources: list[str]) -> None:
     print_line(f"Kept {len(result.kept)} of {len(sources)} at threshold {result.threshold:.3f}.{chance}")
 
 
-def _score(one: ScoredPassage) -> str:
-    return f"{one.score:.3f}" if one.scored else "unscored"
+def _format_score(passage: ScoredPassage) -> str:
+    return f"{passage.score:.3f}" if passage.scored else "unscored"
 
 
 def _preview(text: str) -> str:
@@ -119,7 +119,7 @@ def run_calibrate(arguments: argparse.Namespace) -> None:
     examples = [example for path in arguments.files for example in read_examples(path)]
     check_enough(sum(any(example.relevant) for example in examples), arguments.recall)
     document_filter = flags.load_filter(arguments)
-    with _naming_what_was_left_out(), progress_bar() as progress:
+    with _explain_skipped_examples(), progress_bar() as progress:
         advance = partial(progress.advance, progress.add_task("Scoring", total=len(examples)))
         calibrated = document_filter.calibrate(examples, arguments.recall, on_progress=advance)
     calibrated.save_pretrained(arguments.out)
@@ -131,14 +131,14 @@ def run_calibrate(arguments: argparse.Namespace) -> None:
 
 
 @contextmanager
-def _naming_what_was_left_out() -> Iterator[None]:
-    """There were enough examples before they were scored, so an error must say what became of them."""
+def _explain_skipped_examples() -> Iterator[None]:
+    """Add the warnings about unreadable examples to a ValueError, since there were enough before scoring."""
     try:
-        with warnings.catch_warnings(record=True) as notes:
+        with warnings.catch_warnings(record=True) as caught:
             yield
     except ValueError as error:
-        causes = [str(note.message) for note in notes if "cannot read" in str(note.message)]
+        causes = [str(warning.message) for warning in caught if "cannot read" in str(warning.message)]
         raise ValueError(" ".join([*causes, str(error)])) from error
     finally:
-        for note in notes:
-            warnings.warn(note.message, stacklevel=1)
+        for warning in caught:
+            warnings.warn(warning.message, stacklevel=1)

@@ -40,7 +40,7 @@ def run_serve(arguments: argparse.Namespace) -> None:
     token = server_token(arguments.api_key)
     if not (find_spec("fastapi") and find_spec("uvicorn")):
         raise OSError("Serving needs its extra: pip install 'rag-filters[serve]'")
-    StoredSummarizer.open(arguments.summarizer, flags.hub(arguments))  # A wrong name is reported now.
+    StoredSummarizer.open(arguments.summarizer, flags.hub(arguments))  # Fail early on a wrong name.
 
     import uvicorn
 
@@ -68,10 +68,10 @@ def add_download_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_download(arguments: argparse.Namespace) -> None:
     """Fetch everything that a model needs, so that it then runs with no network."""
-    (_summarizer if arguments.summarizer else _filter)(arguments)
+    (_download_summarizer if arguments.summarizer else _download_filter)(arguments)
 
 
-def _summarizer(arguments: argparse.Namespace) -> None:
+def _download_summarizer(arguments: argparse.Namespace) -> None:
     hub = flags.hub(arguments)
     stored = StoredSummarizer.open(arguments.model, hub, arguments.revision).bundled(hub)
     if arguments.to:
@@ -81,7 +81,7 @@ def _summarizer(arguments: argparse.Namespace) -> None:
         print_line(f"The summarizer {arguments.model} now runs with no network.")
 
 
-def _filter(arguments: argparse.Namespace) -> None:
+def _download_filter(arguments: argparse.Namespace) -> None:
     stored = StoredFilter.open(arguments.model, flags.hub(arguments), arguments.revision)
     if arguments.to:
         replace(stored, bundled=True).save(arguments.to)

@@ -19,33 +19,33 @@ from rag_filters.summarizing.stored import StoredSummarizer
 from rag_filters.summarizing.summarizer import HQFSSummarizer
 
 _SCORER_OPTIONS = ("method", "alpha", "beta", "delta", "layer", "ngram", "cuda_graphs", "trust_remote_code")
-_PLACE = re.compile(r", (?:line|item) \d+$")
+_POSITION_SUFFIX = re.compile(r", (?:line|item) \d+$")
 
 
 def add_source_options(parser: argparse.ArgumentParser, default: str | None = "base", required: bool = False) -> None:
-    """Which model, and where it may come from."""
+    """Declare which model to load, and where it may come from."""
     group = parser.add_argument_group("model")
-    usual = "" if required else f" (default: {default or 'that of the recipe'})"
-    group.add_argument("--model", default=default, required=required, help=f"a name, a folder or a hub id{usual}")
+    suffix = "" if required else f" (default: {default or 'that of the recipe'})"
+    group.add_argument("--model", default=default, required=required, help=f"a name, a folder or a hub id{suffix}")
     group.add_argument("--cache-dir", metavar="DIR", help="the Hugging Face cache to use")
     group.add_argument("--local-files-only", action="store_true", help="never use the network")
 
 
 def add_pretrained_options(parser: argparse.ArgumentParser) -> None:
-    """A model that is used as it is. Hugging Face's token comes from $HF_TOKEN."""
+    """Declare the flags that name a pretrained model. Hugging Face's token comes from $HF_TOKEN."""
     add_source_options(parser)
     parser.add_argument("--revision", help="for a hub id: its branch, tag or commit")
 
 
 def add_hardware_options(parser: argparse.ArgumentParser) -> None:
-    """Where a model runs."""
+    """Declare the device and the dtype that a model runs with."""
     group = parser.add_argument_group("hardware")
     group.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
     group.add_argument("--dtype", help="float32, bfloat16 or int8 (default: by the hardware)")
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
-    """The arguments of `from_pretrained`."""
+    """Declare the arguments of the filter's `from_pretrained`."""
     add_pretrained_options(parser)
     add_hardware_options(parser)
     group = parser.add_argument_group("scorer")
@@ -60,13 +60,13 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_example_files(parser: argparse.ArgumentParser) -> None:
-    """Files of labelled examples."""
+    """Declare the files of labelled examples."""
     formats = 'JSONL of {"query", "docs": [{"text", "title", "relevant"}]}, or CSV with query, text, title, relevant'
     parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help=formats)
 
 
 def add_selection_options(parser: argparse.ArgumentParser) -> None:
-    """The options of `filter`."""
+    """Declare the options of `filter` that decide which documents are kept."""
     group = parser.add_argument_group("selection")
     group.add_argument("--recall", type=float, help="the share of relevant documents to keep, such as 0.9")
     group.add_argument("--threshold", type=float, help="keep scores at or above this, in place of --recall")
@@ -81,26 +81,27 @@ def add_selection_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_list_options(parser: argparse.ArgumentParser) -> None:
-    """The options of `filter` that make sense for one list of documents, and not for labelled examples."""
+    """Declare the options of `filter` that make sense for one list of documents, and not for labelled examples."""
     pin = "never drop or prune this document: its id, its file, or its index from 0 (may be repeated)"
     parser.add_argument("--pin", metavar="DOC", action="append", default=[], help=pin)
     parser.add_argument("--prune", action="store_true", help="cut kept documents down to their relevant sentences")
 
 
 def placement(arguments: argparse.Namespace) -> dict[str, Any]:
-    """The arguments that both kinds of `from_pretrained` take."""
+    """The `from_pretrained` arguments that the filter and the summarizer share."""
     return {name: getattr(arguments, name) for name in ("device", "dtype", "cache_dir", "local_files_only")}
 
 
 def hub(arguments: argparse.Namespace) -> Hub:
-    """Where to fetch models, with a progress bar for a person who is watching."""
+    """The hub to fetch models from. It shows a progress bar if standard error is a terminal."""
     return Hub(arguments.cache_dir, arguments.local_files_only, progress=sys.stderr.isatty())
 
 
 def load_filter(arguments: argparse.Namespace) -> CrossAttentionFilter:
     """Load the filter that the flags describe."""
     if sys.stderr.isatty():
-        StoredFilter.open(arguments.model, hub(arguments), arguments.revision)  # The library downloads in silence.
+        # Download first, because `from_pretrained` shows no progress bar.
+        StoredFilter.open(arguments.model, hub(arguments), arguments.revision)
     options = {name: getattr(arguments, name) for name in (*_SCORER_OPTIONS, "revision")}
     return CrossAttentionFilter.from_pretrained(arguments.model, **options, **placement(arguments))
 
@@ -116,8 +117,8 @@ def load_summarizer(arguments: argparse.Namespace, layout: str | None = None) ->
 
 def selection_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The selection flags that were given, checked before any model is loaded."""
-    given = {option.name: getattr(arguments, option.name, None) for option in fields(Selection)}
-    options = {name: value for name, value in given.items() if value is not None}
+    values = {option.name: getattr(arguments, option.name, None) for option in fields(Selection)}
+    options = {name: value for name, value in values.items() if value is not None}
     Selection(**options)
     if arguments.tokenizer is None:
         return options
@@ -127,24 +128,24 @@ def selection_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def pinned(names: Sequence[str], documents: Sequence[tuple[str, Passage]]) -> list[int]:
-    """The indices of the documents that `--pin` names. An id goes before a file, and a file before an index."""
+    """The indices of the documents that `--pin` names. A name is tried as an id, then a file, then an index."""
     indices = []
     for name in names:
-        found = [index for index, (_, passage) in enumerate(documents) if passage.id == name]
-        if not found:
+        matches = [index for index, (_, passage) in enumerate(documents) if passage.id == name]
+        if not matches:
             file = Path(name).resolve()
-            sources = (Path(_PLACE.sub("", source)) for source, _ in documents)
-            found = [index for index, source in enumerate(sources) if source.resolve() == file]
-        if not found and name.isdecimal() and int(name) < len(documents):
-            found = [int(name)]
-        if not found:
+            sources = (Path(_POSITION_SUFFIX.sub("", source)) for source, _ in documents)
+            matches = [index for index, source in enumerate(sources) if source.resolve() == file]
+        if not matches and name.isdecimal() and int(name) < len(documents):
+            matches = [int(name)]
+        if not matches:
             raise ValueError(f"--pin {name} is not the id, the file or the index of any of {len(documents)} documents.")
-        indices += found
+        indices += matches
     return indices
 
 
 def add_document_paths(parser: argparse.ArgumentParser) -> None:
-    """The paths that `given_documents` reads."""
+    """Declare the paths that `given_documents` reads."""
     parser.add_argument(
         "paths",
         metavar="PATH",
@@ -155,7 +156,7 @@ def add_document_paths(parser: argparse.ArgumentParser) -> None:
 
 
 def given_documents(arguments: argparse.Namespace) -> list[tuple[str, Passage]]:
-    """The documents at those paths or, with none, on standard input."""
+    """Read the documents at the PATH arguments, or from standard input if there are none."""
     if not arguments.paths and sys.stdin.isatty():
         raise ValueError("Name a file or a folder, or pipe documents in.")
     return read_call(arguments.paths or ["-"])

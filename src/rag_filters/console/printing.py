@@ -33,7 +33,7 @@ _HEADINGS = {
 
 
 def printable(text: str) -> str:
-    """One line, with no escape codes or other characters that a terminal would act on."""
+    """The text as one line, with no escape codes or other characters that a terminal would act on."""
     line = "".join(character if character.isprintable() else "?" for character in " ".join(text.split()))
     encoding = sys.stdout.encoding or "utf-8"
     return line.encode(encoding, "replace").decode(encoding)
@@ -52,19 +52,19 @@ def print_figures(
     rows: Sequence[tuple[Sequence[str], Mapping[str, float | None]]],
     intervals: Sequence[Mapping[str, tuple[float, float]]] = (),
 ) -> None:
-    """Print evaluation figures in percent, each row behind its labels, and with its intervals if there are any."""
+    """Print evaluation figures in percent, each row after its labels, and with its intervals if there are any."""
     columns = [Column(label, no_wrap=True) for label in labels]
-    keys = [key for key in _HEADINGS if any(key in found for _, found in rows)]
+    keys = [key for key in _HEADINGS if any(key in figures for _, figures in rows)]
     columns += [Column(_HEADINGS[key], justify="right", overflow="fold") for key in keys]
     cells = (
-        [*names, *(_percent(found.get(key), ends.get(key)) for key in keys)]
-        for (names, found), ends in zip(rows, intervals or [{}] * len(rows), strict=True)
+        [*names, *(_percent(figures.get(key), bounds.get(key)) for key in keys)]
+        for (names, figures), bounds in zip(rows, intervals or [{}] * len(rows), strict=True)
     )
     print_table(columns, cells)
 
 
-def _percent(share: float | None, ends: tuple[float, float] | None) -> str:
-    interval = f" ({100 * ends[0]:.1f}-{100 * ends[1]:.1f})" if ends else ""
+def _percent(share: float | None, bounds: tuple[float, float] | None) -> str:
+    interval = f" ({100 * bounds[0]:.1f}-{100 * bounds[1]:.1f})" if bounds else ""
     return "-" if share is None else f"{100 * share:.1f}{interval}"
 
 
@@ -80,20 +80,20 @@ def print_json(value: object) -> None:
 
 
 def check_output(path: Path, inputs: Iterable[str | Path]) -> None:
-    """Refuse, before any work, a file that cannot be written or that is one of the inputs, under any name.
+    """Refuse, before any work, an output path that is a folder, or that is an input file under any name.
 
-    An input may be a folder of documents, or `-`. With no inputs, standard input is the one.
+    An input may be a folder of documents, or `-`. With no inputs, standard input is checked.
     """
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name a file to write.")
-    if path.is_file() and any(os.path.samestat(path.stat(), one) for one in _input_files(inputs)):
+    if path.is_file() and any(os.path.samestat(path.stat(), stat) for stat in _input_stats(inputs)):
         raise ValueError(f"Writing {path} would overwrite an input. Choose another file.")
 
 
-def _input_files(inputs: Iterable[str | Path]) -> Iterator[os.stat_result]:
+def _input_stats(inputs: Iterable[str | Path]) -> Iterator[os.stat_result]:
     for name in list(inputs) or ["-"]:
         if name == "-":
-            with suppress(io.UnsupportedOperation):  # It is no file.
+            with suppress(io.UnsupportedOperation):  # Standard input has no file descriptor.
                 yield os.fstat(sys.stdin.fileno())
         elif Path(name).exists():
             yield from (file.stat() for file in document_files(Path(name))[0])
@@ -105,14 +105,14 @@ def write_page(path: Path, title: str, content: str) -> None:
     path.write_bytes(page(title, content).encode())
 
 
-class _Description(ProgressColumn):
+class _DescriptionColumn(ProgressColumn):
     def render(self, task: Task) -> Text:
         return Text(printable(task.description), no_wrap=True)
 
 
 def progress_bar() -> Progress:
     """A progress display on standard error, so that standard output stays the result alone."""
-    columns = (_Description(), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    columns = (_DescriptionColumn(), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     return Progress(*columns, console=Console(stderr=True), redirect_stdout=False, refresh_per_second=2)
 
 
@@ -129,27 +129,27 @@ def add_commands(parser: argparse.ArgumentParser, *modules: ModuleType) -> None:
 
 def run_command(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     """Call the chosen command's `run`, and return the exit status."""
-    # argparse repeats what it does not know as it is, and that may be a file's name.
+    # argparse echoes unknown arguments unescaped, and a file's name may hold escape codes.
     vars(parser)["error"] = lambda message: type(parser).error(parser, printable(message))
     arguments = parser.parse_args(argv)
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: _tell(parser, "warning", message)
+        warnings.showwarning = lambda message, *_, **__: _print_message(parser, "warning", message)
         try:
             arguments.run(arguments)
         except BrokenPipeError:
-            # The reader, such as `head`, has left. Python would complain again when it flushes at exit.
+            # The reader, such as `head`, closed the pipe. Python would complain again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
         except (ValueError, OSError) as error:
-            _tell(parser, "error", error)
+            _print_message(parser, "error", error)
             return 1
         except RecursionError:
-            _tell(parser, "error", "An input is nested too deeply to read.")
+            _print_message(parser, "error", "An input is nested too deeply to read.")
             return 1
         except KeyboardInterrupt:
             return 130
     return 0
 
 
-def _tell(parser: argparse.ArgumentParser, kind: str, message: object) -> None:
+def _print_message(parser: argparse.ArgumentParser, kind: str, message: object) -> None:
     sys.stderr.write(f"{parser.prog}: {kind}: {printable(str(message))}\n")

@@ -11,7 +11,7 @@ from rag_filters.data.textfiles import NoHeaderError, Row, TextFile, csv_rows, j
 from rag_filters.passages import MOST_CHARACTERS, MOST_DOCUMENTS, Passage
 
 _JSONL = (".jsonl", ".ndjson")
-_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", *_JSONL)
+_FOLDER_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".rst", *_JSONL)
 # Prose may open with a bracket too: "[1] Smith" or "[link](page)".
 _JSON_ARRAY = re.compile(r'\s*\[\s*(?:\{\s*"|"(?:[^"\\]|\\.)*+"\s*(?:,|\]\s*\Z)|\]\s*\Z)')
 
@@ -27,12 +27,12 @@ def read_documents(paths: Sequence[str]) -> Iterator[Found]:
                 yield from _from_stdin(file)
             continue
         files, skipped = document_files(Path(name))
-        if linked := [one for one in skipped if one.is_dir()]:
+        if linked := [entry for entry in skipped if entry.is_dir()]:
             warnings.warn(
                 f"Skipped {len(linked)} linked folder(s), such as {linked[0]}. Name each to read it.", stacklevel=1
             )
-        if skipped := [one for one in skipped if not one.is_dir()]:
-            kinds = ", ".join(_SUFFIXES)
+        if skipped := [entry for entry in skipped if not entry.is_dir()]:
+            kinds = ", ".join(_FOLDER_SUFFIXES)
             warnings.warn(f"Skipped {len(skipped)} file(s), such as {skipped[0]}: folders give {kinds}.", stacklevel=1)
         for path in files:
             with TextFile.open(path) as file:
@@ -40,7 +40,7 @@ def read_documents(paths: Sequence[str]) -> Iterator[Found]:
 
 
 def read_call(paths: Sequence[str]) -> list[Found]:
-    """The documents of one call. Reading stops as soon as they are too much for it."""
+    """Read the documents for one call, and raise a ValueError as soon as they exceed a call's limits."""
     documents: list[Found] = []
     size = 0
     for where, passage in read_documents(paths):
@@ -59,12 +59,12 @@ def document_files(path: Path) -> tuple[list[Path], list[Path]]:
     if not path.is_dir():
         return [path], []
     visible = (file for file in path.rglob("*") if not any(p.startswith(".") for p in file.relative_to(path).parts))
-    found = {
-        file: file.is_file() and plain_suffix(file) in _SUFFIXES
+    readable = {
+        file: file.is_file() and plain_suffix(file) in _FOLDER_SUFFIXES
         for file in sorted(visible)
         if file.is_file() or file.is_symlink()
     }
-    return [file for file, read in found.items() if read], [file for file, read in found.items() if not read]
+    return [file for file, read in readable.items() if read], [file for file, read in readable.items() if not read]
 
 
 def _from_file(file: TextFile, suffix: str) -> Iterator[Found]:
@@ -78,7 +78,7 @@ def _from_file(file: TextFile, suffix: str) -> Iterator[Found]:
 
 
 def _from_stdin(file: TextFile) -> Iterator[Found]:
-    """JSONL or a JSON array if it starts like one, and otherwise one document."""
+    """Read standard input as JSONL or a JSON array if it starts like one, and otherwise as one document."""
     lines, head = file.lines(), []
     for line in lines:
         head.append(line)
@@ -101,7 +101,7 @@ def _from_rows(rows: Iterable[Row]) -> Iterator[Found]:
 def _from_json(text: str, name: str) -> Iterator[Found]:
     rows = list(json_items(text, name))
     if rows and not any(isinstance(row, str) or (isinstance(row, dict) and "text" in row) for _, row in rows):
-        return _as_one(text, name, 'an array of strings, or of objects with "text"')
+        return _as_single_document(text, name, 'an array of strings, or of objects with "text"')
     return _from_rows(rows)
 
 
@@ -114,11 +114,11 @@ def _from_table(text: str, name: str) -> Iterator[Found]:
             if not row["text"].strip():
                 blank.append(where)
     except NoHeaderError:
-        yield from _as_one(text, name, 'a header row with the column "text"')
+        yield from _as_single_document(text, name, 'a header row with the column "text"')
     if blank:
         warnings.warn(f"{len(blank)} row(s) have no text, such as {blank[0]}.", stacklevel=1)
 
 
-def _as_one(text: str, name: str, needed: str) -> Iterator[Found]:
+def _as_single_document(text: str, name: str, needed: str) -> Iterator[Found]:
     warnings.warn(f"{name} is read as one document. A list of documents needs {needed}.", stacklevel=1)
     yield name, Passage(text)

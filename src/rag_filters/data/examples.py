@@ -34,7 +34,7 @@ class Example:
             raise ValueError(f'{where}: "docs" must be a list of at least one document.')
         places = [f"{where}, document {number}" for number in range(1, len(docs) + 1)]
         passages = tuple(map(parse_passage, docs, places))
-        return cls(query, passages, tuple(map(_label, docs, places)))
+        return cls(query, passages, tuple(map(_parse_label, docs, places)))
 
     def as_row(self) -> dict[str, Any]:
         """The JSON object that `parse` reads."""
@@ -53,7 +53,7 @@ def parse_passage(row: object, where: str) -> Passage:
     return replace(with_metadata(Passage(row["text"]), row), title=title, id=identifier)
 
 
-def _label(doc: Mapping[str, Any], where: str) -> bool:
+def _parse_label(doc: Mapping[str, Any], where: str) -> bool:
     label = _LABELS.get(str(doc.get("relevant")).strip().lower())
     if label is None:
         raise ValueError(f'{where}: "relevant" must be true or false (or yes/no, 1/0), got {doc.get("relevant")!r}.')
@@ -74,11 +74,11 @@ def read_examples(path: Path) -> list[Example]:
 
 
 def _from_table(rows: Iterable[tuple[str, dict[str, str]]]) -> list[Example]:
-    """Rows with the same query make one list, wherever they stand."""
+    """Group the rows by query into examples. The rows of one query need not be adjacent."""
     lists: dict[str, list[tuple[Passage, bool]]] = {}
     for where, row in rows:
         if not row["query"].strip():
             raise ValueError(f'{where}: "query" is blank. Repeat the query on each of its rows.')
         passage = Passage(row["text"].strip(), row.get("title", "").strip() or None)
-        lists.setdefault(" ".join(row["query"].split()), []).append((passage, _label(row, where)))
+        lists.setdefault(" ".join(row["query"].split()), []).append((passage, _parse_label(row, where)))
     return [Example(query, *zip(*pairs, strict=True)) for query, pairs in lists.items()]

@@ -15,7 +15,7 @@ from typing import IO, Any, NamedTuple
 
 from rag_filters.passages import MOST_CHARACTERS
 
-# The most that is read before it is parsed: one call's text, and as much again for the syntax around it.
+# The most characters read before parsing: one call's limit on text, and as much again for JSON or CSV syntax.
 MOST_UNPARSED = 2 * MOST_CHARACTERS
 
 _DOCUMENT_FORMATS = {
@@ -27,12 +27,12 @@ _DOCUMENT_FORMATS = {
     ".epub": "an EPUB book",
 }
 
-# Where a value stands, and the value.
+# A value's location, such as "docs.jsonl, line 3", and the value.
 Row = tuple[str, Any]
 
 
 class TextFile:
-    """UTF-8 with or without a byte order mark, and with any line endings. It is read only as far as it is asked for."""
+    """A UTF-8 file that is read lazily. It may have a byte order mark, and any line endings."""
 
     def __init__(self, data: IO[bytes] | gzip.GzipFile, name: str) -> None:
         """Take an open stream, and its name for errors."""
@@ -59,17 +59,17 @@ class TextFile:
             file._text.detach()
 
     def rest(self) -> str:
-        """All that is left."""
+        """Read the rest of the file."""
         return self._read(self._text.read, MOST_UNPARSED)
 
     def lines(self) -> Iterator[str]:
-        """The lines that are left, of which there may be any number."""
+        """Yield the remaining lines. Each line's length is limited, but their number is not."""
         while line := self._read(self._text.readline, MOST_UNPARSED):
             yield line
 
-    def _read(self, read: Callable[[int], str], most: int | None) -> str:
+    def _read(self, read: Callable[[int], str], limit: int | None) -> str:
         try:
-            text = read(-1 if most is None else most + 1)
+            text = read(-1 if limit is None else limit + 1)
         except UnicodeDecodeError as error:
             near = error.object[max(0, error.start - 20) : error.end]
             raise ValueError(f"{self.name} is not UTF-8 text (at {near!r}). Save it as UTF-8.") from error
@@ -77,8 +77,8 @@ class TextFile:
             raise ValueError(f"{self.name} is not a whole gzip file: {error}") from error
         if "\0" in text:
             raise ValueError(f"{self.name} is not UTF-8 text (it holds NUL bytes). Save it as UTF-8.")
-        if most is not None and len(text) > most:
-            raise ValueError(f"{self.name} is too large: over {most:,} characters, and a call takes 50 MB. Split it.")
+        if limit is not None and len(text) > limit:
+            raise ValueError(f"{self.name} is too large: over {limit:,} characters, and a call takes 50 MB. Split it.")
         return text
 
 
@@ -89,7 +89,7 @@ def read_text(path: Path) -> str:
 
 
 def plain_suffix(path: Path) -> str:
-    """A file's suffix in lower case, looking past `.gz`."""
+    """A file's suffix in lower case, ignoring a final `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -99,15 +99,15 @@ def json_lines(lines: str | Iterable[str], name: str) -> Iterator[Row]:
         if line.strip():
             where = f"{name}, line {number}"
             try:
-                yield where, _parse(line, where)
+                yield where, _parse_json(line, where)
             except json.JSONDecodeError as error:
                 raise ValueError(f"{where}: not valid JSON ({error.msg}). Put one object on each line.") from error
 
 
 def json_items(text: str, name: str) -> Iterator[Row]:
-    """Yield the items of a JSON array, the one value that is no array, or the values of JSON lines."""
+    """Yield the items of a JSON array, a single value that is not an array, or the values of JSON lines."""
     try:
-        value = _parse(text, name)
+        value = _parse_json(text, name)
     except json.JSONDecodeError as error:
         if text.strip() and (error.msg != "Extra data" or "\n" in text[: error.pos].strip()):
             raise ValueError(f"{name}, line {error.lineno}: not valid JSON ({error.msg}).") from error
@@ -117,7 +117,7 @@ def json_items(text: str, name: str) -> Iterator[Row]:
     return iter([(name, value)])
 
 
-def _parse(text: str, where: str) -> Any:
+def _parse_json(text: str, where: str) -> Any:
     try:
         return json.loads(text)
     except RecursionError:
@@ -137,56 +137,56 @@ class _Header(NamedTuple):
 def csv_rows(text: str, name: str, *headers: Collection[str]) -> Iterator[Row]:
     """Yield each row that is not blank, as its cells by lower-case column name.
 
-    The header is the first row that holds all the columns of one of `headers`, whichever delimiter parts them.
+    The header is the first row that holds all the columns of one of `headers`, with any supported delimiter.
     """
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     lines = text.split("\n")
     start, columns, delimiter = _find_header(lines, name, headers)
     unquoted = delimiter in "\t|" and _is_unquoted(lines[start - 1 :], delimiter)
     reader = _reader(islice(lines, start, None), delimiter, unquoted)
-    first = start
+    row_start = start
     try:
         for cells in reader:
-            where, end = f"{name}, line {first + 1}", start + reader.line_num
-            if end - first > 1 and _may_be_rows(lines[first:end], cells, delimiter):
+            where, end = f"{name}, line {row_start + 1}", start + reader.line_num
+            if end - row_start > 1 and _may_be_rows(lines[row_start:end], cells, delimiter):
                 warnings.warn(f"{where}: its quotation marks make one row of all up to line {end}.", stacklevel=1)
-            if any(names := _names(cells)) and names != columns:
+            if any(names := _column_names(cells)) and names != columns:
                 yield where, _by_column(columns, cells, where)
-            first = end
+            row_start = end
     except csv.Error as error:
         cause = f"not valid CSV ({error}). Check the row's quotation marks."
-        raise ValueError(f"{name}, line {first + 1}: {cause}") from error
+        raise ValueError(f"{name}, line {row_start + 1}: {cause}") from error
 
 
 def _reader(lines: Iterable[str], delimiter: str, unquoted: bool = False, strict: bool = True) -> Any:
     quoting: Any = csv.QUOTE_NONE if unquoted else csv.QUOTE_MINIMAL
-    ended = (f"{line}\n" for line in lines)
-    return csv.reader(ended, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict)
+    terminated = (f"{line}\n" for line in lines)
+    return csv.reader(terminated, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=strict)
 
 
-def _names(cells: Iterable[str]) -> list[str]:
+def _column_names(cells: Iterable[str]) -> list[str]:
     return [cell.strip().lower() for cell in cells]
 
 
 def _find_header(lines: Sequence[str], name: str, headers: Sequence[Collection[str]]) -> _Header:
-    found = None
+    header = None
     for delimiter in "\t,;|" if plain_suffix(Path(name)) == ".tsv" else ",;\t|":
-        reader = _reader(islice(lines, found and found.line - 1), delimiter, strict=False)
+        reader = _reader(islice(lines, header and header.line - 1), delimiter, strict=False)
         widest = 0
-        for names in map(_names, reader):
+        for names in map(_column_names, reader):
             width = sum(map(bool, names))
-            # A table's cell may happen to hold one column's name, so that counts only above the table.
-            if any(set(one) <= set(names) and (len(one) > 1 or widest < max(width, 2)) for one in headers):
-                found = _Header(reader.line_num, names, delimiter)
+            # A data cell may happen to match a one-column header, so such a match counts only above the table.
+            if any(set(needed) <= set(names) and (len(needed) > 1 or widest < max(width, 2)) for needed in headers):
+                header = _Header(reader.line_num, names, delimiter)
                 break
             widest = max(widest, width)
-    if found is None:
+    if header is None:
         raise NoHeaderError(f"{name} needs a header row with the columns {' or '.join(map(', '.join, headers))}.")
-    return found
+    return header
 
 
 def _is_unquoted(lines: Sequence[str], delimiter: str) -> bool:
-    """Whether quotation marks are plain text: each line is a whole row, and reading them as CSV's would spoil that."""
+    """Whether quotation marks are plain text: each line is a whole row, and CSV quoting would break the rows."""
     filled, width = [line for line in lines if line.strip()], lines[0].count(delimiter) + 1
     if width == 1 or '"' in lines[0] or any(line.count(delimiter) + 1 != width for line in filled):
         return False
@@ -197,7 +197,7 @@ def _is_unquoted(lines: Sequence[str], delimiter: str) -> bool:
 
 
 def _may_be_rows(lines: Sequence[str], cells: Sequence[str], delimiter: str) -> bool:
-    """Whether the lines of one row could as well be several rows, whose stray quotation marks happen to pair up."""
+    """Whether a multi-line row might really be several rows, whose stray quotation marks happen to pair up."""
     if delimiter == "\t":
         return len(cells) == 1 or any("\t" in cell for cell in cells)
     return len(cells) > 2 and all(line.count(delimiter) + 1 == len(cells) for line in lines if line.strip())

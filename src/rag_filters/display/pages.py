@@ -48,7 +48,7 @@ def as_text(text: str) -> str:
 
 
 def view(content: str) -> str:
-    """Some HTML with its styles. The two further classes stop a notebook from reading dollar signs as mathematics."""
+    """Wrap HTML with its styles. The two `_ignore` classes stop a notebook from reading dollar signs as mathematics."""
     return f'<div class="rag-filters tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>{content}</div>'
 
 

@@ -1,1 +1,1 @@
-"""Measuring a filter on labelled examples, beside the scorers that people use today."""
+"""Measuring a filter on labelled examples, beside common baselines."""

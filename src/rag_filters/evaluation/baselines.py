@@ -1,4 +1,4 @@
-"""The scorers that people use today, each giving one raw score for each document of an example."""
+"""Common baseline scorers, each giving one raw score for each document of an example."""
 
 import math
 import re
@@ -19,7 +19,7 @@ CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 EMBEDDINGS = "sentence-transformers/all-MiniLM-L6-v2"
 
 Baseline = Callable[[Example], list[float]]
-# From texts to their vectors of length 1, shape (texts, width).
+# Maps texts to unit vectors, shape (texts, width).
 Embedder = Callable[[Sequence[str]], "Tensor"]
 
 
@@ -38,17 +38,17 @@ class BM25:
     def __init__(self, texts: Iterable[str]) -> None:
         """Count the collection's words. A repeated text counts once."""
         self._counts = {text: Counter(_words(text)) for text in texts}
-        self._holders = Counter(word for counts in self._counts.values() for word in counts)
+        self._document_frequency = Counter(word for counts in self._counts.values() for word in counts)
         self._mean_length = sum(counts.total() for counts in self._counts.values()) / len(self._counts) or 1.0
 
     def score(self, query: str, text: str) -> float:
         """The score of one of the collection's texts."""
         counts = self._counts[text]
         damping = _K1 * (1 - _B + _B * counts.total() / self._mean_length)
-        return math.fsum(self._rarity(w) * counts[w] * (_K1 + 1) / (counts[w] + damping) for w in _words(query))
+        return math.fsum(self._idf(w) * counts[w] * (_K1 + 1) / (counts[w] + damping) for w in _words(query))
 
-    def _rarity(self, word: str) -> float:
-        return math.log((len(self._counts) + 1) / (self._holders[word] + 0.5))
+    def _idf(self, word: str) -> float:
+        return math.log((len(self._counts) + 1) / (self._document_frequency[word] + 0.5))
 
 
 def load_minilm(hub: Hub, device: str | None) -> Baseline:
@@ -63,11 +63,11 @@ def load_minilm(hub: Hub, device: str | None) -> Baseline:
 
 
 def load_embedder(hub: Hub, device: str | None) -> Embedder:
-    """The MiniLM Sentence-BERT model, whose vector for a text is the mean of its states."""
+    """The MiniLM Sentence-BERT model, whose vector for a text is the mean of its hidden states."""
     import torch
 
-    limit = {"truncation": True, "max_length": 256}
-    states = _pipeline("feature-extraction", EMBEDDINGS, hub, device, tokenize_kwargs=limit, return_tensors=True)
+    truncation = {"truncation": True, "max_length": 256}
+    states = _pipeline("feature-extraction", EMBEDDINGS, hub, device, tokenize_kwargs=truncation, return_tensors=True)
     return lambda texts: torch.nn.functional.normalize(
         torch.cat([states(drop_invisible(text)).mean(dim=1) for text in texts])
     )
@@ -95,5 +95,5 @@ def _pipeline(task: Any, model: str, hub: Hub, device: str | None, **options: An
 
 
 def titled_texts(example: Example) -> list[str]:
-    """Each document behind its heading, as a peer reads it."""
+    """Each document's text with its heading in front, as the baselines read it."""
     return [drop_invisible(f"{p.heading}: {p.text}" if p.heading else p.text) for p in example.passages]

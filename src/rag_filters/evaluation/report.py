@@ -26,14 +26,14 @@ _RESAMPLES = 500
 # The 95% interval of each figure that is defined.
 Intervals = dict[str, tuple[float, float]]
 
-_COLUMNS = 3
+_MAX_PLOT_COLUMNS = 3
 
 
-def _curve(scores: ArrayLike, relevant: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _kept_counts(scores: ArrayLike, relevant: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """How many relevant and irrelevant documents are kept at each distinct threshold, from the highest down."""
-    _, level = np.unique(-np.asarray(scores, dtype=float), return_inverse=True)
+    _, ranks = np.unique(-np.asarray(scores, dtype=float), return_inverse=True)
     labels = np.asarray(relevant, dtype=float)
-    return np.bincount(level, labels).cumsum(), np.bincount(level, 1 - labels).cumsum()
+    return np.bincount(ranks, labels).cumsum(), np.bincount(ranks, 1 - labels).cumsum()
 
 
 def auroc(scores: ArrayLike, relevant: ArrayLike) -> float:
@@ -42,7 +42,7 @@ def auroc(scores: ArrayLike, relevant: ArrayLike) -> float:
     >>> auroc([3, 2, 2, 1], [True, True, False, False])
     0.875
     """
-    hits, misses = _curve(scores, relevant)
+    hits, misses = _kept_counts(scores, relevant)
     return float(np.trapezoid(np.r_[0, hits], np.r_[0, misses]) / (hits[-1] * misses[-1]))
 
 
@@ -52,7 +52,7 @@ def aupr(scores: ArrayLike, relevant: ArrayLike) -> float:
     >>> aupr([4, 3, 2, 1], [True, False, False, True])
     0.75
     """
-    hits, misses = _curve(scores, relevant)
+    hits, misses = _kept_counts(scores, relevant)
     return float(np.sum(np.diff(hits, prepend=0) * hits / (hits + misses)) / hits[-1])
 
 
@@ -62,7 +62,7 @@ def irrelevant_kept(scores: ArrayLike, relevant: ArrayLike, recall: float = 0.95
     >>> irrelevant_kept([4, 3, 2, 1], [True, False, True, False])
     0.5
     """
-    hits, misses = _curve(scores, relevant)
+    hits, misses = _kept_counts(scores, relevant)
     return float(misses[np.searchsorted(hits, math.ceil(recall * hits[-1] - 1e-9))] / misses[-1])
 
 
@@ -82,7 +82,7 @@ def score_set(
     options: Mapping[str, Any],
     advance: Callable[[], None],
 ) -> dict[str, ScoredSet]:
-    """Run the filter and the baselines on the same rows, all list-relative or all not."""
+    """Score the examples with the filter and the baselines. The `relative` option applies to them all."""
     sets = {name: ScoredSet() for name in (FILTER, *baselines)}
     for example in examples:
         result = document_filter.filter(example.query, example.passages, **options)
@@ -100,7 +100,7 @@ def score_set(
 
 
 def figures(examples: Sequence[Example], scored: ScoredSet) -> Figures:
-    """Ranking figures pool a set's documents. Recall is a mean over queries, as in calibration."""
+    """Compute a set's figures. Ranking figures pool its documents. Recall is a mean over queries, as in calibration."""
     labels = [label for example in examples for label in example.relevant]
     ranking: dict[str, tuple[Callable[[Any, Any], float], list[list[float]]]] = {
         "auroc": (auroc, scored.scores),
@@ -108,13 +108,13 @@ def figures(examples: Sequence[Example], scored: ScoredSet) -> Figures:
         "aupr": (aupr, scored.scores),
         "irrelevant_kept_at_95": (irrelevant_kept, scored.scores),
     }
-    mixed = any(labels) and not all(labels)
-    found: Figures = {
-        name: metric([score for row in rows for score in row], labels) if mixed else None
+    has_both_labels = any(labels) and not all(labels)
+    ranking_figures: Figures = {
+        name: metric([score for row in rows for score in row], labels) if has_both_labels else None
         for name, (metric, rows) in ranking.items()
     }
     lists = [list(zip(kept, e.relevant, strict=True)) for kept, e in zip(scored.kept, examples, strict=False)]
-    return found | {
+    return ranking_figures | {
         "recall": _mean([_mean([kept for kept, relevant in pairs if relevant]) for pairs in lists]),
         "irrelevant_dropped": _mean([not kept for pairs in lists for kept, relevant in pairs if not relevant]),
         "dropped": _mean([not kept for pairs in lists for kept, _ in pairs]),
@@ -124,7 +124,7 @@ def figures(examples: Sequence[Example], scored: ScoredSet) -> Figures:
 
 def mean_figures(sets: Sequence[Figures]) -> Figures:
     """Each figure's mean over the sets that have it."""
-    return {name: _mean([one[name] for one in sets]) for name in sets[0]}
+    return {name: _mean([row[name] for row in sets]) for name in sets[0]}
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
@@ -133,31 +133,31 @@ def _mean(values: Sequence[float | None]) -> float | None:
 
 
 def bootstrap(items: Sequence[T], seed: int | str = 0) -> Iterator[list[T]]:
-    """Resamples of some independent items, each as large as the whole."""
+    """Resample independent items with replacement. Each resample is as large as the input."""
     random = Random(seed)
     return (random.choices(items, k=len(items)) for _ in range(_RESAMPLES))
 
 
 def resampled(examples: Sequence[Example], scored: ScoredSet) -> list[Figures]:
     """The figures of each resample. Every scorer gets the same resamples of a set, so differences are paired."""
-    found = []
-    for rows in bootstrap(range(len(examples)), examples[0].query):
-        scores, raw = ([part[i] for i in rows] for part in (scored.scores, scored.raw_scores))
-        kept = [scored.kept[i] for i in rows] if scored.kept else []
-        found.append(figures([examples[i] for i in rows], ScoredSet(scores, raw, kept)))
-    return found
+    resamples = []
+    for indices in bootstrap(range(len(examples)), examples[0].query):
+        scores, raw = ([part[i] for i in indices] for part in (scored.scores, scored.raw_scores))
+        kept = [scored.kept[i] for i in indices] if scored.kept else []
+        resamples.append(figures([examples[i] for i in indices], ScoredSet(scores, raw, kept)))
+    return resamples
 
 
 def mean_resampled(sets: Sequence[Sequence[Figures]]) -> list[Figures]:
     """The resamples of the mean over several sets."""
-    return [mean_figures(one) for one in zip(*sets, strict=True)]
+    return [mean_figures(resample) for resample in zip(*sets, strict=True)]
 
 
 def intervals(resamples: Sequence[Figures]) -> Intervals:
     """The middle 95% of each figure."""
-    values = {name: [value for one in resamples if (value := one[name]) is not None] for name in resamples[0]}
-    ends = {name: np.percentile(some, (2.5, 97.5)) for name, some in values.items() if some}
-    return {name: (float(low), float(high)) for name, (low, high) in ends.items()}
+    values = {name: [value for row in resamples if (value := row[name]) is not None] for name in resamples[0]}
+    bounds = {name: np.percentile(column, (2.5, 97.5)) for name, column in values.items() if column}
+    return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}
 
 
 def tradeoff(examples: Sequence[Example], scored: ScoredSet) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -167,9 +167,9 @@ def tradeoff(examples: Sequence[Example], scored: ScoredSet) -> tuple[NDArray[np
     (array([0., 0., 1., 1.]), array([1. , 0.5, 0.5, 0. ]))
     """
     scores = np.concatenate(scored.scores)
-    weights = np.array([label / max(sum(one.relevant), 1) for one in examples for label in one.relevant])
-    places = np.unique(scores, return_inverse=True)[1]
-    dropped, lost = (np.append(0, np.bincount(places, one).cumsum()) for one in (weights == 0, weights))
+    weights = np.array([label / max(sum(example.relevant), 1) for example in examples for label in example.relevant])
+    ranks = np.unique(scores, return_inverse=True)[1]
+    dropped, lost = (np.append(0, np.bincount(ranks, counts).cumsum()) for counts in (weights == 0, weights))
     return dropped / (dropped[-1] or 1), 1 - lost / (lost[-1] or 1)
 
 
@@ -177,7 +177,7 @@ def plot_tradeoffs(sets: Mapping[str, tuple[Sequence[Example], Mapping[str, Scor
     """One panel for each set and one line for each scorer, with a dot at the filter's own threshold."""
     from matplotlib.figure import Figure
 
-    columns = min(len(sets), _COLUMNS)
+    columns = min(len(sets), _MAX_PLOT_COLUMNS)
     rows = -(-len(sets) // columns)
     figure = Figure((5 * columns, 4 * rows), layout="constrained")
     for number, (name, (examples, scorers)) in enumerate(sets.items(), 1):
@@ -186,9 +186,9 @@ def plot_tradeoffs(sets: Mapping[str, tuple[Sequence[Example], Mapping[str, Scor
         for scorer, scored in scorers.items():
             dropped, recall = tradeoff(examples, scored)
             (line,) = axes.plot(100 * dropped, 100 * recall, label=scorer)
-            own = figures(examples, scored)
-            if (across := own["irrelevant_dropped"]) is not None and (up := own["recall"]) is not None:
-                axes.plot(100 * across, 100 * up, "o", color=line.get_color())
+            point = figures(examples, scored)
+            if (x := point["irrelevant_dropped"]) is not None and (y := point["recall"]) is not None:
+                axes.plot(100 * x, 100 * y, "o", color=line.get_color())
         axes.grid(alpha=0.3)
         axes.legend(loc="lower left")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -21,7 +21,7 @@ from rag_filters_training.filter.recipe import FilterRecipe
 from rag_filters_training.filter.sources import Data
 from rag_filters_training.hqfs.recipe import BuildRecipe
 
-_KINDS: dict[str, type[FilterRecipe | CheckRecipe | BuildRecipe]] = {
+_RECIPE_TYPES: dict[str, type[FilterRecipe | CheckRecipe | BuildRecipe]] = {
     "filter": FilterRecipe,
     "check": CheckRecipe,
     "hqfs": BuildRecipe,
@@ -41,7 +41,7 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_build(arguments: argparse.Namespace) -> None:
     """Make a model from a stock one and a recipe: draw the data, train, fit the cut-offs, and write the folder."""
-    recipe = read_recipe(arguments.recipe, "build", _parse)
+    recipe = read_recipe(arguments.recipe, "build", _parse_recipe)
     if isinstance(recipe, BuildRecipe):
         check_target(arguments.out)
     if isinstance(recipe, FilterRecipe):
@@ -54,20 +54,20 @@ def run_build(arguments: argparse.Namespace) -> None:
     from rag_filters_training.filter.build import build_filter
     from rag_filters_training.hqfs.build import build_summarizer
 
-    places = arguments.data, arguments.cache, arguments.device
+    common_args = arguments.data, arguments.cache, arguments.device
     with progress_bar() as progress:
         if isinstance(recipe, CheckRecipe):
-            build_checker(recipe, *places, progress).save(arguments.out)
+            build_checker(recipe, *common_args, progress).save(arguments.out)
         elif isinstance(recipe, FilterRecipe):
-            build_filter(recipe, *places, progress, arguments.query_free_from).save(arguments.out)
+            build_filter(recipe, *common_args, progress, arguments.query_free_from).save(arguments.out)
         else:
-            build_summarizer(recipe, *places, progress).save(arguments.out)
+            build_summarizer(recipe, *common_args, progress).save(arguments.out)
     print_line(f"Saved the model to {arguments.out}.")
 
 
-def _parse(table: dict[str, Any]) -> FilterRecipe | CheckRecipe | BuildRecipe:
-    check_choice("kind", kind := table.pop("kind", None), *_KINDS)
-    return _KINDS[kind].parse(table)
+def _parse_recipe(table: dict[str, Any]) -> FilterRecipe | CheckRecipe | BuildRecipe:
+    check_choice("kind", kind := table.pop("kind", None), *_RECIPE_TYPES)
+    return _RECIPE_TYPES[kind].parse(table)
 
 
 def add_rule_arguments(parser: argparse.ArgumentParser) -> None:
@@ -93,7 +93,7 @@ def run_rule(arguments: argparse.Namespace) -> None:
         validation = validation_lists(recipe, Data(arguments.data, cache))
         stored, figures = with_cut_offs(stored, validation, recipe, cache, choose_device(arguments.device), track)
     stored.save(arguments.out)
-    print_figures(["validation domain"], [([name], own) for name, own in figures.items()])
+    print_figures(["validation domain"], [([name], row) for name, row in figures.items()])
     print_line(f"Saved the filter to {arguments.out}.")
 
 
@@ -154,7 +154,7 @@ def run_quoting(arguments: argparse.Namespace) -> None:
 
     runtime = SummarizerRuntime(stored, Hub(progress=True), arguments.device, None)
     with options.workplace(arguments.cache) as (cache, track):
-        questions = [one for file in arguments.files for one in read_questions(file, runtime, cache, track)]
+        questions = [question for file in arguments.files for question in read_questions(file, runtime, cache, track)]
         fitted = fit_quoting(questions, arguments.word_price, arguments.declined, track)
     if read_json(path)["format_version"] < FORMAT_VERSION:
         stored.save(arguments.folder)

@@ -20,8 +20,8 @@ def add_corpus_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments of `corpus`."""
     parser.add_argument("files", metavar="FILE", nargs="+", type=Path, help="examples, of which the documents are used")
     parser.add_argument("--rows", type=int, default=1000, metavar="N", help="the most rows from each file (1000)")
-    most = "the most documents in a row (2). More suit only a recipe with most_documents"
-    parser.add_argument("--documents", type=int, default=2, metavar="N", help=most)
+    documents_help = "the most documents in a row (2). More suit only a recipe with most_documents"
+    parser.add_argument("--documents", type=int, default=2, metavar="N", help=documents_help)
     parser.add_argument("--out", metavar="FILE", type=Path, required=True, help="the JSONL file to write")
 
 
@@ -30,11 +30,11 @@ def run_corpus(arguments: argparse.Namespace) -> None:
     check_count("--rows", arguments.rows, 1)
     check_count("--documents", arguments.documents, 1)
     records = (
-        one
+        record
         for path in arguments.files
-        for one in passage_records(read_examples(path), path.name, arguments.rows, arguments.documents)
+        for record in passage_records(read_examples(path), path.name, arguments.rows, arguments.documents)
     )
-    rows = [asdict(one) | {"fields": sorted(one.fields)} for one in records]
+    rows = [asdict(record) | {"fields": sorted(record.fields)} for record in records]
     arguments.out.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     print_line(f"Wrote {len(rows):,} rows to {arguments.out}.")
 
@@ -52,12 +52,12 @@ def run_noise(arguments: argparse.Namespace) -> None:
     if arguments.other and not arguments.test:
         raise ValueError("--other gives distractors to the test sets, so it needs --test.")
     train, validation = training_sets(split, arguments.corpus, recipe)
-    named = {"train": train, "validation": validation, "tuning": tuning_set(split, arguments.corpus, recipe)}
+    sets = {"train": train, "validation": validation, "tuning": tuning_set(split, arguments.corpus, recipe)}
     if arguments.test:
         tests = detection_sets(read_records(arguments.test), options.other_corpora(arguments), arguments.corpus, recipe)
-        named |= {f"test.{name}": samples for name, samples in tests.items()}
+        sets |= {f"test.{name}": samples for name, samples in tests.items()}
     arguments.out.mkdir(parents=True, exist_ok=True)
-    for name, samples in named.items():
+    for name, samples in sets.items():
         path = arguments.out / f"{name}.jsonl"
         path.write_text("".join(json.dumps(asdict(sample)) + "\n" for sample in samples), encoding="utf-8")
         print_line(f"Wrote {len(samples):,} samples to {path}.")
@@ -83,9 +83,9 @@ def run_summarizer(arguments: argparse.Namespace) -> None:
     from rag_filters_training.code.train import train_summarizer
     from rag_filters_training.common.runs import Run
 
-    place = Run(arguments.out, arguments.max_steps, arguments.cpu, arguments.curve)
+    run = Run(arguments.out, arguments.max_steps, arguments.cpu, arguments.curve)
     tuning = tuning_set(split, arguments.corpus, recipe) if arguments.curve else []
-    loss = train_summarizer(base, train, validation, recipe, place, tuning)
+    loss = train_summarizer(base, train, validation, recipe, run, tuning)
     if loss is not None:
         print_line(f"Saved the summarizer to {arguments.out}, at a validation loss of {loss:.3f}. Next, run `tune`.")
 
@@ -107,8 +107,8 @@ def run_tune(arguments: argparse.Namespace) -> None:
     samples = tuning_set(split, arguments.corpus, recipe)
     stored = StoredFilter.open(arguments.model, flags.hub(arguments))
     stored.check_target(arguments.out)
-    given = {name: getattr(arguments, name) for name in ("ngram", "layer", "summary_tokens")}
-    settings = replace(stored.query_free, **{name: value for name, value in given.items() if value is not None})
+    overrides = {name: getattr(arguments, name) for name in ("ngram", "layer", "summary_tokens")}
+    settings = replace(stored.query_free, **{name: value for name, value in overrides.items() if value is not None})
 
     from rag_filters.models.devices import choose_device
     from rag_filters_training.code.curves import plot_tuning
@@ -119,18 +119,18 @@ def run_tune(arguments: argparse.Namespace) -> None:
         reader = AttentionReader(replace(stored, query_free=settings), choose_device(arguments.device), cache)
         reader.summarizer.check_layer(settings.layer)
         tuning = tune(reader.read(samples, track, "Summarizing"), settings, recipe)
-    chosen = tuning.settings
+    tuned = tuning.settings
     calibrations = {**stored.calibrations, "summary": tuning.calibration}
     method: Method = "query" if arguments.keep_method and stored.query else "summary"
-    replace(stored, method=method, query_free=chosen, calibrations=calibrations).save(arguments.out)
+    replace(stored, method=method, query_free=tuned, calibrations=calibrations).save(arguments.out)
 
-    grid = [{"alpha": alpha, "beta": beta, **found} for (alpha, beta), found in tuning.grid.items()]
+    grid = [{"alpha": alpha, "beta": beta, **figures} for (alpha, beta), figures in tuning.grid.items()]
     report = {"samples": len(samples), "layers": tuning.layers, "grid": grid}
     (arguments.out / "tuning.json").write_text(json.dumps(report), encoding="utf-8")
     plot_tuning(tuning, arguments.out / "tuning.png")
-    print_figures(["layer"], [([str(number)], found) for number, found in enumerate(tuning.layers)])
-    delta = f"{chosen.delta:.4g}" if chosen.delta is not None else f"{chosen.delta_share:.3f} of the highest r"
-    print_line(f"Chose alpha {chosen.alpha}, beta {chosen.beta} and delta {delta} on {len(samples)} samples.")
+    print_figures(["layer"], [([str(number)], figures) for number, figures in enumerate(tuning.layers)])
+    delta = f"{tuned.delta:.4g}" if tuned.delta is not None else f"{tuned.delta_share:.3f} of the highest r"
+    print_line(f"Chose alpha {tuned.alpha}, beta {tuned.beta} and delta {delta} on {len(samples)} samples.")
     print_line(f"Saved the filter to {arguments.out}, with tuning.png and tuning.json.")
 
 
@@ -160,27 +160,27 @@ def run_detect(arguments: argparse.Namespace) -> None:
     from rag_filters_training.code.readings import AttentionReader
 
     embed = load_embedder(hub, arguments.device)
-    wanted = {
+    trainers = {
         name: train
-        for name, train, on in (("Frozen", frozen, arguments.frozen), ("FT-ALL", ft_all, arguments.ft_all))
-        if on
+        for name, train, enabled in (("Frozen", frozen, arguments.frozen), ("FT-ALL", ft_all, arguments.ft_all))
+        if enabled
     }
     with options.workplace(arguments.attentions) as (cache, track):
         reader = AttentionReader(stored, choose_device(arguments.device), cache)
-        readings = reader.read(tuning_set(split, arguments.corpus, recipe), track, "Tuning set") if wanted else []
-        trained = {name: train(reader.summarizer, readings, recipe, track) for name, train in wanted.items()}
+        readings = reader.read(tuning_set(split, arguments.corpus, recipe), track, "Tuning set") if trainers else []
+        trained = {name: train(reader.summarizer, readings, recipe, track) for name, train in trainers.items()}
         report = {
-            name: measure(one, name, reader, stored.query_free, trained, embed, track) for name, one in tests.items()
+            name: measure(test, name, reader, stored.query_free, trained, embed, track) for name, test in tests.items()
         }
     if arguments.json:
         print_json({"model": arguments.model, "sets": report})
         return
-    rows = [((name, kind), found) for name, one in report.items() for kind, found in one["scorers"].items()]
+    rows = [((name, kind), figures) for name, entry in report.items() for kind, figures in entry["scorers"].items()]
     print_figures(("distractors", "scorer"), rows)
-    for name, one in report.items():
-        rouge = " / ".join(f"{100 * one[key]:.1f}" for key in ("rouge1", "rouge2", "rougeL"))
-        print_line(f"{name}: {one['samples']} samples, ROUGE-1/2/L {rouge}, sim(C) {one['similarity']:.3f}")
-        for kind, lead in one["auroc_leads"].items():
+    for name, entry in report.items():
+        rouge = " / ".join(f"{100 * entry[key]:.1f}" for key in ("rouge1", "rouge2", "rougeL"))
+        print_line(f"{name}: {entry['samples']} samples, ROUGE-1/2/L {rouge}, sim(C) {entry['similarity']:.3f}")
+        for kind, lead in entry["auroc_leads"].items():
             ahead, low, high = (100 * share for share in lead)
             print_line(f"  CODE's AUROC less {kind}'s: {ahead:+.1f} ({low:+.1f} to {high:+.1f})")
 
@@ -208,7 +208,7 @@ def run_analyse(arguments: argparse.Namespace) -> None:
     with options.workplace(arguments.attentions) as (cache, track):
         reader = AttentionReader(stored, choose_device(arguments.device), cache)
         encode, readings = reader.encode.tokenizer.encode, reader.read(samples, track, "Test set")
-        domains = [count_bigrams(encode(clean(text)) for one in own for text in one.documents) for own in corpora]
+        domains = [count_bigrams(encode(clean(text)) for row in rows for text in row.documents) for rows in corpora]
         report = {
             "Concentration, by a bigram's count": concentration(domains) if len(domains) > 1 else {},
             "Attention, by a bigram's count": attention_by_rarity(readings, domains[0], stored.query_free),
@@ -220,7 +220,7 @@ def run_analyse(arguments: argparse.Namespace) -> None:
 
 
 def _add_reader_options(parser: argparse.ArgumentParser) -> None:
-    """The summarizer whose attention is read, its device and its cache."""
+    """Declare the summarizer whose attention is read, its device and its cache."""
     options.add_cache_option(parser, "--attentions", "summaries and attentions")
     options.add_device_option(parser)
     flags.add_source_options(parser, default=None, required=True)

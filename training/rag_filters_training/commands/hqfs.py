@@ -33,7 +33,7 @@ def run_ranker(arguments: argparse.Namespace) -> None:
     """Train the ranker of an H-QFS summarizer. It can then answer in extractive mode."""
     recipe = QFSRecipe.read(arguments.recipe)
     recipe = replace(recipe, tasks=arguments.tasks or recipe.tasks)
-    own = replace(options.overridden(recipe.ranker, arguments), loss=arguments.loss or recipe.ranker.loss)
+    ranker_recipe = replace(options.overridden(recipe.ranker, arguments), loss=arguments.loss or recipe.ranker.loss)
     check_target(arguments.out)
     split, hub = draw(recipe.sources, arguments.data, arguments.validation), flags.hub(arguments)
 
@@ -41,21 +41,21 @@ def run_ranker(arguments: argparse.Namespace) -> None:
     from rag_filters_training.hqfs.blending import fit_blend
     from rag_filters_training.hqfs.ranker import cached_ranker, train_ranker
 
-    place = Run(arguments.out, arguments.max_steps, arguments.cpu)
+    run = Run(arguments.out, arguments.max_steps, arguments.cpu)
     with options.workplace(arguments.rankings) as (cache, track):
 
-        def keep(part: Weights) -> None:
-            stored = replace(StoredSummarizer.open("base", hub), ranker=part, ranker_settings=own.settings)
+        def keep(weights: Weights) -> None:
+            stored = replace(StoredSummarizer.open("base", hub), ranker=weights, ranker_settings=ranker_recipe.settings)
             stored = replace(stored, blend=None, generator=None, lengths=b"", card=b"")
-            if own.blend:
-                ranker = cached_ranker(stored, hub, place.device, cache)
-                stored = replace(stored, blend=fit_blend(ranker, split.blend, own, place.device, track))
+            if ranker_recipe.blend:
+                ranker = cached_ranker(stored, hub, run.device, cache)
+                stored = replace(stored, blend=fit_blend(ranker, split.blend, ranker_recipe, run.device, track))
             stored.save(arguments.out)
             print_line(f"Saved the ranker to {arguments.out}. Next, run `generator`.")
 
-        if own.loss == "none":
-            keep(Weights.stock(own.model, hub))
-        elif (tau := train_ranker(split, replace(recipe, ranker=own), place, hub, track, keep)) is not None:
+        if ranker_recipe.loss == "none":
+            keep(Weights.stock(ranker_recipe.model, hub))
+        elif (tau := train_ranker(split, replace(recipe, ranker=ranker_recipe), run, hub, track, keep)) is not None:
             print_line(f"Kendall's tau on validation: {tau:.3f}")
 
 
@@ -82,10 +82,10 @@ def run_generator(arguments: argparse.Namespace) -> None:
     from rag_filters_training.hqfs.generator import train_generator
     from rag_filters_training.hqfs.ranker import cached_ranker
 
-    place = Run(arguments.out, arguments.max_steps, arguments.cpu)
+    run = Run(arguments.out, arguments.max_steps, arguments.cpu)
     with options.workplace(arguments.rankings) as (cache, track):
-        ranker = cached_ranker(stored, hub, place.device, cache, arguments.ranker_dtype)
-        score = train_generator(stored, ranker, split, recipe, place, hub, track)
+        ranker = cached_ranker(stored, hub, run.device, cache, arguments.ranker_dtype)
+        score = train_generator(stored, ranker, split, recipe, run, hub, track)
     if score is not None:
         print_line(f"Saved the summarizer to {arguments.out}, at a validation ROUGE-1 of {100 * score:.1f}.")
 
@@ -143,9 +143,9 @@ def run_queries(arguments: argparse.Namespace) -> None:
     if not all(task.summaries for task in tasks):
         raise ValueError(f"Every row of {arguments.data} needs a summary.")
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    ask = _writer(arguments)
+    ask = _load_query_writer(arguments)
     with options.workplace(None) as (_, track):
-        rows = [_row(task, ask) for task in track(tasks, "Writing queries")]
+        rows = [_row_with_queries(task, ask) for task in track(tasks, "Writing queries")]
     arguments.out.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
     count = sum("labels" in entry for row in rows for entry in row["summaries"])
     print_line(
@@ -153,7 +153,7 @@ def run_queries(arguments: argparse.Namespace) -> None:
     )
 
 
-def _writer(arguments: argparse.Namespace) -> Ask:
+def _load_query_writer(arguments: argparse.Namespace) -> Ask:
     if not arguments.langchain:
         return local_model(arguments.model, flags.hub(arguments), arguments.device)
     try:
@@ -162,12 +162,12 @@ def _writer(arguments: argparse.Namespace) -> Ask:
         raise ValueError(f"--langchain must name a model that Python can import, as MODULE:NAME ({error}).") from error
 
 
-def _row(task: Task, ask: Ask) -> dict[str, Any]:
+def _row_with_queries(task: Task, ask: Ask) -> dict[str, Any]:
     evidence = [task.passages[span.index].text[span.start : span.end] for span in task.evidence]
     entries = []
     for summary in task.summaries:
         written = "" if task.query.text else write_query(task, summary, ask)
         entry = {"query": task.query.text or written or None, "summary": summary, "evidence": evidence}
         entries.append(entry | ({"labels": "model-labelled"} if written else {}))
-    sections = [{"title": ", ".join(one.section), "text": one.text} for one in task.passages]
+    sections = [{"title": ", ".join(passage.section), "text": passage.text} for passage in task.passages]
     return {"title": task.passages[0].title, "sections": sections, "summaries": entries}

@@ -17,11 +17,11 @@ from rag_filters_training.common.workers import Track, tracking
 
 S = TypeVar("S", bound=Schedule)
 
-_CROSSING = "another corpus to take distractors from; adds a set of random words too"
+_OTHER_HELP = "another corpus to take distractors from; adds a set of random words too"
 
 
 def add_noise_options(parser: argparse.ArgumentParser) -> None:
-    """The corpus, and the recipe of the paper's method."""
+    """Declare the corpus and the recipe for the CODE paper's noise training."""
     rows = 'rows of {"documents", "summary"}, or CNN/DailyMail, SAMSum, Delve or S2ORC as published'
     parser.add_argument("--data", metavar="FILE", type=Path, required=True, help=rows)
     parser.add_argument("--validation", metavar="FILE", type=Path, help="held-out rows (default: split from --data)")
@@ -29,14 +29,14 @@ def add_noise_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--recipe", default="cpu", help="a shipped recipe's name or a TOML file (default: cpu)")
 
 
-def add_test_options(parser: argparse.ArgumentParser, required: bool, others: str = _CROSSING) -> None:
-    """The corpora of the detection sets."""
+def add_test_options(parser: argparse.ArgumentParser, required: bool, others: str = _OTHER_HELP) -> None:
+    """Declare the corpora of the detection sets."""
     parser.add_argument("--test", metavar="FILE", type=Path, required=required, help="the rows of the test sets")
     parser.add_argument("--other", metavar="FILE", type=Path, action="append", default=[], help=others)
 
 
 def add_run_options(parser: argparse.ArgumentParser) -> None:
-    """Where a run of the Trainer goes, and what overrides its recipe."""
+    """Declare a training run's output folder, and the flags that override its recipe."""
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="the model folder to write")
     parser.add_argument("--max-steps", type=int, metavar="N", help="train for N steps, not the recipe's epochs")
     parser.add_argument("--lora-rank", type=int, metavar="N", help="0 trains every weight (default: the recipe's)")
@@ -45,7 +45,7 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_task_options(parser: argparse.ArgumentParser) -> None:
-    """The corpus and the recipe of H-QFS."""
+    """Declare the corpus and the recipe of H-QFS."""
     data = "a file of documents with summaries, or the folder of the recipe's sources"
     parser.add_argument("--data", metavar="PATH", type=Path, required=True, help=data)
     parser.add_argument("--validation", metavar="FILE", type=Path, help="held-out rows (default: split from --data)")
@@ -56,21 +56,21 @@ def add_task_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_device_option(parser: argparse.ArgumentParser) -> None:
-    """Where the model runs."""
+    """Declare the device that the model runs on."""
     parser.add_argument("--device", help="cpu, cuda, cuda:N or mps (default: the best there is)")
 
 
 def add_cache_option(parser: argparse.ArgumentParser, flag: str, what: str) -> None:
-    """A folder for results that a second run reuses."""
+    """Declare a cache folder for results that a second run reuses."""
     parser.add_argument(flag, metavar="DIR", type=Path, help=f"keep {what} here, so that a second run reuses them")
 
 
 def overridden(schedule: S, arguments: argparse.Namespace) -> S:
-    """A schedule with the values of the flags that were given."""
+    """A copy of the schedule, overridden by the flags that were given."""
     if arguments.max_steps is not None:
         check_count("--max-steps", arguments.max_steps, 1)
-    given = {name: getattr(arguments, name) for name in ("model", "lora_rank", "seed")}
-    return replace(schedule, **{name: value for name, value in given.items() if value is not None})
+    overrides = {name: getattr(arguments, name) for name in ("model", "lora_rank", "seed")}
+    return replace(schedule, **{name: value for name, value in overrides.items() if value is not None})
 
 
 def noise_inputs(arguments: argparse.Namespace) -> tuple[NoiseRecipe, CorpusSplit]:

@@ -41,7 +41,7 @@ def run_adapt(arguments: argparse.Namespace) -> None:
     with progress_bar() as progress:
         adapted, report = adapt_filter(stored, examples, recipe, choose_device(arguments.device), tracking(progress))
     replace(adapted, method="query").save(arguments.out)
-    print_figures(["on held-out queries"], [([name], found) for name, found in report.items()])
+    print_figures(["on held-out queries"], [([name], figures) for name, figures in report.items()])
     if adapted.head == stored.head:
         print_line("Adapting did not raise AUROC, so the filter keeps its weights and was only calibrated.")
     print_line(f"Saved the filter to {arguments.out}. Pass that folder as the model.")
@@ -61,8 +61,8 @@ def add_label_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_label(arguments: argparse.Namespace) -> None:
     """Build model-labelled examples from a corpus, to calibrate or adapt on when there are no labels."""
-    for name, least in (("queries", 1), ("documents", 2), ("chunk_words", 5)):
-        check_count(f"--{name.replace('_', '-')}", getattr(arguments, name), least)
+    for name, minimum in (("queries", 1), ("documents", 2), ("chunk_words", 5)):
+        check_count(f"--{name.replace('_', '-')}", getattr(arguments, name), minimum)
     if arguments.out.resolve() in (Path(path).resolve() for path in arguments.paths):
         raise ValueError(f"--out would overwrite the corpus at {arguments.out}. Choose another file.")
     documents = [passage for _, passage in read_documents(arguments.paths)]
