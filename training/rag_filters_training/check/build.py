@@ -1,4 +1,4 @@
-"""From a stock model and a recipe to a checker's folder: draw, train, fit the cut-offs, and write."""
+"""Building a checker from a stock model and a recipe: draw examples, train, and fit the thresholds."""
 
 import shutil
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ _CARD = Path(__file__).with_name("card.md")
 def build_checker(
     recipe: CheckRecipe, data: Path, cache: Path, device: str | None, progress: Progress
 ) -> StoredChecker:
-    """A run goes on from the checkpoint in `cache` of one that had the same recipe, or its first stages."""
+    """Train a checker. It resumes from a checkpoint in `cache` of the same recipe, or of its first stages."""
     hub, library = Hub(progress=True), Library(data, cache)
     stock = Weights(recipe.model, recipe.revision) if recipe.revision else Weights.stock(recipe.model, hub)
     random = Random(recipe.seed)
@@ -38,35 +38,40 @@ def build_checker(
         drawn = draw(data, library, stage, random)
         steps += schedule(drawn, stage.learning_rates, recipe.batch_size, recipe.warm_up_steps, len(steps))
         checkpoints.append(cache / f"check-{_digest(stock, recipe, steps)}.pt")
-    answers, validation = [one for step in steps for one in step.examples], validation_sets(data, library)
+    answers, validation = [answer for step in steps for answer in step.examples], validation_sets(data, library)
     cache.mkdir(parents=True, exist_ok=True)
     *earlier, checkpoint = checkpoints
     if not checkpoint.exists() and (start := next(filter(Path.exists, reversed(earlier)), None)):
         shutil.copy(start, checkpoint)
-    learner = CheckerLearner(stock.locate(hub), recipe, chosen := choose_device(device))
+    learner = CheckerLearner(stock.locate(hub), recipe, target := choose_device(device))
     tokens = train(learner, steps, checkpoint, progress)
     encoder = Weights(stock.model, stock.revision, stock.folder, learner.adapter())
     trained = StoredChecker(encoder, learner.head.to_bytes(), CheckerSettings(recipe.frozen_layers))
     del learner
-    checker = Checker.load(trained, hub, chosen, None)
+    checker = Checker.load(trained, hub, target, None)
     scored = {}
-    for name, some in validation.items():
-        found = each(lambda one: list(score(checker, one)), some, chosen, tracking(progress), f"Validating on {name}")
-        scored[name] = [sentence for own in found for sentence in own]
+    for name, examples in validation.items():
+        results = each(
+            lambda answer: list(score(checker, answer)), examples, target, tracking(progress), f"Validating on {name}"
+        )
+        scored[name] = [sentence for result in results for sentence in result]
     settings = fit_settings(scored, recipe)
-    figures = (_row(name, own, settings) for name, own in scored.items())
+    figures = (_card_row(name, sentences, settings) for name, sentences in scored.items())
     facts = {"model": recipe.model, "examples": len(answers), "tokens": tokens, "threshold": settings.threshold}
     card = _CARD.read_text(encoding="utf-8").format(**facts, figures="\n".join(figures))
     return replace(trained, settings=settings, card=card.encode())
 
 
 def _digest(stock: Weights, recipe: CheckRecipe, steps: Sequence[Step[Answer]]) -> str:
-    shaping = (stock.identity, recipe.frozen_layers, recipe.rank, recipe.seed, [step.rate for step in steps])
-    answers = (one for step in steps for one in step.examples)
-    examples = [(one.text, one.query, one.unsupported, [passage.text for passage in one.passages]) for one in answers]
-    return short_digest(shaping, examples)
+    settings = (stock.identity, recipe.frozen_layers, recipe.rank, recipe.seed, [step.rate for step in steps])
+    answers = (answer for step in steps for answer in step.examples)
+    examples = [
+        (answer.text, answer.query, answer.unsupported, [passage.text for passage in answer.passages])
+        for answer in answers
+    ]
+    return short_digest(settings, examples)
 
 
-def _row(name: str, sentences: Sequence[Scored], settings: CheckerSettings) -> str:
+def _card_row(name: str, sentences: Sequence[Scored], settings: CheckerSettings) -> str:
     rejected, caught = (f"{share:.1%}" for share in rates(sentences, settings))
-    return f"| {name} | {'-' if all(one.false for one in sentences) else rejected} | {caught} |"
+    return f"| {name} | {'-' if all(sentence.false for sentence in sentences) else rejected} | {caught} |"

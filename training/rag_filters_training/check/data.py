@@ -18,15 +18,15 @@ from rag_filters_training.labelled.lists import Library
 Row = Mapping[str, Any]
 TWINS = "Model-labelled twins"
 
-# Each finds something in a true sentence, and makes it false.
+# Each has a pattern to find in a true sentence, and a replacement for the match that makes the sentence false.
 CORRUPTIONS: dict[str, tuple[str, Callable[[re.Match[str]], str]]] = {
-    "A changed figure": (r"(?<![\w.-])\d+\b(?![.)] )", lambda found: str(int(found[0]) + 1)),
-    "A changed flag": (r"(?<![\w-])--[a-z][a-z-]+", lambda found: found[0][1:]),
-    "A negation added": (r"\b(?:is|are|was|can|will)\b(?! not|n't|'t)", lambda found: f"{found[0]} not"),
+    "A changed figure": (r"(?<![\w.-])\d+\b(?![.)] )", lambda match: str(int(match[0]) + 1)),
+    "A changed flag": (r"(?<![\w-])--[a-z][a-z-]+", lambda match: match[0][1:]),
+    "A negation added": (r"\b(?:is|are|was|can|will)\b(?! not|n't|'t)", lambda match: f"{match[0]} not"),
     "A negation removed": (r"(?<=\w) not\b(?! only)", lambda _: ""),
 }
 _PAIRS_PER_CORRUPTION = 500
-_LONGEST_COPIED_SOURCE = 1200
+_MAX_SOURCE_CHARACTERS = 1200
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class Answer:
     Attributes:
         text: The answer.
         passages: Its sources.
-        query: What it answers, if that is known.
+        query: The question, if it is known.
         unsupported: Its false spans.
-        refusals: The spans in which it declines, or None if nobody marked those.
-        judged: If only the sentences at some spans have a label, those spans.
+        refusals: The spans in which it declines to answer, or None if those are not labelled.
+        judged: If not None, only the sentences that overlap these spans have a label.
     """
 
     text: str
@@ -51,7 +51,7 @@ class Answer:
 
 
 def overlaps(start: int, end: int, spans: Sequence[Span]) -> bool:
-    """Whether a span shares a character with any of some others."""
+    """Whether `start:end` shares a character with any of the spans."""
     return any(first < end and start < last for first, last in spans)
 
 
@@ -93,7 +93,7 @@ def helpdesk(data: Path, split_name: str) -> list[Answer]:
 
 
 def written(row: Row, changes: Sequence[tuple[int, int, str]] = ()) -> Answer:
-    """A model-labelled answer, with some of its false spans put in."""
+    """A model-labelled answer, with `changes` applied. Each replaces a span with false text."""
 
     def moved(offset: int) -> int:
         return offset + sum(len(text) - (last - first) for first, last, text in changes if last <= offset)
@@ -106,19 +106,19 @@ def written(row: Row, changes: Sequence[tuple[int, int, str]] = ()) -> Answer:
 
 
 def draw(data: Path, library: Library, stage: Stage, random: Random) -> list[Answer]:
-    """A stage's training examples, in order. The two of a pair stay side by side."""
+    """Draw and shuffle a stage's training examples. The two answers of a pair stay adjacent."""
     rows, paired = (list(library.answers("train", names)) for names in (stage.answers, stage.paired))
     twinned = [row for row in rows if row["false"]]
     sets: dict[str, Callable[[], Sequence[Answer | tuple[Answer, Answer]]]] = {
-        "ragtruth": lambda: [_sometimes_unasked(one, random) for one in grounding(data, "ragtruth", "train")],
+        "ragtruth": lambda: [_maybe_drop_query(answer, random) for answer in grounding(data, "ragtruth", "train")],
         "expertqa": lambda: grounding(data, "expertqa", "train"),
         "claims": lambda: claims(data, "train"),
         "helpdesk": lambda: helpdesk(data, "train"),
-        "faithful": lambda: [_among_others(written(row), rows, random) for row in rows],
-        "twins": lambda: [_among_others(_twin(row, random), rows, random) for row in twinned],
+        "faithful": lambda: [_maybe_add_noise(written(row), rows, random) for row in rows],
+        "twins": lambda: [_maybe_add_noise(_twin(row, random), rows, random) for row in twinned],
         "pairs": lambda: [_pair(row, random) for row in paired if row["false"]],
         "misplaced": lambda: [_misplaced(row, rows, random) for row in twinned],
-        "copies": lambda: [one for row in rows for one in _copy(row["passages"], random)],
+        "copies": lambda: [answer for row in rows for answer in _copy(row["passages"], random)],
         "corruptions": lambda: list(_corruptions(rows, grounding(data, "ragtruth", "train"), random)),
         "swaps": lambda: [pair for row in rows if (pair := _swapped_figure(written(row), random))],
     }
@@ -128,21 +128,25 @@ def draw(data: Path, library: Library, stage: Stage, random: Random) -> list[Ans
             examples = sets[name]()
             drawn += random.sample(examples, round(min(multiple, 1) * len(examples)))
             multiple -= 1
-    return [one for some in random.sample(drawn, len(drawn)) for one in (some if isinstance(some, tuple) else [some])]
+    return [
+        answer for item in random.sample(drawn, len(drawn)) for answer in (item if isinstance(item, tuple) else [item])
+    ]
 
 
 def corrupted(data: Path, split_name: str, count: int) -> Iterator[tuple[str, list[Answer]]]:
-    """Sentences of help-desk pages with one thing changed, against their own page."""
+    """For each corruption, help-desk sentences with that change made. The source of each is its own page."""
     rows = read_rows(data / f"helpdesk/{split_name}.jsonl.gz")
     pages = list(dict.fromkeys(doc["text"] for row in Random(0).sample(rows, len(rows)) for doc in row["docs"]))
     for name, (pattern, change) in CORRUPTIONS.items():
-        found = []
+        answers = []
         for page in pages:
-            prose = (page[one.start : one.end] for one in split(page) if one.kind == "sentence")
-            if true := next((one for one in prose if 6 <= len(one.split()) <= 40 and re.search(pattern, one)), None):
+            prose = (page[segment.start : segment.end] for segment in split(page) if segment.kind == "sentence")
+            if true := next(
+                (text for text in prose if 6 <= len(text.split()) <= 40 and re.search(pattern, text)), None
+            ):
                 false = re.sub(pattern, change, true, count=1)
-                found.append(Answer(false, [Passage(page)], "", [(0, len(false))]))
-        yield name, found[:count]
+                answers.append(Answer(false, [Passage(page)], "", [(0, len(false))]))
+        yield name, answers[:count]
 
 
 def validation_sets(data: Path, library: Library) -> dict[str, list[Answer]]:
@@ -152,88 +156,93 @@ def validation_sets(data: Path, library: Library) -> dict[str, list[Answer]]:
         start, end, _ = change = row["false"][0]
         false = written(row, [change])
         twins += [replace(written(row), judged=[(start, end)]), replace(false, judged=false.unsupported)]
-    copies = {name: some for name, some in corrupted(data, "validation", 100) if some}
+    copies = {name: answers for name, answers in corrupted(data, "validation", 100) if answers}
     return {"RAGTruth": grounding(data, "ragtruth", "validation"), TWINS: twins, **copies}
 
 
-def _sometimes_unasked(answer: Answer, random: Random) -> Answer:
+def _maybe_drop_query(answer: Answer, random: Random) -> Answer:
     return replace(answer, query="") if random.random() < 0.25 else answer
 
 
 def _twin(row: Row, random: Random) -> Answer:
-    return written(row, [one for one in row["false"] if random.random() < 0.65] or [random.choice(row["false"])])
+    return written(row, [span for span in row["false"] if random.random() < 0.65] or [random.choice(row["false"])])
 
 
 def _pair(row: Row, random: Random) -> tuple[Answer, Answer]:
-    """Each span is true in one and false in the other, so that their gradients differ only in what matters."""
-    first = [one for one in row["false"] if random.random() < 0.25]
-    return written(row, first), written(row, [one for one in row["false"] if one not in first])
+    """Two versions of an answer. Each span is false in exactly one, so their gradients differ only in what matters."""
+    first = [span for span in row["false"] if random.random() < 0.25]
+    return written(row, first), written(row, [span for span in row["false"] if span not in first])
 
 
-def _neighbour(passages: Sequence[Passage], rows: Sequence[Row], random: Random) -> Sequence[Passage]:
-    """The sources of another answer, which share no text or file with these."""
+def _other_sources(passages: Sequence[Passage], rows: Sequence[Row], random: Random) -> Sequence[Passage]:
+    """The sources of a random other answer, which share no text or file with these. Empty if none is found."""
     known = {value for passage in passages for value in (passage.text, passage.source) if value}
-    others = (random.choice(rows)["passages"] for _ in range(100))
-    return next((some for some in others if not any({one.text, one.source} & known for one in some)), [])
+    draws = (random.choice(rows)["passages"] for _ in range(100))
+    return next((drawn for drawn in draws if not any({other.text, other.source} & known for other in drawn)), [])
 
 
-def _among_others(answer: Answer, rows: Sequence[Row], random: Random) -> Answer:
-    """A retriever brings irrelevant text too."""
-    others = list(_neighbour(answer.passages, rows, random)) if random.random() < 0.25 else []
-    at = random.randint(0, len(others))
-    return replace(answer, passages=[*others[:at], *answer.passages, *others[at:]])
+def _maybe_add_noise(answer: Answer, rows: Sequence[Row], random: Random) -> Answer:
+    """Sometimes put irrelevant passages around an answer's sources, since a retriever returns those too."""
+    others = list(_other_sources(answer.passages, rows, random)) if random.random() < 0.25 else []
+    position = random.randint(0, len(others))
+    return replace(answer, passages=[*others[:position], *answer.passages, *others[position:]])
 
 
 def _misplaced(row: Row, rows: Sequence[Row], random: Random) -> Answer:
-    """Only a sentence that has a false twin is known to state a fact, and so to lose its support."""
+    """An answer with another answer's sources.
+
+    Only sentences that have a false twin are labelled: only they are known to state a fact, and so to lose support.
+    """
     facts = [(start, end) for start, end, _ in row["false"]]
-    sentences = [(one.start, one.end) for one in split(row["answer"]) if overlaps(one.start, one.end, facts)]
+    sentences = [(part.start, part.end) for part in split(row["answer"]) if overlaps(part.start, part.end, facts)]
     return replace(
-        written(row), passages=_neighbour(row["passages"], rows, random), unsupported=sentences, judged=facts
+        written(row), passages=_other_sources(row["passages"], rows, random), unsupported=sentences, judged=facts
     )
 
 
 def _copy(passages: Sequence[Passage], random: Random) -> Iterator[Answer]:
-    """The start of a source's section word for word, which keeps its context. Half are then corrupted."""
+    """Copy the start of a source's section as an answer, so that it keeps its context. About half are corrupted."""
     passage = random.choice(passages)
     text = read_page(passage).passage.text
     if not (segments := split(text)):
         return
-    first = random.choice([0, *(at for at, one in enumerate(segments) if one.kind == "heading")])
+    first = random.choice([0, *(index for index, segment in enumerate(segments) if segment.kind == "heading")])
     copied = text[segments[first].start : segments[first : first + random.randint(1, 6)][-1].end]
-    places = [(found, change) for pattern, change in CORRUPTIONS.values() for found in re.finditer(pattern, copied)]
-    if not places or random.random() < 0.4:
+    matches = [(match, change) for pattern, change in CORRUPTIONS.values() for match in re.finditer(pattern, copied)]
+    if not matches or random.random() < 0.4:
         yield Answer(copied, [passage], refusals=())
         return
-    found, change = random.choice(places)
-    yield _replaced(Answer(copied, [passage], refusals=()), found, change(found))
+    match, change = random.choice(matches)
+    yield _replaced(Answer(copied, [passage], refusals=()), match, change(match))
 
 
 def _corruptions(rows: Sequence[Row], answers: Sequence[Answer], random: Random) -> Iterator[tuple[Answer, Answer]]:
-    """A source's sentence beside its corrupted form. Each corruption is drawn as often, however rare its places are."""
-    passages = [*(one for row in rows for one in row["passages"]), *(one for a in answers for one in a.passages)]
-    short = {one.text: one for one in passages if len(one.text) <= _LONGEST_COPIED_SOURCE}
+    """Pairs of a source's sentence and its corrupted form. Each corruption has the same quota, however rare it is."""
+    passages = [*(doc for row in rows for doc in row["passages"]), *(doc for a in answers for doc in a.passages)]
+    short = {passage.text: passage for passage in passages if len(passage.text) <= _MAX_SOURCE_CHARACTERS}
     pages = [(passage, read_page(passage).passage.text) for passage in short.values()]
-    prose = [(own, text[one.start : one.end]) for own, text in pages for one in split(text) if one.kind == "sentence"]
+    prose = [
+        (doc, text[part.start : part.end]) for doc, text in pages for part in split(text) if part.kind == "sentence"
+    ]
     for pattern, change in CORRUPTIONS.values():
-        places = [(own, found) for own, text in prose if len(text) > 30 for found in re.finditer(pattern, f"{text} ")]
-        for passage, found in random.sample(places, min(len(places), _PAIRS_PER_CORRUPTION)):
-            true = Answer(found.string, [passage], refusals=())
-            yield true, _replaced(true, found, change(found))
+        matches = [(doc, match) for doc, text in prose if len(text) > 30 for match in re.finditer(pattern, f"{text} ")]
+        for passage, match in random.sample(matches, min(len(matches), _PAIRS_PER_CORRUPTION)):
+            true = Answer(match.string, [passage], refusals=())
+            yield true, _replaced(true, match, change(match))
 
 
 def _swapped_figure(answer: Answer, random: Random) -> tuple[Answer, Answer] | None:
-    """A faithful answer, and the same with a figure from elsewhere in its sources, which no exact test can catch."""
+    """A faithful answer, and a copy with a figure from elsewhere in its sources, which exact matching cannot catch."""
     pattern = r"(?<![\w.,:/\[^-])\d+(?![\w\]:/-]|[.,)]\S|[.)] [A-Z*])"
-    figures = sorted({figure for one in answer.passages for figure in re.findall(pattern, one.text)})
-    places = [found for found in re.finditer(pattern, answer.text) if found[0] in figures]
-    if not places or len(figures) < 2 or answer.refusals:
+    figures = sorted({figure for passage in answer.passages for figure in re.findall(pattern, passage.text)})
+    matches = [match for match in re.finditer(pattern, answer.text) if match[0] in figures]
+    if not matches or len(figures) < 2 or answer.refusals:
         return None
-    found = random.choice(places)
-    return answer, _replaced(answer, found, random.choice([one for one in figures if one != found[0]]))
+    match = random.choice(matches)
+    return answer, _replaced(answer, match, random.choice([figure for figure in figures if figure != match[0]]))
 
 
-def _replaced(answer: Answer, found: re.Match[str], false: str) -> Answer:
-    """Where words were only taken out, the doubt falls on their neighbours."""
-    text = answer.text[: found.start()] + false + answer.text[found.end() :]
-    return replace(answer, text=text, unsupported=[(found.start() - 1, found.start() + max(len(false), 2))])
+def _replaced(answer: Answer, match: re.Match[str], false: str) -> Answer:
+    """Replace a match with false text, and mark it unsupported. A deletion marks the characters around it."""
+    text = answer.text[: match.start()] + false + answer.text[match.end() :]
+    return replace(answer, text=text, unsupported=[(match.start() - 1, match.start() + max(len(false), 2))])

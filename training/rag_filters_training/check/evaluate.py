@@ -27,28 +27,31 @@ class Scored(NamedTuple):
 
 
 def score(checker: Checker, answer: Answer) -> Iterator[Scored]:
-    """Each sentence that has words and a label."""
-    passages = [read_page(one).passage for one in answer.passages]
-    known = Literals([answer.query, *(f"{one.heading}\n{one.text}" for one in answer.passages)])
-    originals = [f"{one.source}\n{one.text}" for one in answer.passages]
+    """Score each of an answer's sentences that has words and a label."""
+    passages = [read_page(passage).passage for passage in answer.passages]
+    known = Literals([answer.query, *(f"{passage.heading}\n{passage.text}" for passage in answer.passages)])
+    originals = [f"{passage.source}\n{passage.text}" for passage in answer.passages]
     for verdict in Check(checker, passages, answer.query, originals).verdicts(answer.text):
         text, span = answer.text[verdict.start : verdict.end], (verdict.start, verdict.end)
         if any(map(str.isalnum, text)) and (answer.judged is None or overlaps(*span, answer.judged)):
-            chance = min(max(verdict.score, 1e-9), 1 - 1e-9)
-            yield Scored(
-                overlaps(*span, answer.unsupported), math.log(chance / (1 - chance)), known.has_new_figure(text)
-            )
+            prob = min(max(verdict.score, 1e-9), 1 - 1e-9)
+            yield Scored(overlaps(*span, answer.unsupported), math.log(prob / (1 - prob)), known.has_new_figure(text))
 
 
 def fit_settings(sets: Mapping[str, Sequence[Scored]], recipe: CheckRecipe) -> CheckerSettings:
-    """The figure penalty that catches most, each with the strictest threshold that every set can bear."""
+    """Pick the figure penalty that catches the most false sentences.
+
+    Each penalty gets the strictest threshold at which no set loses more true sentences than the recipe allows.
+    """
 
     def threshold(penalty: float, rejected: float, twins_rejected: float) -> float:
-        true = {
-            name: [one.logit - penalty * one.new_figure for one in own if not one.false] for name, own in sets.items()
+        true_logits = {
+            name: [row.logit - penalty * row.new_figure for row in rows if not row.false] for name, rows in sets.items()
         }
         logit = min(
-            np.quantile(own, twins_rejected if name == TWINS else rejected) for name, own in true.items() if own
+            np.quantile(logits, twins_rejected if name == TWINS else rejected)
+            for name, logits in true_logits.items()
+            if logits
         )
         return round(sigmoid(logit), 4)
 
@@ -61,13 +64,11 @@ def fit_settings(sets: Mapping[str, Sequence[Scored]], recipe: CheckRecipe) -> C
         )
         for penalty in _PENALTIES
     ]
-    return max(candidates, key=lambda settings: fmean(rates(own, settings)[1] for own in sets.values()))
+    return max(candidates, key=lambda settings: fmean(rates(sentences, settings)[1] for sentences in sets.values()))
 
 
 def rates(sentences: Sequence[Scored], settings: CheckerSettings) -> tuple[float, float]:
     """The shares of true sentences and of false ones that are rejected."""
-    chances = [(one.false, sigmoid(one.logit - settings.figure_penalty * one.new_figure)) for one in sentences]
-    true, false = (
-        [chance < settings.threshold for label, chance in chances if label == kind] for kind in (False, True)
-    )
+    scores = [(row.false, sigmoid(row.logit - settings.figure_penalty * row.new_figure)) for row in sentences]
+    true, false = ([value < settings.threshold for label, value in scores if label == kind] for kind in (False, True))
     return sum(true) / max(len(true), 1), sum(false) / max(len(false), 1)

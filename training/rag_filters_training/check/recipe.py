@@ -1,4 +1,4 @@
-"""A checker's recipe, which holds every figure that shapes its weights."""
+"""A checker's recipe, which holds every setting that affects its weights."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Stage:
         learning_rates: AdamW's rate at its start and at its end.
         mixture: How many examples it draws of each of `SETS`, as a multiple of the set's size.
         answers: The files of model-labelled answers that all our other sets are made from.
-        paired: Those that "pairs" are made from: an answer and its twin, in one batch.
+        paired: The files that "pairs" are made from. A pair is an answer and its twin, in one batch.
     """
 
     learning_rates: Sequence[float]
@@ -41,13 +41,13 @@ class CheckRecipe:
 
     Attributes:
         model: The hub id or folder of a T5.
-        stages: In order. Each goes on from the weights and the optimizer of the one before.
+        stages: In order. Each continues from the weights and the optimizer of the one before.
         revision: The model's commit.
         frozen_layers: How many layers lie below the adapter.
-        rank: LoRA's.
+        rank: The LoRA rank.
         batch_size: Answers in a step.
-        warm_up_steps: Over so many, the rate rises from 0.
-        seed: Decides the examples, their order and the first weights.
+        warm_up_steps: How many steps the learning rate takes to rise from 0.
+        seed: Decides the examples, their order and the initial weights.
         rejected: The share of RAGTruth's true validation sentences that the threshold may reject.
         twins_rejected: The same for the true halves of the twins, each of which is the hardest sentence of its answer.
         own_rejected: The share of either that the threshold for our own generator may reject.

@@ -50,61 +50,62 @@ class CheckerLearner:
         self._layers = attach(self._encoder, recipe.frozen_layers, recipe.rank, int8)
         self._bf16 = fastest_float(device) == torch.bfloat16
         self.head = TokenHead(self._encoder.width).to(device)
-        self.parameters = [*self.head.parameters(), *(p for one in self._layers.values() for p in (one.a, one.b))]
+        self.parameters = [*self.head.parameters(), *(p for lora in self._layers.values() for p in (lora.a, lora.b))]
 
     def adapter(self) -> Adapter:
-        """The updates as they stand."""
-        factors = {name: (one.a, one.scale * one.b) for name, one in self._layers.items()}
+        """The current low-rank updates, as an adapter."""
+        factors = {name: (lora.a, lora.scale * lora.b) for name, lora in self._layers.items()}
         return Adapter.from_factors(factors, self._recipe.model)
 
     def cost(self, answer: Answer) -> int:
-        """The size of its sources."""
+        """The length of an answer's sources, in characters."""
         return sum(len(passage.text) for passage in answer.passages)
 
     def gradients(self, answer: Answer) -> tuple[float, int, Sequence[Tensor]]:
         """One answer's loss, the tokens read for it, and its gradients. Only the answer's first window is used."""
-        words = self._tokenizer
-        parts = answer_parts(Outline(answer.text), words)
-        sources = source_parts([read_page(one).passage for one in answer.passages], words)
+        tokenizer = self._tokenizer
+        parts = answer_parts(Outline(answer.text), tokenizer)
+        sources = source_parts([read_page(passage).passage for passage in answer.passages], tokenizer)
         window = next(cut_windows(parts, ANSWER_TOKENS), None)
-        read = cut_windows(sources, SOURCE_TOKENS) if window else ()
-        passes = [model_input(one, answer.query, window, words) for one in read if window]
-        if not (window and passes):
+        source_windows = cut_windows(sources, SOURCE_TOKENS) if window else ()
+        inputs = [model_input(source, answer.query, window, tokenizer) for source in source_windows if window]
+        if not (window and inputs):
             return 0.0, 0, []
-        logits = over_windows(torch.stack(list(map(self._logits, passes))))
+        logits = over_windows(torch.stack(list(map(self._logits, inputs))))
         owners = torch.tensor(window.owners, device=self.device)
-        numbers = sorted(set(window.owners))
+        indices = sorted(set(window.owners))
         # A long answer has more labels, and counts for more, but not in proportion.
         loss = (
-            torch.stack([_loss(logits[owners == at], parts[at], answer) for at in numbers]).sum() / len(numbers) ** 0.5
+            torch.stack([_loss(logits[owners == index], parts[index], answer) for index in indices]).sum()
+            / len(indices) ** 0.5
         )
-        return loss.item(), sum(len(one.ids) for one in passes), torch.autograd.grad(loss, self.parameters)
+        return loss.item(), sum(len(item.ids) for item in inputs), torch.autograd.grad(loss, self.parameters)
 
-    def _logits(self, given: ModelInput) -> Tensor:
-        layer, fast = self._recipe.frozen_layers, self._bf16 and self.device.type == "cpu"
-        real = [len(given.ids)]
-        packing = Bfloat16Packing([padded_rows(*real)], self.device, real) if fast else Packing(real, self.device)
-        padding = [0] * (packing.longest - len(given.ids))
-        given = replace(given, ids=given.ids + padding, types=given.types + padding)
+    def _logits(self, inputs: ModelInput) -> Tensor:
+        layer, bf16 = self._recipe.frozen_layers, self._bf16 and self.device.type == "cpu"
+        sizes = [len(inputs.ids)]
+        packing = Bfloat16Packing([padded_rows(*sizes)], self.device, sizes) if bf16 else Packing(sizes, self.device)
+        padding = [0] * (packing.longest - len(inputs.ids))
+        inputs = replace(inputs, ids=inputs.ids + padding, types=inputs.types + padding)
         with torch.no_grad():
-            (states,) = self._lower(torch.tensor(given.ids, device=self.device), packing, [layer])
+            (states,) = self._lower(torch.tensor(inputs.ids, device=self.device), packing, [layer])
         with torch.autocast(self.device.type, torch.bfloat16, enabled=self._bf16):
-            logits: Tensor = self.head(self._encoder, states, layer, given, packing)
+            logits: Tensor = self.head(self._encoder, states, layer, inputs, packing)
         return logits
 
 
 def _loss(logits: Tensor, part: TokenizedSegment, answer: Answer) -> Tensor:
-    """Binary cross-entropy on a sentence and on its tokens, and on whether it declines."""
+    """Binary cross-entropy on the support of a sentence and of its tokens, and on whether it is a refusal."""
     start, end = part.place.start, part.place.end
-    tokens = logits.new_tensor([overlaps(*span, answer.unsupported) for span in part.spans[: len(logits)]])
+    labels = logits.new_tensor([overlaps(*span, answer.unsupported) for span in part.spans[: len(logits)]])
     sentence = sentence_logits(logits)
-    loss = binary_cross_entropy_with_logits(sentence[UNSUPPORTED], tokens.max())
-    loss = loss + binary_cross_entropy_with_logits(logits[:, UNSUPPORTED], tokens)
-    if tokens.any():
+    loss = binary_cross_entropy_with_logits(sentence[UNSUPPORTED], labels.max())
+    loss = loss + binary_cross_entropy_with_logits(logits[:, UNSUPPORTED], labels)
+    if labels.any():
         # A false span is often one word of thirty, which the mean over tokens would drown.
-        loss = loss + _FALSE_SPAN_WEIGHT * softplus(-logits[tokens > 0, UNSUPPORTED]).mean()
+        loss = loss + _FALSE_SPAN_WEIGHT * softplus(-logits[labels > 0, UNSUPPORTED]).mean()
     loss = loss * (answer.judged is None or overlaps(start, end, answer.judged))
     if answer.refusals is not None:
-        declines = logits.new_tensor(float(overlaps(start, end, answer.refusals)))
-        loss = loss + _REFUSAL_WEIGHT * binary_cross_entropy_with_logits(sentence[REFUSAL], declines)
+        is_refusal = logits.new_tensor(float(overlaps(start, end, answer.refusals)))
+        loss = loss + _REFUSAL_WEIGHT * binary_cross_entropy_with_logits(sentence[REFUSAL], is_refusal)
     return loss

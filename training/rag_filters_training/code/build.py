@@ -18,7 +18,7 @@ from rag_filters_training.common.cache import short_digest, weights_identity
 from rag_filters_training.common.runs import Run
 from rag_filters_training.common.workers import Track
 
-_RECORDS = 1000
+_MAX_RECORDS = 1000  # For each domain.
 
 
 def build_query_free(
@@ -33,8 +33,12 @@ def build_query_free(
     recipe = NoiseRecipe.read(name)
     if not recipe.lora_rank:
         raise ValueError(f"The query-free recipe {name} needs a lora_rank, since both scorers share one base model.")
-    most = recipe.most_documents or 2
-    records = [one for domain, own in sources.items() for one in passage_records(own, domain, _RECORDS, most)]
+    max_documents = recipe.most_documents or 2
+    records = [
+        record
+        for domain, examples in sources.items()
+        for record in passage_records(examples, domain, _MAX_RECORDS, max_documents)
+    ]
     split = split_records(records, [])
     train, validation = training_sets(split, None, recipe)
     folder = cache / f"query-free-{short_digest(weights_identity(stock, 'summary'), recipe, train)}"

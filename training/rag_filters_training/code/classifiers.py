@@ -16,15 +16,15 @@ from rag_filters_training.code.recipe import NoiseRecipe
 from rag_filters_training.code.tuning import labels
 from rag_filters_training.common.workers import Track
 
-_FROZEN_BATCH = 64
-_HELD_OUT_SHARE = 5
+_FROZEN_BATCH_SIZE = 64
+_HELD_OUT_DIVISOR = 5
 
 # One logit for each document of each reading, higher for relevant ones.
 Classifier = Callable[[Sequence[SampleAttention]], Tensor]
 
 
 class PairFeatures(nn.Module):
-    """Each document's mean encoder state beside the summary's mean decoder state."""
+    """Each document's mean encoder state, concatenated with the summary's mean decoder state."""
 
     def __init__(self, summarizer: Seq2Seq) -> None:
         """Share the summarizer's model."""
@@ -37,29 +37,29 @@ class PairFeatures(nn.Module):
         """Shape (documents, 2 * model width)."""
         model, device = self.model, self.model.device
         decoder = model.get_decoder()
-        last = (
+        attention = (
             decoder.block[-1].layer[1].EncDecAttention if hasattr(decoder, "block") else decoder.layers[-1].encoder_attn
         )
         encoded = model.get_encoder()(torch.tensor([reading.sample.ids], device=device)).last_hidden_state
         queries: list[Tensor] = []
-        projection = last.q if hasattr(last, "q") else last.q_proj
+        projection = attention.q if hasattr(attention, "q") else attention.q_proj
         with projection.register_forward_pre_hook(lambda _, inputs: queries.append(inputs[0])):
-            written = torch.tensor([self._start + reading.summary[:-1]], device=device)
-            decoder(written, encoder_hidden_states=encoded, use_cache=False)
-        owned = functional.normalize(membership(reading.sample.owners).to(encoded), p=1)
+            decoder_ids = torch.tensor([self._start + reading.summary[:-1]], device=device)
+            decoder(decoder_ids, encoder_hidden_states=encoded, use_cache=False)
+        pooling = functional.normalize(membership(reading.sample.owners).to(encoded), p=1)
         summary = queries[0][0, len(self._start) - 1 :].mean(dim=0)
-        return torch.cat([owned @ encoded[0], summary.expand(len(owned), -1)], dim=1)
+        return torch.cat([pooling @ encoded[0], summary.expand(len(pooling), -1)], dim=1)
 
 
 def frozen(
     summarizer: Seq2Seq, readings: Sequence[SampleAttention], recipe: NoiseRecipe, track: Track
 ) -> list[Classifier]:
-    """Train the MLP alone, at the rate of the lowest validation loss. One classifier for each seed."""
+    """Train only the MLP, at the learning rate with the lowest validation loss. One classifier for each seed."""
     features = PairFeatures(summarizer)
 
     @torch.no_grad()
-    def encode(some: Sequence[SampleAttention]) -> Tensor:
-        return torch.cat([features(one) for one in track(some, "Frozen: encoding")])
+    def encode(batch: Sequence[SampleAttention]) -> Tensor:
+        return torch.cat([features(reading) for reading in track(batch, "Frozen: encoding")])
 
     train, held_out = ((encode(part), _targets(part, summarizer)) for part in _split(readings))
 
@@ -71,13 +71,13 @@ def frozen(
             return _loss(head(train[0][list(rows)]), train[1][list(rows)])
 
         epochs = track(range(recipe.frozen_epochs), f"Frozen: rate {rate:g}")
-        batches = _batches(range(len(train[0])), _FROZEN_BATCH, seed)
+        batches = _batches(range(len(train[0])), _FROZEN_BATCH_SIZE, seed)
         return _fit(head, rate, epochs, batches, loss, lambda: _loss(head(held_out[0]), held_out[1]), recipe), head
 
-    tried = {rate: fit(rate, recipe.seed) for rate in recipe.frozen_rates}
-    rate = min(tried, key=lambda rate: tried[rate][0])
-    heads = [tried[rate][1], *(fit(rate, recipe.seed + n)[1] for n in range(1, recipe.baseline_seeds))]
-    return [torch.no_grad()(lambda some, head=head: head(encode(some)).cpu()) for head in heads]
+    fits = {rate: fit(rate, recipe.seed) for rate in recipe.frozen_rates}
+    rate = min(fits, key=lambda rate: fits[rate][0])
+    heads = [fits[rate][1], *(fit(rate, recipe.seed + offset)[1] for offset in range(1, recipe.baseline_seeds))]
+    return [torch.no_grad()(lambda batch, head=head: head(encode(batch)).cpu()) for head in heads]
 
 
 def ft_all(
@@ -91,20 +91,20 @@ def ft_all(
         features = copy.deepcopy(PairFeatures(summarizer))
         head = _head(features.width, recipe.frozen_widths).to(summarizer.device)
 
-        def logits(some: Sequence[SampleAttention]) -> Tensor:
-            found: Tensor = head(torch.cat([features(one) for one in some]))
-            return found
+        def logits(batch: Sequence[SampleAttention]) -> Tensor:
+            output: Tensor = head(torch.cat([features(reading) for reading in batch]))
+            return output
 
-        def loss(some: Sequence[SampleAttention]) -> Tensor:
-            return _loss(logits(some), _targets(some, summarizer))
+        def loss(batch: Sequence[SampleAttention]) -> Tensor:
+            return _loss(logits(batch), _targets(batch, summarizer))
 
         epochs, batches = track(range(recipe.ft_all_epochs), "FT-ALL"), _batches(train, recipe.ft_all_batch_size, seed)
         _fit(
             nn.ModuleList([features, head]), recipe.learning_rate, epochs, batches, loss, lambda: loss(held_out), recipe
         )
-        return torch.no_grad()(lambda some: logits(some).cpu())
+        return torch.no_grad()(lambda batch: logits(batch).cpu())
 
-    return [fit(recipe.seed + n) for n in range(recipe.baseline_seeds)]
+    return [fit(recipe.seed + offset) for offset in range(recipe.baseline_seeds)]
 
 
 def _head(width: int, multiples: Sequence[int]) -> nn.Module:
@@ -121,7 +121,7 @@ def _targets(readings: Sequence[SampleAttention], summarizer: Seq2Seq) -> Tensor
 
 
 def _split(readings: Sequence[SampleAttention]) -> tuple[Sequence[SampleAttention], Sequence[SampleAttention]]:
-    size = max(1, len(readings) // _HELD_OUT_SHARE)
+    size = max(1, len(readings) // _HELD_OUT_DIVISOR)
     return readings[size:], readings[:size]
 
 
@@ -144,12 +144,12 @@ def _fit(
     validation_loss: Callable[[], Tensor],
     recipe: NoiseRecipe,
 ) -> float:
-    """Train at a constant rate after the warm-up, and leave the module at its lowest validation loss."""
+    """Train at a constant rate after the warm-up. Restore the best weights, and return their validation loss."""
     optimizer = torch.optim.AdamW(module.parameters(), lr=rate, weight_decay=1e-4, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min(1, (step + 1) / (recipe.warm_up_steps or 1))
     )
-    lowest, best = torch.inf, module.state_dict()
+    lowest, best_state = torch.inf, module.state_dict()
     for _ in epochs:
         module.train()
         for batch in batches():
@@ -159,7 +159,7 @@ def _fit(
             schedule.step()
         module.eval()
         with torch.no_grad():
-            if (found := validation_loss().item()) < lowest:
-                lowest, best = found, copy.deepcopy(module.state_dict())
-    module.load_state_dict(best)
+            if (current := validation_loss().item()) < lowest:
+                lowest, best_state = current, copy.deepcopy(module.state_dict())
+    module.load_state_dict(best_state)
     return lowest

@@ -47,7 +47,7 @@ def plot_curve(points: Sequence[Mapping[str, float]], path: Path) -> None:
 
 @dataclass(frozen=True)
 class Detector:
-    """Tunes a model that is being trained, as `tune` would if the run ended here."""
+    """Measures detection during training, by tuning the model as `tune` would if the run ended here."""
 
     summarizer: Seq2Seq
     encode: SampleEncoder
@@ -59,10 +59,13 @@ class Detector:
     def __call__(self) -> dict[str, float]:
         """The best alpha and beta on the samples, and the figures that they give there."""
         readings = []
-        for one in map(self.encode, self.samples):
-            visible, controls = self.encode.layout.written_from(one.ids, one.owners), self.encode.tokenizer.control_ids
-            summary, attention = self.summarizer.attend(one.ids, visible, self.settings.summary_tokens, controls)
-            readings.append(SampleAttention(one, summary, attention.cpu()))
+        for sample in map(self.encode, self.samples):
+            visible, controls = (
+                self.encode.layout.written_from(sample.ids, sample.owners),
+                self.encode.tokenizer.control_ids,
+            )
+            summary, attention = self.summarizer.attend(sample.ids, visible, self.settings.summary_tokens, controls)
+            readings.append(SampleAttention(sample, summary, attention.cpu()))
         tuning = tune(readings, self.settings, self.recipe)
         alpha, beta = tuning.settings.alpha, tuning.settings.beta
         return {"alpha": alpha, "beta": beta, **tuning.grid[alpha, beta]}

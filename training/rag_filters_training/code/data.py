@@ -20,7 +20,7 @@ from rag_filters_training.code.recipe import NoiseRecipe
 # The keys of the documents and of the summary: ours, CNN/DailyMail's, SAMSum's, and those of Delve and S2ORC as
 # they were published for related-work generation.
 _FORMATS = (("documents", "summary"), ("article", "highlights"), ("dialogue", "summary"), ("multi_doc", "abs"))
-_FEWEST_WORDS = 50
+_MIN_WORDS = 50
 
 
 @dataclass(frozen=True)
@@ -46,28 +46,30 @@ def read_records(path: Path) -> list[Record]:
 
 
 def passage_records(examples: Sequence[Example], domain: str, count: int, most_documents: int) -> list[Record]:
-    """Records from passages that have no summaries: one alone, or before others of its group.
+    """Make records from passages that have no summaries. Each holds a passage, often followed by others of its group.
 
-    Its first sentence stands in for a summary.
+    That passage's first sentence stands in for a summary.
     """
-    found, random = [], Random(domain)
+    records, random = [], Random(domain)
     for title, group in _groups(examples):
-        texts = [text for text in group if len(text.split()) >= _FEWEST_WORDS]
+        texts = [text for text in group if len(text.split()) >= _MIN_WORDS]
         for text in texts:
             partners = random.sample(texts, min(len(texts), most_documents - 1)) if random.random() < 0.7 else []
             summary, fields = text[: split(text)[0].end].strip(), frozenset([title] if title else [])
-            found.append(Record(tuple(dict.fromkeys([text, *partners])), summary, fields, domain))
-    if not found:
-        raise ValueError(f"{domain} has no document of {_FEWEST_WORDS} words or more.")
-    return random.sample(found, min(len(found), count))
+            records.append(Record(tuple(dict.fromkeys([text, *partners])), summary, fields, domain))
+    if not records:
+        raise ValueError(f"{domain} has no document of {_MIN_WORDS} words or more.")
+    return random.sample(records, min(len(records), count))
 
 
 def _groups(examples: Sequence[Example]) -> list[tuple[str, list[str]]]:
-    """Passages belong together if they share a title or, with none, are relevant to one query."""
-    asked = {passage: one.query for one in examples for passage in compress(one.passages, one.relevant)}
+    """Group the passages that share a title or, if they have none, are relevant to the same query."""
+    queries = {
+        passage: example.query for example in examples for passage in compress(example.passages, example.relevant)
+    }
     groups = defaultdict(list)
-    for passage in dict.fromkeys(passage for one in examples for passage in one.passages):
-        groups[passage.title or "", passage.title or asked.get(passage, passage.text)].append(passage.text)
+    for passage in dict.fromkeys(passage for example in examples for passage in example.passages):
+        groups[passage.title or "", passage.title or queries.get(passage, passage.text)].append(passage.text)
     return [(title, texts) for (title, _), texts in groups.items()]
 
 
@@ -102,11 +104,11 @@ def _parse(row: object, where: str) -> Record:
 
 def _strings(value: object) -> tuple[str, ...]:
     values = [value] if isinstance(value, str) else value
-    return tuple(values) if isinstance(values, list) and all(isinstance(one, str) for one in values) else ()
+    return tuple(values) if isinstance(values, list) and all(isinstance(item, str) for item in values) else ()
 
 
 def _from_full_texts(papers: Sequence[tuple[str, Any]]) -> Iterator[Record]:
-    """S2ORC's own release: a related-work paragraph summarizes the papers in the file that it cites, if two or more."""
+    """Read S2ORC's own release. A related-work paragraph summarizes the file's papers that it cites, if two or more."""
     abstracts: dict[str, str] = {}
     for where, paper in papers:
         try:
@@ -122,19 +124,19 @@ def _from_full_texts(papers: Sequence[tuple[str, Any]]) -> Iterator[Record]:
                 yield Record(documents, paragraph["text"], frozenset(paper.get("mag_field_of_study") or ()))
 
 
-_FEWEST_RECORDS, _ENOUGH_LENDERS = 3, 10
-_CNNDM_ARTICLE_WORDS, _CNNDM_CHUNK_WORDS, _CNNDM_SHORTEST_CHUNK = 500, 250, 150
-_RANDOM_WORDS = (151, 29)
+_MIN_RECORDS, _MIN_POOL_RECORDS = 3, 10
+_CNNDM_ARTICLE_WORDS, _CNNDM_CHUNK_WORDS, _CNNDM_MIN_CHUNK_WORDS = 500, 250, 150
+_GIBBERISH_MEAN_SD = (151, 29)
 
-# Gives one distractor for each of so many slots, none of them from this record.
+# Takes a record and a count, and returns that many distractors, none of them from the record.
 Distractors = Callable[[Record, int, Random], list[str]]
 
-_FEWEST_DOCUMENTS = 3
-_CLEAN_SHARE, _OWN_DOMAIN_SHARE = 0.15, 0.6
-_FEWEST_WORDS_TO_CUT = 40
+_MIN_DOCUMENTS = 3
+_CLEAN_SHARE, _SAME_DOMAIN_SHARE = 0.15, 0.6
+_MIN_WORDS_TO_CUT = 40
 
 # A held-out record is used up to this many times, with new distractors each time.
-_REUSES = 4
+_MAX_REUSES = 4
 
 
 @dataclass(frozen=True)
@@ -165,11 +167,11 @@ def split_records(records: Sequence[Record], held_out: Sequence[Record] = ()) ->
     if held_out:
         seen = {record.documents for record in held_out}
         return CorpusSplit([record for record in records if record.documents not in seen], [*held_out], [*held_out])
-    if len(keys) <= _FEWEST_RECORDS:
+    if len(keys) <= _MIN_RECORDS:
         raise ValueError(f"The data needs at least 4 different rows, one of them to hold out, and it has {len(keys)}.")
-    size = min(max(_FEWEST_RECORDS, len(keys) // 10), len(keys) - _FEWEST_RECORDS)
+    size = min(max(_MIN_RECORDS, len(keys) // 10), len(keys) - _MIN_RECORDS)
     parts = [keys[2 * size :], keys[size : 2 * size], keys[:size]]
-    if len(keys) < 10 * _FEWEST_RECORDS:
+    if len(keys) < 10 * _MIN_RECORDS:
         parts = [keys[size:], keys[:size], keys[:size]]
     return CorpusSplit(*([record for record in records if record.documents in part] for part in map(set, parts)))
 
@@ -188,36 +190,36 @@ def halves(text: str) -> tuple[str, str]:
 
 
 def _gaps(text: str) -> list[tuple[int, int]]:
-    """What lies between each two sentences or turns."""
-    return [(one.end, following.start) for one, following in pairwise(split(text))]
+    """The start and end of each gap between consecutive sentences or dialogue turns."""
+    return [(previous.end, following.start) for previous, following in pairwise(split(text))]
 
 
 class Corpus:
     """The records that give relevant documents, and the texts that serve as distractors."""
 
     def __init__(self, records: Sequence[Record], kind: str | None = None, spare: Sequence[Record] = ()) -> None:
-        """Divide the records as the paper does for a corpus of that kind. In any other, each record does both.
+        """Divide the records into relevant ones and distractors, as the paper does for a corpus of that kind.
 
-        If there are under ten records, `spare` ones lend distractors too.
+        In any other corpus each record serves as both. With under ten records, `spare` ones supply distractors too.
         """
-        spare = spare if len(records) < _ENOUGH_LENDERS else ()
-        self.subjects, lenders = list(records), list(records)
+        spare = spare if len(records) < _MIN_POOL_RECORDS else ()
+        self.subjects, pool = list(records), list(records)
         if kind == "samsum":
-            self.subjects, lenders = self.subjects[::2], self.subjects[1::2]
+            self.subjects, pool = self.subjects[::2], self.subjects[1::2]
         elif kind == "cnndm":
             self.subjects = [record for record in records if len(_words(record)) < _CNNDM_ARTICLE_WORDS]
-            lenders = [record for record in records if len(_words(record)) >= _CNNDM_ARTICLE_WORDS]
+            pool = [record for record in records if len(_words(record)) >= _CNNDM_ARTICLE_WORDS]
         elif kind in ("delve", "s2orc"):
             self.subjects = [record for record in records if len(record.documents) >= 2]
-        lenders += spare
-        if not self.subjects or len(lenders) < 2:
+        pool += spare
+        if not self.subjects or len(pool) < 2:
             raise ValueError(f"These {len(records)} rows are too few to build {kind or 'noise'} samples from.")
-        self._lenders = [(record, _chunks(record) if kind == "cnndm" else _parts(record)) for record in lenders]
+        self._pool = [(record, _chunks(record) if kind == "cnndm" else _parts(record)) for record in pool]
 
     def samples(
         self, count: int, random: Random, distractors: int = 2, source: Distractors | None = None
     ) -> list[Sample]:
-        """Build samples."""
+        """Build samples, each with two relevant texts from one record and distractors at random positions."""
         built = []
         for record in in_turn(self.subjects, count, random):
             parts = _parts(record)
@@ -231,27 +233,27 @@ class Corpus:
 
     def distractors(self, record: Record, count: int, random: Random) -> list[str]:
         """One text from each of `count` other records, which share no document and no field with this one."""
-        found: list[str] = []
-        # A few draws nearly always do, and shuffling a large corpus for every sample would take hours.
-        for draws in (min(len(self._lenders), count + 8), len(self._lenders)):
-            fitting = [texts for other, texts in random.sample(self._lenders, draws) if unrelated(other, record)]
-            found = list(dict.fromkeys(random.choice(texts) for texts in fitting))
-            if len(found) >= count:
-                return found[:count]
+        picked: list[str] = []
+        # A few draws are nearly always enough, and shuffling a large corpus for every sample would take hours.
+        for draws in (min(len(self._pool), count + 8), len(self._pool)):
+            eligible = [texts for other, texts in random.sample(self._pool, draws) if unrelated(other, record)]
+            picked = list(dict.fromkeys(random.choice(texts) for texts in eligible))
+            if len(picked) >= count:
+                return picked[:count]
         raise ValueError(
-            f"The row summarized as {record.summary[:60]!r} needs {count} distractors, and only {len(found)} other "
+            f"The row summarized as {record.summary[:60]!r} needs {count} distractors, and only {len(picked)} other "
             "rows of its split share no document and no field with it. Add more varied rows."
         )
 
 
 def in_turn(records: Sequence[Record], count: int, random: Random) -> Iterator[Record]:
-    """So many records in a random order. One comes again only once all have come."""
+    """`count` records in a random order. None is repeated until all have been used."""
     return islice(cycle(random.sample(records, len(records))), count)
 
 
-def unrelated(one: Record, other: Record) -> bool:
+def unrelated(record: Record, other: Record) -> bool:
     """Whether two records may be each other's distractors."""
-    return one.fields.isdisjoint(other.fields) and set(one.documents).isdisjoint(other.documents)
+    return record.fields.isdisjoint(other.fields) and set(record.documents).isdisjoint(other.documents)
 
 
 def random_words(records: Sequence[Record]) -> Distractors:
@@ -259,7 +261,9 @@ def random_words(records: Sequence[Record]) -> Distractors:
     words = [word for record in records for word in _words(record)]
 
     def draw(record: Record, count: int, random: Random) -> list[str]:
-        return [" ".join(random.choices(words, k=max(1, round(random.gauss(*_RANDOM_WORDS))))) for _ in range(count)]
+        return [
+            " ".join(random.choices(words, k=max(1, round(random.gauss(*_GIBBERISH_MEAN_SD))))) for _ in range(count)
+        ]
 
     return draw
 
@@ -273,68 +277,71 @@ def _parts(record: Record) -> tuple[str, ...]:
 
 
 def _chunks(record: Record) -> tuple[str, ...]:
-    """Runs of whole sentences of about 250 words. One fixed size, or a cut mid-sentence, would give them away."""
+    """Split a record into runs of whole sentences, of about 250 words each.
+
+    A fixed size, or a cut mid-sentence, would mark the chunks as distractors.
+    """
     chunks: list[list[str]] = [[]]
     text, size = " ".join(record.documents), _CNNDM_CHUNK_WORDS
-    # The reader also cuts an endless sentence between two words, which is no end.
+    # `split` also cuts a very long sentence between two words. Skip those gaps, which end no sentence.
     edges = [0, *(start for end, start in _gaps(text) if not text[end - 1].isalnum()), len(text)]
     sentences = (text[start:end].split() for start, end in pairwise(edges))
-    for sentence in (words[at : at + size] for words in sentences for at in range(0, len(words), size)):
+    for sentence in (words[first : first + size] for words in sentences for first in range(0, len(words), size)):
         if chunks[-1] and len(chunks[-1]) + len(sentence) / 2 > size:
             chunks.append([])
         chunks[-1] += sentence
-    if len(chunks) > 1 and len(chunks[-1]) < _CNNDM_SHORTEST_CHUNK:
+    if len(chunks) > 1 and len(chunks[-1]) < _CNNDM_MIN_CHUNK_WORDS:
         chunks.pop()
     return tuple(map(" ".join, chunks))
 
 
 class VariedCorpus:
-    """Each record gives the relevant documents of a sample, and lends distractors to others."""
+    """Builds lists of varied length. Each record supplies one sample's relevant documents, and others' distractors."""
 
     def __init__(self, records: Sequence[Record], most_documents: int) -> None:
-        """Take the longest list to build."""
-        self.subjects, self._most = list(records), most_documents
+        """Take the records, and the length of the longest list to build."""
+        self.subjects, self._max_documents = list(records), most_documents
         self._by_domain = defaultdict(list)
         for record in records:
             self._by_domain[record.domain].append(record)
 
     def samples(self, count: int, random: Random, distractors: int = 2) -> list[Sample]:
-        """Build samples. Short lists are the commonest, and up to half of a list is distractors, unless told 0."""
+        """Build samples, mostly short. Up to half of each is distractors, or none if `distractors` is 0."""
         built = []
         for record in in_turn(self.subjects, count, random):
-            size = int(math.exp(random.uniform(math.log(_FEWEST_DOCUMENTS), math.log(self._most + 1))))
-            wanted = 0 if random.random() < _CLEAN_SHARE or not distractors else random.randint(1, size // 2)
-            own = pieces(record, size - wanted)
-            others = self._strangers(record, min(wanted, len(own)), random)
-            labelled = [(text, True) for text in own] + [
-                (random.choice(pieces(one, len(own))), False) for one in others
+            size = int(math.exp(random.uniform(math.log(_MIN_DOCUMENTS), math.log(self._max_documents + 1))))
+            noise = 0 if random.random() < _CLEAN_SHARE or not distractors else random.randint(1, size // 2)
+            relevant = pieces(record, size - noise)
+            others = self._unrelated_records(record, min(noise, len(relevant)), random)
+            labelled = [(text, True) for text in relevant] + [
+                (random.choice(pieces(other, len(relevant))), False) for other in others
             ]
             texts, labels = zip(*random.sample(labelled, len(labelled)), strict=True)
             built.append(Sample(texts, labels, record.summary))
         return built
 
-    def _strangers(self, record: Record, count: int, random: Random) -> list[Record]:
-        """Up to so many records that have nothing to do with this one or with each other."""
-        found = [record]
+    def _unrelated_records(self, record: Record, count: int, random: Random) -> list[Record]:
+        """Draw up to `count` records that are unrelated to this one and to each other."""
+        picked = [record]
         for _ in range(count):
-            lenders = self._by_domain[record.domain] if random.random() < _OWN_DOMAIN_SHARE else self.subjects
-            drawn = random.sample(lenders, min(len(lenders), 8))
-            found += [one for one in drawn if all(unrelated(one, other) for other in found)][:1]
-        return found[1:]
+            pool = self._by_domain[record.domain] if random.random() < _SAME_DOMAIN_SHARE else self.subjects
+            drawn = random.sample(pool, min(len(pool), 8))
+            picked += [candidate for candidate in drawn if all(unrelated(candidate, other) for other in picked)][:1]
+        return picked[1:]
 
 
 def pieces(record: Record, count: int) -> list[str]:
-    """A record's first documents. While they are too few the longest is halved, unless that would leave scraps.
+    """A record's first `count` documents. If it has too few, keep halving the longest until that is too short to cut.
 
     >>> pieces(Record(("a b", "c d", "e f"), ""), 2), pieces(Record(("a b c d",), ""), 3)
     (['a b', 'c d'], ['a b', 'c d'])
     """
     texts = list(record.documents[:count])
     while len(texts) < count:
-        at = max(range(len(texts)), key=lambda at: len(texts[at].split()))
-        if len(texts) > 1 and len(texts[at].split()) < _FEWEST_WORDS_TO_CUT:
+        longest = max(range(len(texts)), key=lambda index: len(texts[index].split()))
+        if len(texts) > 1 and len(texts[longest].split()) < _MIN_WORDS_TO_CUT:
             break
-        texts[at : at + 1] = halves(texts[at])
+        texts[longest : longest + 1] = halves(texts[longest])
     return texts
 
 
@@ -351,19 +358,19 @@ def training_sets(split: CorpusSplit, kind: str | None, recipe: NoiseRecipe) -> 
 def tuning_set(split: CorpusSplit, kind: str | None, recipe: NoiseRecipe) -> list[Sample]:
     """In-domain samples to choose alpha, beta and delta on, and to train the baselines on."""
     corpus = _corpus(split.tuning, kind, recipe, split.train)
-    return corpus.samples(_size(corpus, recipe), Random(f"{recipe.seed} tuning"))
+    return corpus.samples(_detection_size(corpus, recipe), Random(f"{recipe.seed} tuning"))
 
 
 def detection_sets(
     records: Sequence[Record], others: Mapping[str, Sequence[Record]], kind: str | None, recipe: NoiseRecipe
 ) -> dict[str, list[Sample]]:
-    """Sets of one size: in-domain, and, if there are other corpora, one for each and one of random words."""
+    """Test sets of equal size, with distractors in-domain and, if there are `others`, from each and of random words."""
     corpus = Corpus(records, kind)
     sources: dict[str, Distractors] = {"in-domain": corpus.distractors}
     sources |= {f"from-{name}": Corpus(other).distractors for name, other in others.items()}
     if others:
         sources["random"] = random_words([record for part in (records, *others.values()) for record in part])
-    size = _size(corpus, recipe)
+    size = _detection_size(corpus, recipe)
     return {name: corpus.samples(size, Random(f"{recipe.seed} test"), source=draw) for name, draw in sources.items()}
 
 
@@ -375,5 +382,5 @@ def _corpus(
     return VariedCorpus(records, recipe.most_documents) if recipe.most_documents else Corpus(records, kind, spare)
 
 
-def _size(corpus: Corpus | VariedCorpus, recipe: NoiseRecipe) -> int:
-    return min(recipe.detection_samples, _REUSES * len(corpus.subjects))
+def _detection_size(corpus: Corpus | VariedCorpus, recipe: NoiseRecipe) -> int:
+    return min(recipe.detection_samples, _MAX_REUSES * len(corpus.subjects))

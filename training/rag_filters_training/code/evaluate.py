@@ -26,7 +26,7 @@ Table = dict[str, dict[str, Estimate]]
 
 _BANDS = {"under 5": 4, "5 to 128": 128, "over 128": float("inf")}
 WIDTHS = ((4, 2, 1), (16, 4, 1), (24, 8, 1))
-_MOST_BIGRAMS = 5000
+_MAX_BIGRAMS = 5000
 
 
 def measure(
@@ -41,7 +41,7 @@ def measure(
     """Every scorer's figures on one set, CODE's lead over each baseline, the summaries' ROUGE, and sim(C).
 
     Args:
-        samples: The set.
+        samples: The test set.
         name: Its name, for the progress display.
         reader: Runs the summarizer.
         settings: The tuned settings.
@@ -56,47 +56,47 @@ def measure(
     runs: dict[str, list[Any]] = {
         "CODE": [[score for r in lists for score in query_free_scores(r.tolist(), settings)]],
         **{kind: [classify(readings) for classify in seeds] for kind, seeds in classifiers.items()},
-        "Sentence-BERT": [torch.cat([nearest_cosines(one) for one in cosines])],
+        "Sentence-BERT": [torch.cat([nearest_cosines(matrix) for matrix in cosines])],
         "length": [_by_length(samples, relevant)],
     }
-    wanted = [sample.relevant for sample in samples]
-    leads = {kind: auroc_lead(runs["CODE"][0], seeds, wanted) for kind, seeds in runs.items() if kind != "CODE"}
+    label_lists = [sample.relevant for sample in samples]
+    leads = {kind: auroc_lead(runs["CODE"][0], seeds, label_lists) for kind, seeds in runs.items() if kind != "CODE"}
     if settings.delta_share is not None:
         runs["CODE, raw r"] = [torch.cat(lists)]
-    masks = list(map(torch.tensor, wanted))
-    written = [reader.encode.tokenizer.decode(one.summary) for one in readings]
+    masks = list(map(torch.tensor, label_lists))
+    summaries = [reader.encode.tokenizer.decode(reading.summary) for reading in readings]
     return {
         "samples": len(samples),
-        "scorers": {kind: _over_seeds([detection_figures(s, relevant) for s in seeds]) for kind, seeds in runs.items()},
+        "scorers": {kind: _seed_means([detection_figures(s, relevant) for s in seeds]) for kind, seeds in runs.items()},
         "auroc_leads": leads,
-        "similarity": fmean(one[mask][:, ~mask].mean().item() for one, mask in zip(cosines, masks, strict=True)),
-        **rouge(written, [sample.summary for sample in samples]),
+        "similarity": fmean(matrix[mask][:, ~mask].mean().item() for matrix, mask in zip(cosines, masks, strict=True)),
+        **rouge(summaries, [sample.summary for sample in samples]),
     }
 
 
 def nearest_cosines(cosines: Tensor) -> Tensor:
-    """The Sentence-BERT baseline: a document is as relevant as it is like its nearest neighbour."""
+    """The Sentence-BERT baseline: score each document by its cosine similarity to its nearest neighbour."""
     return (cosines - 2 * torch.eye(len(cosines))).amax(dim=1)
 
 
 def _by_length(samples: Sequence[Sample], relevant: Sequence[bool]) -> Tensor:
-    """Word counts, signed in whichever way separates this set better: an upper bound on the shortcut."""
+    """Score by word count, or by its negative if that has the higher AUROC: an upper bound on what length reveals."""
     words = torch.tensor([len(text.split()) for sample in samples for text in sample.documents])
     return max(words, -words, key=lambda scores: detection_figures(scores, relevant)["auroc"])
 
 
-def _over_seeds(runs: Sequence[Mapping[str, float]]) -> dict[str, float]:
+def _seed_means(runs: Sequence[Mapping[str, float]]) -> dict[str, float]:
     means = {name: fmean(run[name] for run in runs) for name in runs[0]}
     return means | {f"{name}_sd": pstdev(run[name] for run in runs) for name in runs[0] if len(runs) > 1}
 
 
 def count_bigrams(texts: Iterable[Sequence[int]]) -> Bigrams:
-    """How often each token follows each other."""
+    """Count each pair of consecutive tokens."""
     return Counter(pair for ids in texts for pair in pairwise(ids))
 
 
 def concentration(domains: Sequence[Bigrams]) -> Table:
-    """The share of a bigram's occurrences that are in its commonest domain, by how often it is seen in all.
+    """The share of a bigram's occurrences that are in its commonest domain, grouped by the bigram's total count.
 
     >>> concentration([Counter({(1, 2): 1, (2, 3): 6}), Counter({(2, 3): 2})])["5 to 128"]["concentration"].value
     0.75
@@ -104,22 +104,22 @@ def concentration(domains: Sequence[Bigrams]) -> Table:
     shares: dict[str, list[float]] = {band: [] for band in _BANDS}
     for bigram, total in sum(domains, Bigrams()).items():
         shares[_band(total)].append(max(domain[bigram] for domain in domains) / total)
-    spread = {band: some[:: len(some) // _MOST_BIGRAMS + 1] for band, some in shares.items() if some}
-    return {band: {"concentration": estimate(some)} for band, some in spread.items()}
+    sampled = {band: values[:: len(values) // _MAX_BIGRAMS + 1] for band, values in shares.items() if values}
+    return {band: {"concentration": estimate(values)} for band, values in sampled.items()}
 
 
 def attention_by_rarity(readings: Sequence[SampleAttention], counts: Bigrams, settings: QueryFreeSettings) -> Table:
-    """A(x), the mean of attention to the power alpha, for input bigrams. Each is a multiple of its sample's mean."""
+    """A(x), the mean of attention to the power alpha, for input bigrams by rarity, relative to the sample's mean."""
     means: dict[tuple[str, bool], list[float]] = defaultdict(list)
-    for one in readings:
-        drawn, sample = (one.attention[settings.layer] ** settings.alpha).mean(dim=0).tolist(), one.sample
-        own: dict[tuple[str, bool], list[float]] = defaultdict(list)
-        for at, (owner, following) in enumerate(pairwise(sample.owners)):
+    for reading in readings:
+        weights, sample = (reading.attention[settings.layer] ** settings.alpha).mean(dim=0).tolist(), reading.sample
+        groups: dict[tuple[str, bool], list[float]] = defaultdict(list)
+        for index, (owner, following) in enumerate(pairwise(sample.owners)):
             if owner == following != -1:
-                band = _band(counts[sample.ids[at], sample.ids[at + 1]])
-                own[band, sample.relevant[owner]].append(fmean(drawn[at : at + 2]))
-        for group, values in own.items():
-            means[group].append(fmean(values) / fmean(value for some in own.values() for value in some))
+                band = _band(counts[sample.ids[index], sample.ids[index + 1]])
+                groups[band, sample.relevant[owner]].append(fmean(weights[index : index + 2]))
+        for group, values in groups.items():
+            means[group].append(fmean(values) / fmean(value for part in groups.values() for value in part))
     kinds = {"relevant": True, "distractor": False}
     rows = {band: {k: estimate(means[band, v]) for k, v in kinds.items() if means[band, v]} for band in _BANDS}
     return {band: row for band, row in rows.items() if row}
@@ -142,17 +142,18 @@ def by_width(
 
 def with_intervals(scores: Tensor, readings: Sequence[SampleAttention]) -> dict[str, Estimate]:
     """FPR at 95% TPR and AUROC, in percent, from one score for each document."""
-    parts = scores.split([len(one.sample.relevant) for one in readings])
+    parts = scores.split([len(reading.sample.relevant) for reading in readings])
     samples = [
-        list(zip(own.tolist(), one.sample.relevant, strict=True)) for own, one in zip(parts, readings, strict=True)
+        list(zip(part.tolist(), reading.sample.relevant, strict=True))
+        for part, reading in zip(parts, readings, strict=True)
     ]
 
-    def figure(name: str, some: Sequence[Sequence[tuple[float, bool]]]) -> float:
-        return 100 * detection_figures(*zip(*(pair for sample in some for pair in sample), strict=True))[name]
+    def figure(name: str, resampled: Sequence[Sequence[tuple[float, bool]]]) -> float:
+        return 100 * detection_figures(*zip(*(pair for sample in resampled for pair in sample), strict=True))[name]
 
     names: Mapping[str, str] = {"fpr": "FPR at 95% TPR", "auroc": "AUROC"}
     return {title: estimate(samples, partial(figure, name)) for name, title in names.items()}
 
 
 def _band(count: int) -> str:
-    return next(band for band, most in _BANDS.items() if count <= most)
+    return next(band for band, limit in _BANDS.items() if count <= limit)

@@ -1,4 +1,4 @@
-"""What a summarizer wrote for each sample and where it looked, kept on disk so that tuning needs no model."""
+"""A summarizer's summary and cross-attention for each sample, cached on disk so that tuning needs no model."""
 
 import hashlib
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ class EncodedSample:
 
 
 class SampleEncoder:
-    """Lays samples out as the filter will."""
+    """Tokenizes samples in the same input layout that the filter uses."""
 
     def __init__(self, summarizer: Seq2Seq, tokenizer: Tokenizer, settings: QueryFreeSettings) -> None:
         """Use the settings' prompt, separator and limits."""
@@ -40,11 +40,11 @@ class SampleEncoder:
         self._summary_tokens = settings.summary_tokens
 
     def __call__(self, sample: Sample) -> EncodedSample:
-        """Encode one sample. If it overflows, its documents share the room, so that none is lost whole."""
+        """Encode one sample. If it is too long, truncate its longest documents, so that none is dropped."""
         documents = [self.tokenizer.encode(clean(text)) for text in sample.documents]
         room = self.layout.room - len(self.layout.separator) * (len(documents) - 1)
-        longest = fair_share(list(map(len, documents)), room)
-        ids, owners = self.layout.join([document[:longest] for document in documents])
+        max_length = fair_share(list(map(len, documents)), room)
+        ids, owners = self.layout.join([document[:max_length] for document in documents])
         summary = self.tokenizer.encode(clean(sample.summary))[: self._summary_tokens]
         return EncodedSample(ids, owners, sample.relevant, summary)
 
@@ -56,7 +56,7 @@ def fair_share(lengths: Sequence[int], room: int) -> int:
     (10, True)
     """
     used = accumulate([0, *sorted(lengths)[:-1]])
-    return max((room - shorter) // (len(lengths) - number) for number, shorter in enumerate(used))
+    return max((room - shorter) // (len(lengths) - index) for index, shorter in enumerate(used))
 
 
 @dataclass(frozen=True)
@@ -75,16 +75,16 @@ class AttentionReader:
         """Load the model. One cache folder may serve many models."""
         self.summarizer = load_seq2seq(stored.base_folder, device, torch.float32, stored.adapters.get("summary"))
         self.encode = SampleEncoder(self.summarizer, Tokenizer.load(stored.base_folder), stored.query_free)
-        self._longest = stored.query_free.summary_tokens
+        self._max_summary_tokens = stored.query_free.summary_tokens
         self._cache = cache / weights_identity(stored, "summary")
         self._cache.mkdir(parents=True, exist_ok=True)
 
     def read(self, samples: Sequence[Sample], track: Track, stage: str) -> list[SampleAttention]:
-        """One reading for each sample. A run that is killed resumes where it stopped."""
+        """Summarize each sample and read its attention. Results are cached, so an interrupted run resumes."""
         return [self._read(self.encode(sample)) for sample in track(samples, stage)]
 
     def _read(self, sample: EncodedSample) -> SampleAttention:
-        inputs = sample.ids, self.encode.layout.written_from(sample.ids, sample.owners), self._longest
+        inputs = sample.ids, self.encode.layout.written_from(sample.ids, sample.owners), self._max_summary_tokens
         path = self._cache / f"{hashlib.sha256(repr(inputs).encode()).hexdigest()[:32]}.safetensors"
         if not path.exists():
             with torch.inference_mode():

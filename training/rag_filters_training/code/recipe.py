@@ -13,30 +13,30 @@ CORPORA = ("cnndm", "samsum", "delve", "s2orc")
 
 @dataclass(frozen=True)
 class NoiseRecipe(Schedule):
-    """How to make and judge a query-free detector, beside the keys of `Schedule`. The defaults are the paper's.
+    """How to train and evaluate a query-free detector. It adds keys to `Schedule`. The defaults are the paper's.
 
     Attributes:
         samples: How many training samples to build. With 0, one for each record.
         validation_samples: The most samples that the validation loss is measured on.
-        distractors: In each training sample. 0 is the paper's ablation.
-        most_documents: If not 0, a sample to train or tune on has 3 to so many documents, of which up to half are
+        distractors: How many each training sample has. 0 is the paper's ablation.
+        most_documents: If not 0, a training or tuning sample has from 3 to this many documents, of which up to half are
             distractors. Not in the paper, whose samples have two relevant documents and `distractors` others.
-        attention_weight: The weight of a loss that asks r itself to separate the documents. Not in the paper.
+        attention_weight: The weight of a loss that ranks relevant documents above distractors by r. Not in the paper.
         anchored: Whether summaries are written from the best-connected document alone. Not in the paper.
         int8: Whether, with LoRA on a CPU, the frozen products run in int8 to save time.
         train_tokens: The longest input in training, which the documents share.
         input_tokens: The longest input in tuning and in use.
         summary_tokens: The longest summary.
-        detection_samples: The most samples to tune on, and in each test set.
+        detection_samples: The most samples in the tuning set, and in each test set.
         delta_from_list: Whether delta is a share of each list's highest r, so that it suits lists of any length. The
-            loss on r then holds each document to that share too.
+            loss on r then also pushes each document to the correct side of a fixed share.
         recall: The saved filter's default target. With 0, delta is the default cut-off.
         baseline_seeds: How many times each trained baseline runs.
-        frozen_rates: The learning rates that Frozen chooses from.
+        frozen_rates: The learning rates that the Frozen baseline chooses from.
         frozen_widths: The layers of both baselines' MLP, as multiples of its input's width.
-        frozen_epochs: Frozen's passes.
-        ft_all_epochs: FT-ALL's passes.
-        ft_all_batch_size: FT-ALL's samples in a step.
+        frozen_epochs: The Frozen baseline's epochs.
+        ft_all_epochs: The FT-ALL baseline's epochs.
+        ft_all_batch_size: The FT-ALL baseline's batch size, in samples.
     """
 
     samples: int = 0
@@ -85,7 +85,7 @@ class NoiseRecipe(Schedule):
         """Read a recipe. A table named after the corpus overrides the keys above it."""
 
         def build(table: dict[str, Any]) -> "NoiseRecipe":
-            overrides = {one: table.pop(one, {}) for one in CORPORA}
+            overrides = {known: table.pop(known, {}) for known in CORPORA}
             return cls(**table | overrides.get(corpus or "", {}))
 
         return read_recipe(name, "noise", build)

@@ -25,7 +25,7 @@ from rag_filters_training.code.recipe import NoiseRecipe
 from rag_filters_training.common.lora import with_frozen_int8
 from rag_filters_training.common.runs import IGNORED, Run, padded, train_and_keep_best, trainable
 
-_SHARE, _STEEPNESS = 0.4, 4.0
+_THRESHOLD_SHARE, _STEEPNESS = 0.4, 4.0
 
 
 def train_summarizer(
@@ -65,7 +65,7 @@ def train_summarizer(
     )
 
     def finish(best: Path) -> None:
-        _finished(base, best, settings, recipe).save(run.out)
+        _to_filter(base, best, settings, recipe).save(run.out)
         if points := curve(trainer.state.log_history):
             (run.out / "curve.json").write_text(json.dumps(points), encoding="utf-8")
             plot_curve(points, run.out / "curve.png")
@@ -77,19 +77,19 @@ class Collator:
     """Pads samples into a batch for teacher forcing."""
 
     def __init__(self, start: list[int], closing: list[int], pad: int) -> None:
-        """Take the tokens that open the decoder's input, close a summary and pad."""
+        """Take the token ids that start the decoder's input, those that close a summary, and the padding id."""
         self._start, self._closing, self._pad = start, closing, pad
 
     def __call__(self, samples: Sequence[EncodedSample]) -> dict[str, Tensor]:
         """Every tensor has the samples on its first axis. `relevant` is -1 where a sample has no such document."""
-        given = [IGNORED] * (len(self._start) - 1)
+        ignored = [IGNORED] * (len(self._start) - 1)
         return {
-            "input_ids": padded([one.ids for one in samples], self._pad),
-            "attention_mask": padded([[1] * len(one.ids) for one in samples], 0),
-            "decoder_input_ids": padded([self._start + one.summary for one in samples], self._pad),
-            "labels": padded([given + one.summary + self._closing for one in samples], IGNORED),
-            "owners": padded([one.owners for one in samples], -1),
-            "relevant": padded([list(map(int, one.relevant)) for one in samples], -1),
+            "input_ids": padded([sample.ids for sample in samples], self._pad),
+            "attention_mask": padded([[1] * len(sample.ids) for sample in samples], 0),
+            "decoder_input_ids": padded([self._start + sample.summary for sample in samples], self._pad),
+            "labels": padded([ignored + sample.summary + self._closing for sample in samples], IGNORED),
+            "owners": padded([sample.owners for sample in samples], -1),
+            "relevant": padded([list(map(int, sample.relevant)) for sample in samples], -1),
         }
 
 
@@ -97,13 +97,13 @@ class NoiseTrainer(Trainer):
     """The summary's cross-entropy, and a loss on the attention if the recipe asks for one."""
 
     def __init__(self, recipe: NoiseRecipe, detect: Callable[[], dict[str, float]] | None, **options: Any) -> None:
-        """Take the recipe, what else to measure at each validation, and `Trainer`'s own options."""
+        """Take the recipe, a function that measures detection at each validation, and `Trainer`'s options."""
         super().__init__(**options)
-        self._weight, self._levelled, self._detect = recipe.attention_weight, recipe.delta_from_list, detect
+        self._attention_weight, self._levelled, self._detect = recipe.attention_weight, recipe.delta_from_list, detect
         self.model_accepts_loss_kwargs = False
 
     def evaluate(self, *arguments: Any, **options: Any) -> dict[str, float]:
-        """The validation loss. Other figures go to the log, which each checkpoint keeps."""
+        """Return the validation loss. Detection figures go to the log, which each checkpoint keeps."""
         metrics = super().evaluate(*arguments, **options)
         if self._detect:
             self.log(self._detect())
@@ -115,45 +115,45 @@ class NoiseTrainer(Trainer):
         """One batch's loss."""
         batch = dict(inputs)
         owners, relevant = batch.pop("owners"), batch.pop("relevant")
-        output = model(**batch, output_attentions=bool(self._weight), use_cache=False)
+        output = model(**batch, output_attentions=bool(self._attention_weight), use_cache=False)
         loss = output.loss
-        if self._weight:
+        if self._attention_weight:
             rows = zip(output.cross_attentions[-1].mean(dim=1), batch["labels"], owners, relevant, strict=True)
             losses = [
-                attention_loss(weights[labels != IGNORED], owned, wanted, self._levelled)
-                for weights, labels, owned, wanted in rows
+                attention_loss(weights[labels != IGNORED], row_owners, row_relevant, self._levelled)
+                for weights, labels, row_owners, row_relevant in rows
             ]
-            loss = loss + self._weight * torch.stack(losses).mean()
+            loss = loss + self._attention_weight * torch.stack(losses).mean()
         return (loss, output) if return_outputs else loss
 
 
 def attention_loss(attention: Tensor, owners: Tensor, relevant: Tensor, levelled: bool = False) -> Tensor:
-    """Ask each relevant document's r to exceed each distractor's.
+    """A pairwise loss that pushes each relevant document's r above each distractor's.
 
     Args:
         attention: Averaged over heads, shape (summary tokens, input tokens).
         owners: The document that owns each input token, or -1.
-        relevant: 1, 0 or, for padding, -1 for each document.
-        levelled: Whether every document must also fall on its own side of one share of the list's highest r.
+        relevant: For each document, 1 if it is relevant, 0 if it is a distractor, or -1 for padding.
+        levelled: Whether to also push each r to the correct side of a threshold, a fixed share of the list's highest r.
     """
-    owned = membership(owners.tolist()).to(attention.device)
-    relevant = relevant[: len(owned)]
-    r = code_scores(
-        attention.float() + 1e-9, attention.new_ones(len(attention)), owned, QueryFreeSettings.alpha, 0
+    mask = membership(owners.tolist()).to(attention.device)
+    relevant = relevant[: len(mask)]
+    log_r = code_scores(
+        attention.float() + 1e-9, attention.new_ones(len(attention)), mask, QueryFreeSettings.alpha, 0
     ).log()
-    pairs = functional.softplus(2 * (r[relevant == 0] - r[relevant == 1, None]))
+    pairs = functional.softplus(2 * (log_r[relevant == 0] - log_r[relevant == 1, None]))
     loss = pairs.sum() / max(1, pairs.numel())
     if levelled:
-        logits = _STEEPNESS * (r - r.max() - math.log(_SHARE))
+        logits = _STEEPNESS * (log_r - log_r.max() - math.log(_THRESHOLD_SHARE))
         loss = loss + functional.binary_cross_entropy_with_logits(logits, relevant.float())
     return loss
 
 
-def _finished(base: StoredFilter, checkpoint: Path, settings: QueryFreeSettings, recipe: NoiseRecipe) -> StoredFilter:
-    """The filter that a checkpoint makes. An adapter leaves a base's query-focused scorer working."""
+def _to_filter(base: StoredFilter, checkpoint: Path, settings: QueryFreeSettings, recipe: NoiseRecipe) -> StoredFilter:
+    """Make a filter from a checkpoint. With LoRA, the base's query-focused scorer keeps working."""
     if recipe.lora_rank:
         adapter = Adapter.from_factors(Adapter.read(checkpoint).factors(), base.base_model)
-        calibrations = {name: one for name, one in base.calibrations.items() if name != "summary"}
+        calibrations = {name: calibration for name, calibration in base.calibrations.items() if name != "summary"}
         adapters = {**base.adapters, "summary": adapter}
         return replace(base, method="summary", query_free=settings, adapters=adapters, calibrations=calibrations)
     for path in base.base_folder.glob("*token*.json"):

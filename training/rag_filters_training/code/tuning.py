@@ -23,14 +23,14 @@ from rag_filters_training.common.reports import Estimate, estimate
 # With alpha = 0, every document of a sample would get the same score.
 ALPHAS = tuple(step / 10 for step in range(1, 21))
 BETAS = tuple(step / 10 for step in range(21))
-_CAUGHT = 0.95
+_TARGET_TPR = 0.95
 
 
 def detection_figures(scores: ArrayLike, relevant: ArrayLike) -> dict[str, float]:
-    """Judge scores that are higher for relevant documents.
+    """Compute the detection metrics of scores that are higher for relevant documents.
 
     `fpr` is the share of relevant documents lost while 95% of distractors are caught. `irrelevant_kept_at_95` is
-    its opposite: the share of distractors kept while 95% of relevant documents are.
+    its opposite: the share of distractors kept while 95% of relevant documents are kept.
 
     >>> detection_figures([4, 3, 2, 1], [True, False, True, False])["fpr"]
     0.5
@@ -52,14 +52,14 @@ def auroc_lead(scores: ArrayLike, others: Sequence[ArrayLike], lists: Sequence[S
         others: The same from a baseline, once for each of its seeds.
         lists: Whether each document of each list is relevant.
     """
-    table, relevant = np.array([np.asarray(one) for one in (scores, *others)]), np.concatenate(lists)
+    table, relevant = np.array([np.asarray(run) for run in (scores, *others)]), np.concatenate(lists)
 
-    def lead(some: Sequence[np.ndarray]) -> float:
-        rows = np.concatenate(some)
-        own, *theirs = (auroc(one, relevant[rows]) for one in table[:, rows])
-        return own - fmean(theirs)
+    def lead(resampled: Sequence[np.ndarray]) -> float:
+        rows = np.concatenate(resampled)
+        ours, *baselines = (auroc(run, relevant[rows]) for run in table[:, rows])
+        return ours - fmean(baselines)
 
-    return estimate(np.split(np.arange(len(relevant)), np.cumsum([len(one) for one in lists[:-1]], dtype=int)), lead)
+    return estimate(np.split(np.arange(len(relevant)), np.cumsum([len(row) for row in lists[:-1]], dtype=int)), lead)
 
 
 @dataclass(frozen=True)
@@ -80,11 +80,11 @@ class Tuning:
 
 
 def tune(readings: Sequence[SampleAttention], settings: QueryFreeSettings, recipe: NoiseRecipe) -> Tuning:
-    """Find the point of the lowest FPR at 95% TPR, with AUROC breaking ties, and set delta there.
+    """Find the alpha and beta with the lowest FPR at 95% TPR, with AUROC breaking ties, and set delta for them.
 
-    A filter whose default is a recall target works at the other end of the curve, so it is tuned at that end.
+    With a recall target, the filter works at the other end of the ROC curve, so `irrelevant_kept_at_95` replaces FPR.
     """
-    counts = Counter(key for one in readings for size in (1, 2) for key in ngram_keys(one.summary, size))
+    counts = Counter(key for reading in readings for size in (1, 2) for key in ngram_keys(reading.summary, size))
     settings = replace(settings, counts=dict(counts), delta=None, delta_share=None)
     relevant = labels(readings)
 
@@ -92,28 +92,28 @@ def tune(readings: Sequence[SampleAttention], settings: QueryFreeSettings, recip
         return torch.cat([r / r.amax(dim=-1, keepdim=True) if recipe.delta_from_list else r for r in lists], dim=-1)
 
     frequencies = Frequencies(settings.counts, settings.ngram)
-    surface = pooled([_surface(one, frequencies, settings.layer) for one in readings]).flatten(0, 1)
+    surface = pooled([_grid_scores(reading, frequencies, settings.layer) for reading in readings]).flatten(0, 1)
     grid = {point: detection_figures(r, relevant) for point, r in zip(product(ALPHAS, BETAS), surface, strict=True)}
-    cost = "irrelevant_kept_at_95" if recipe.recall else "fpr"
-    alpha, beta = min(grid, key=lambda point: (grid[point][cost], -grid[point]["auroc"]))
+    metric = "irrelevant_kept_at_95" if recipe.recall else "fpr"
+    alpha, beta = min(grid, key=lambda point: (grid[point][metric], -grid[point]["auroc"]))
     settings = replace(settings, alpha=alpha, beta=beta)
 
     lists = raw_scores(readings, settings)
     distractors = pooled(lists)[~torch.tensor(relevant)].sort().values
-    delta = float(distractors[math.ceil(_CAUGHT * len(distractors) - 1e-9) - 1])
+    delta = float(distractors[math.ceil(_TARGET_TPR * len(distractors) - 1e-9) - 1])
     settings = replace(settings, delta_share=delta) if recipe.delta_from_list else replace(settings, delta=delta)
     scores = [
         [
             round(score, 6)
-            for score, wanted in zip(query_free_scores(r.tolist(), settings), one.sample.relevant, strict=True)
-            if wanted
+            for score, label in zip(query_free_scores(r.tolist(), settings), reading.sample.relevant, strict=True)
+            if label
         ]
-        for r, one in zip(lists, readings, strict=True)
+        for r, reading in zip(lists, readings, strict=True)
     ]
     if recipe.recall:
         check_enough(len(scores), recipe.recall)
     by_layer = (raw_scores(readings, replace(settings, layer=layer)) for layer in range(len(readings[0].attention)))
-    layers = [detection_figures(pooled(found), relevant) for found in by_layer]
+    layers = [detection_figures(pooled(layer_scores), relevant) for layer_scores in by_layer]
     return Tuning(settings, Calibration(scores, recipe.recall or None), grid, layers)
 
 
@@ -122,24 +122,24 @@ def raw_scores(readings: Sequence[SampleAttention], settings: QueryFreeSettings)
     frequencies = Frequencies(settings.counts, settings.ngram)
     return [
         code_scores(
-            one.attention[settings.layer],
-            torch.tensor(frequencies.of(one.summary)),
-            membership(one.sample.owners),
+            reading.attention[settings.layer],
+            torch.tensor(frequencies.of(reading.summary)),
+            membership(reading.sample.owners),
             settings.alpha,
             settings.beta,
         )
-        for one in readings
+        for reading in readings
     ]
 
 
 def labels(readings: Sequence[SampleAttention]) -> list[bool]:
     """Whether each document of each sample is relevant."""
-    return [label for one in readings for label in one.sample.relevant]
+    return [label for reading in readings for label in reading.sample.relevant]
 
 
-def _surface(reading: SampleAttention, frequencies: Frequencies, layer: int) -> Tensor:
-    """R at every point of the grid, shape (alphas, betas, documents)."""
-    owned = membership(reading.sample.owners).float()
-    means = (reading.attention[layer] ** torch.tensor(ALPHAS)[:, None, None]) @ (owned.T / owned.sum(dim=1))
+def _grid_scores(reading: SampleAttention, frequencies: Frequencies, layer: int) -> Tensor:
+    """Each document's r at every (alpha, beta) of the grid, shape (alphas, betas, documents)."""
+    mask = membership(reading.sample.owners).float()
+    means = (reading.attention[layer] ** torch.tensor(ALPHAS)[:, None, None]) @ (mask.T / mask.sum(dim=1))
     rarity = torch.tensor(frequencies.of(reading.summary)) ** -torch.tensor(BETAS)[:, None]
     return rarity @ means / len(reading.summary)

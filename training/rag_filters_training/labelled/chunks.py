@@ -26,7 +26,7 @@ _FUSION_CONSTANT = 60
 
 @dataclass(frozen=True)
 class Chunk:
-    """What a splitter made of the characters `start:end` of the file at `path`. It may have changed the white space."""
+    """A splitter's chunk of the characters `start:end` of the file at `path`. It may have changed the white space."""
 
     path: str
     start: int
@@ -97,8 +97,8 @@ def _llama_index(file: Path, path: str, pipeline: str) -> Iterator[tuple[str, di
 
 def _locate(text: str, pieces: Sequence[str]) -> Iterator[Span]:
     """Find consecutive, overlapping pieces in a text by their visible characters, since splitters drop the others."""
-    positions = [at for at, character in enumerate(text) if _is_visible(character)]
-    visible = "".join(text[at] for at in positions)
+    positions = [index for index, character in enumerate(text) if _is_visible(character)]
+    visible = "".join(text[index] for index in positions)
     start = end = 0
     for piece in pieces:
         key = "".join(filter(_is_visible, piece))

@@ -3,7 +3,7 @@
 A row of `questions/<collection>.jsonl` has `id`, `query`, `kind`, `chunks` in retrieved order, `relevant` (indices
 into `chunks`), and `evidence` and `needed` (`[chunk index, start, end]` in that chunk). A manual's chunk is
 `[start, end]`. An office chunk is `[path, start, end]` of the row's `pipeline`, and a needed string with a fourth
-element stands in the metadata under that key.
+element is in the metadata under that key.
 
 A row of `answers/<name>.<split>.jsonl` has `id`, `kind`, `query`, a faithful `answer`, `false` (`[start, end, text]`,
 each a replacement that makes a sentence false), `refusals` (`[start, end]`), and either its own `sources` or `chunks`
@@ -30,7 +30,7 @@ _HERE = Path(__file__).parent
 
 
 class Library:
-    """The manuals and the office documents. `data` holds the latter, and `cache` gets the former."""
+    """The manuals, which are fetched into `cache`, and the office documents, which are in `data`."""
 
     def __init__(self, data: Path, cache: Path) -> None:
         """Nothing is fetched or split yet."""
@@ -42,12 +42,12 @@ class Library:
         check_choice("A labelled set", kind, "manuals", "office", "contrasts")
         if kind == "contrasts":
             sets = self._with_passages((_HERE / "contrasts").glob(f"*.{split}.jsonl"))
-            yield from (_contrast_row(question, one["passages"]) for one in sets for question in one["questions"])
+            yield from (_contrast_row(question, row["passages"]) for row in sets for question in row["questions"])
             return
         splits: dict[str, str] = {name: manual.split for name, manual in self._manuals.items()}
         if kind == "office":
-            splits = {name: own for name, (own, _) in office_collections(self._data).items()}
-        for name in (name for name, own in splits.items() if own == split):
+            splits = {name: its_split for name, (its_split, _) in office_collections(self._data).items()}
+        for name in (name for name, its_split in splits.items() if its_split == split):
             for label in _rows(_HERE / "questions" / f"{name}.jsonl"):
                 places = label["chunks"] if kind == "office" else [("", *span) for span in label["chunks"]]
                 chunks = [self._chunk(name, label.get("pipeline", ""), *place) for place in places]
@@ -63,7 +63,7 @@ class Library:
         return self._with_passages(files)
 
     def summaries(self, split: str) -> Iterator[dict[str, Any]]:
-        """The written summaries of a split, likewise."""
+        """The written summaries of a split. Each has its sources as "passages"."""
         return self._with_passages((_HERE / "summaries").glob(f"*.{split}.jsonl"))
 
     def _with_passages(self, files: Iterable[Path]) -> Iterator[dict[str, Any]]:
@@ -86,7 +86,7 @@ class Library:
 
 
 def manual_questions(split: str) -> list[str]:
-    """The queries on a split's manuals, which need no text to be fetched."""
+    """The queries on a split's manuals. No manual's text is fetched."""
     names = (name for name, manual in load_manuals().items() if manual.split == split)
     return [row["query"] for name in names for row in _rows(_HERE / "questions" / f"{name}.jsonl")]
 
@@ -101,10 +101,10 @@ def _passage(chunk: Chunk) -> Passage:
 
 def _contrast_row(question: dict[str, Any], passages: list[Passage]) -> dict[str, Any]:
     docs = []
-    for index, one in enumerate(passages):
+    for index, passage in enumerate(passages):
         evidence = [[start, end] for owner, start, end in question["evidence"] if owner == index]
-        named = {"text": one.text, "title": one.title, "source": one.source, "section": one.section}
-        docs.append(named | {"relevant": bool(evidence), "evidence": evidence})
+        fields = {"text": passage.text, "title": passage.title, "source": passage.source, "section": passage.section}
+        docs.append(fields | {"relevant": bool(evidence), "evidence": evidence})
     return {"kind": question["kind"], "query": question["query"], "docs": docs}
 
 
@@ -119,5 +119,5 @@ def _list_row(label: dict[str, Any], collection: str, chunks: list[Chunk]) -> di
         | {"evidence": [[start, end] for owner, start, end in label["evidence"] if owner == index]}
         for index, chunk in enumerate(chunks)
     ]
-    asked = {key: label[key] for key in ("id", "kind", "query")}
-    return asked | {"collection": collection, "answers": [needed(*one) for one in label["needed"]], "docs": docs}
+    fields = {key: label[key] for key in ("id", "kind", "query")}
+    return fields | {"collection": collection, "answers": [needed(*span) for span in label["needed"]], "docs": docs}
