@@ -23,20 +23,20 @@ from rag_filters.summarizing.results import Mode, Options, Reason, Stream, Summa
 
 TOKEN_VARIABLE = "RAG_FILTERS_API_KEY"
 
-# The waits before each further attempt, in seconds.
+# The wait before each retry, in seconds.
 _WAITS = (0.2, 0.8, 2.0)
 
 
-class _LateError(TimeoutError, ConnectionError):
+class _ServerTimeoutError(TimeoutError, ConnectionError):
     """The server, or a proxy in front of it, gave up waiting. Every other bad status is a ConnectionError too."""
 
 
-_ERRORS = {400: ValueError, 401: PermissionError, 408: _LateError, 413: ValueError, 504: _LateError}
+_ERRORS = {400: ValueError, 401: PermissionError, 408: _ServerTimeoutError, 413: ValueError, 504: _ServerTimeoutError}
 
 
 @cache
 def _client(process: int, direct: bool) -> httpx.Client:
-    """Connections are reused within a process, and never across a fork. A transport of our own has no proxy."""
+    """One client for each process, so that connections never cross a fork. With `direct`, it uses no proxy."""
     return httpx.Client(transport=httpx.HTTPTransport() if direct else None)
 
 
@@ -49,7 +49,7 @@ class Server:
     timeout: float
 
     def ask(self, verb: str, route: str, body: object, expected: str) -> dict[str, Any]:
-        """A route's answer, which must have the `expected` key. Its warnings are given here."""
+        """Call a route, and issue its warnings. The JSON response must have the `expected` key."""
         url = f"{self.base_url.rstrip('/')}/{route}"
         response = self._send(verb, url, body)
         try:
@@ -61,14 +61,14 @@ class Server:
                 warnings.warn(note, stacklevel=3)
             return answer
         status = f"{response.status_code} {httpx.codes.get_reason_phrase(response.status_code)}".rstrip()
-        cause = answer.get("message") or _foreign_cause(response)
-        raise _ERRORS.get(response.status_code, ConnectionError)(f"{_shown(url)} answered {status}. {cause}")
+        cause = answer.get("message") or _describe_foreign_response(response)
+        raise _ERRORS.get(response.status_code, ConnectionError)(f"{_redact(url)} answered {status}. {cause}")
 
     def _send(self, verb: str, url: str, body: object) -> httpx.Response:
-        """Try again after a lost connection, a full queue or a dying replica.
+        """Send a request, and retry after a lost connection, a full queue or a dying replica.
 
-        A timeout is final, and so is a proxy's: the server is busy, and asking again would add to its load. So is a
-        `Retry-After` that would keep the caller waiting for longer than `timeout` in all.
+        A timeout, ours or a proxy's, is not retried: the server is busy, and a retry would add to its load. Nor is a
+        response whose `Retry-After` would keep the caller waiting for longer than `timeout` in all.
         """
         # Escaped to ASCII, so that a lone surrogate in a document survives.
         content = None if body is None else json.dumps(body)
@@ -76,26 +76,26 @@ class Server:
             {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
         )
         client = _client(os.getpid(), _is_local(httpx.URL(url).host))
-        waits, patience = iter(_WAITS), self.timeout
+        waits, time_left = iter(_WAITS), self.timeout
         while True:
-            wait, asked = next(waits, None), 0.0
+            wait, retry_after = next(waits, None), 0.0
             try:
                 response = client.request(verb, url, content=content, headers=headers, timeout=self.timeout)
-                passing = response.status_code == 429 or (response.is_server_error and response.status_code != 504)
-                if wait is None or not passing or (asked := _retry_after(response)) > patience:
+                transient = response.status_code == 429 or (response.is_server_error and response.status_code != 504)
+                if wait is None or not transient or (retry_after := _retry_after(response)) > time_left:
                     return response
             except httpx.TimeoutException as error:
-                raise TimeoutError(f"{_shown(url)} gave no answer in {self.timeout:g} seconds.") from error
+                raise TimeoutError(f"{_redact(url)} gave no answer in {self.timeout:g} seconds.") from error
             except httpx.TransportError as error:
                 if wait is None:
-                    raise ConnectionError(f"{_shown(url)} cannot be reached ({type(error).__name__}).") from error
-            patience -= asked
-            # The random part keeps clients that were refused together from coming back together.
-            time.sleep(asked + wait * random.uniform(0.5, 1))
+                    raise ConnectionError(f"{_redact(url)} cannot be reached ({type(error).__name__}).") from error
+            time_left -= retry_after
+            # Jitter keeps clients that were refused together from coming back together.
+            time.sleep(retry_after + wait * random.uniform(0.5, 1))
 
 
 def _is_local(host: str) -> bool:
-    """Whether a host is this machine, for which a proxy would take its own."""
+    """Whether a host is this machine, which a proxy would mistake for its own machine."""
     try:
         address = ip_address(host)
     except ValueError:
@@ -104,24 +104,24 @@ def _is_local(host: str) -> bool:
 
 
 def _retry_after(response: httpx.Response) -> float:
-    """How many seconds an answer asks us to wait, as a number or as a date."""
-    asked = response.headers.get("retry-after", "")
-    if asked.isdecimal():
-        return float(asked)
-    date = parsedate_tz(asked)
+    """The seconds to wait, from a `Retry-After` header that holds a number or a date."""
+    header = response.headers.get("retry-after", "")
+    if header.isdecimal():
+        return float(header)
+    date = parsedate_tz(header)
     return max(mktime_tz(date) - time.time(), 0) if date and date[0] <= MAXYEAR else 0
 
 
-def _foreign_cause(response: httpx.Response) -> str:
-    """What to say of an answer that is not one of ours, such as a proxy's or Ray's."""
+def _describe_foreign_response(response: httpx.Response) -> str:
+    """The error message for a response that is not from our server, such as a proxy's or Ray's."""
     if response.status_code < 400 or response.status_code in (404, 405):
         return "It does not look like `rag-filters serve`."
     text = "" if "html" in response.headers.get("content-type", "") else response.text.strip()
     return f"It said {text[:200]!r}." if text else "It gave no cause."
 
 
-def _shown(url: str) -> str:
-    """An address without the password that it may hold."""
+def _redact(url: str) -> str:
+    """The URL without any user name or password."""
     return str(httpx.URL(url).copy_with(username=None, password=None))
 
 
@@ -145,7 +145,7 @@ class RemoteFilter:
         tokenizer: object = None,
         **options: Any,
     ) -> FilterResult:
-        """Like `CrossAttentionFilter.filter`, with the server's verdicts, and its warnings given here."""
+        """Like `CrossAttentionFilter.filter`, with the server's verdicts, and its warnings issued locally."""
         if tokenizer is not None:
             raise ValueError(
                 "A tokenizer cannot be sent to a server, which counts max_tokens with its own. Leave it out."
@@ -192,5 +192,5 @@ class RemoteSummarizer:
 
 
 def _sentence(row: dict[str, Any]) -> SummarySentence:
-    citations, doubted = tuple(Citation(**one) for one in row["citations"]), tuple(map(tuple, row["doubted"]))
+    citations, doubted = tuple(Citation(**cited) for cited in row["citations"]), tuple(map(tuple, row["doubted"]))
     return replace(SummarySentence(**row), citations=citations, doubted=doubted)

@@ -10,9 +10,9 @@ from urllib.parse import unquote
 MOST_DOCUMENTS = 10_000
 MOST_CHARACTERS = 50 * 2**20
 
-_ADDRESS = re.compile(r"\w{2,}://[^/?#]*(?P<path>[^?#]*)")
+_URL = re.compile(r"\w{2,}://[^/?#]*(?P<path>[^?#]*)")
 _EXTENSION = re.compile(r"\.[A-Za-z]\w{0,7}")
-# A hyphen between figures belongs to a date.
+# A hyphen between digits is part of a date, and does not separate words.
 _WORD_GAP = re.compile(r"_|(?<!\d)-|-(?!\d)")
 _INDEX_PAGES = ("index", "_index", "readme")
 
@@ -31,7 +31,7 @@ class Passage:
         id: Carried through to the result and never used as a key.
         section: The headings above the body, outermost first. Read after the title.
         source: The path or address of its document. With no title, the file's name stands in for one.
-        shown: If some of those must stay out of answers and prompts, the name and the headings to show instead.
+        shown: The name and headings to show in answers and prompts, if some of the real ones must stay hidden.
     """
 
     text: str
@@ -69,13 +69,13 @@ class Passage:
 
 
 def file_title(source: str) -> str:
-    r"""The words of a file's name, with nothing else of its path or address. An index page has its folder's.
+    r"""The words of a file's name, without the rest of its path or URL. An index page uses its folder's name.
 
     >>> [file_title(path) for path in ("C:\\Recipes\\oat_scones.md", "https://example.org/refunds/index.html?key=1")]
     ['oat scones', 'refunds']
     """
-    if address := _ADDRESS.match(source):
-        source = unquote(address["path"])
+    if url := _URL.match(source):
+        source = unquote(url["path"])
     path = PureWindowsPath(source)
     stem = path.stem if _EXTENSION.fullmatch(path.suffix) else path.name
     return " ".join(_WORD_GAP.sub(" ", path.parent.name if stem.lower() in _INDEX_PAGES else stem).split())
@@ -143,22 +143,22 @@ def with_metadata(
     """
 
     def values(keys: Sequence[str]) -> list[str]:
-        found: list[object] = []
+        items: list[object] = []
         for key in keys:
             value = metadata.get(key)
             if key == "header_path" and isinstance(value, str):
                 value = value.split("/")
-            found += value if isinstance(value, list | tuple) else [value]
-        return [str(value) for value in found if value not in (None, "")]
+            items += value if isinstance(value, list | tuple) else [value]
+        return [str(value) for value in items if value not in (None, "")]
 
     sources = values(source_keys)
     source = next(filter(file_title, sources), sources[0] if sources else None)
-    read = replace(
+    full = replace(
         passage, title=", ".join(values(title_keys)) or None, section=(*values(section_keys),), source=source
     )
     if not any(key in metadata and key in hidden_keys for key in (*title_keys, *section_keys, *source_keys)):
-        return read
+        return full
     allowed = {key: value for key, value in metadata.items() if key not in hidden_keys}
     shown = with_metadata(passage, allowed, title_keys, section_keys, source_keys)
-    same = (shown.title, shown.name, shown.section) == (read.title, read.name, read.section)
-    return read if same else replace(read, shown=(shown.name, *shown.section))
+    same = (shown.title, shown.name, shown.section) == (full.title, full.name, full.section)
+    return full if same else replace(full, shown=(shown.name, *shown.section))

@@ -1,7 +1,7 @@
 """Where a scorer looked in a document, and how that maps back to the original text.
 
 The model reads cleaned text, whose offsets differ from the original's. Cleaning keeps letters and digits in order, so a
-token's place is the number of those up to its end.
+token's position is the number of letters and digits up to its end.
 """
 
 from bisect import bisect_left
@@ -25,7 +25,7 @@ def count_letters(text: str) -> int:
 
 
 def token_ends(letters: NDArray[np.int32], body: str) -> NDArray[np.int32]:
-    """The place of each token in a cleaned body, from its letters. A heading's tokens in front have none above 0."""
+    """Each token's position in a cleaned body, from its letter count. Heading tokens in front get 0 or less."""
     ends: NDArray[np.int32] = letters.cumsum(dtype=np.int32) - max(
         int(letters.sum()) - sum(map(count_letters, blocks(body))), 0
     )
@@ -33,7 +33,7 @@ def token_ends(letters: NDArray[np.int32], body: str) -> NDArray[np.int32]:
 
 
 def token_words(text: str, ends: ArrayLike) -> tuple[list[int], NDArray[np.intp]]:
-    """Where each word of an original text starts, and the word that each token's place falls in."""
+    """Where each word of an original text starts, and the word that each token's position falls in."""
     starts, letters = [], []
     for word in WORD_AND_GAP.finditer("".join(map(blank_invisible, blocks(text)))):
         starts.append(word.start())
@@ -60,14 +60,14 @@ class Attention:
         >>> Attention.place("My   KILN", token_ends(np.array([3, 2, 1, 3]), "my kiln"), np.array([9.0, 1, 2, 2]))
         Attention(starts=(0, 5), weights=(1.0, 4.0))
         """
-        starts, owners = token_words(text, ends[ends > 0])
-        return cls(tuple(starts), tuple(np.bincount(owners, weights[ends > 0], len(starts)).tolist()))
+        starts, word_indices = token_words(text, ends[ends > 0])
+        return cls(tuple(starts), tuple(np.bincount(word_indices, weights[ends > 0], len(starts)).tolist()))
 
     def between(self, start: int, end: int) -> float:
-        """The weight of the words that start in a part."""
+        """The weight of the words that start in `start:end`."""
         return sum(self.weights[bisect_left(self.starts, start) : bisect_left(self.starts, end)])
 
     def sums(self, starts: Sequence[int]) -> list[float]:
-        """The weight of each part, when the text is cut at these ascending places."""
-        owners = (np.searchsorted(starts, self.starts, side="right") - 1).clip(min=0)
-        return list(np.bincount(owners, self.weights, len(starts)).tolist())
+        """The weight of each part, when the text is cut at these ascending offsets."""
+        part_indices = (np.searchsorted(starts, self.starts, side="right") - 1).clip(min=0)
+        return list(np.bincount(part_indices, self.weights, len(starts)).tolist())

@@ -1,7 +1,8 @@
 """Choosing a threshold from a recall target, by conformal risk control.
 
-A list must reach a floor on answerability, and a document a threshold that rises with the list's best raw score. The
-promise covers both: the calibration queries that the floor empties count as wholly lost when the threshold is chosen.
+A list's answerability must reach a floor, and a document's score must reach a threshold that rises with the list's best
+raw score. The recall guarantee covers both: when the threshold is chosen, a calibration query whose list the floor
+empties counts as having no recall.
 """
 
 import math
@@ -13,10 +14,10 @@ from itertools import accumulate, compress
 from statistics import fmean
 from typing import NamedTuple
 
-_ROUNDING = 1e-9
+_EPSILON = 1e-9
 # Strictly above one half, because r = delta is dropped.
 UNCALIBRATED_THRESHOLD = math.nextafter(0.5, 1)
-# With too few queries to spare one, the floor lies this many times under the lowest answerability among them.
+# With too few queries to let the floor empty one, the floor is their lowest answerability divided by this.
 _FLOOR_MARGIN = 10
 
 
@@ -26,7 +27,7 @@ def queries_needed(recall: float) -> int:
     >>> queries_needed(0.95), queries_needed(0.99)
     (19, 99)
     """
-    return max(1, math.ceil((1 - _ROUNDING) / (1 - recall) - 1))
+    return max(1, math.ceil((1 - _EPSILON) / (1 - recall) - 1))
 
 
 def check_enough(queries: int, recall: float) -> None:
@@ -49,7 +50,7 @@ class ScoredList(NamedTuple):
 
 @dataclass(frozen=True)
 class Rule:
-    """The shape of a decision, which is fitted on validation domains before any calibration.
+    """The settings of the threshold and the floor that are fitted on validation domains, before any calibration.
 
     Attributes:
         weight: The threshold's log odds rise by this many times the list's best raw score.
@@ -62,7 +63,7 @@ class Rule:
     emptied: float = 0.0
 
     def shifted(self, chance: float, best: float, sign: int = 1) -> float:
-        """A threshold as it stands in one list or, with a `sign` of -1, the highest threshold that a score passes.
+        """Shift a threshold for one list. With `sign=-1`, map a score to the highest unshifted threshold it passes.
 
         >>> round(Rule(0.5, (-2, 2)).shifted(0.5, best=9.0), 2)
         0.73
@@ -75,7 +76,7 @@ DEFAULT_RULE = Rule(emptied=0.01)
 
 
 class Thresholds(NamedTuple):
-    """What a list and its documents must reach. With `keeps_best`, a list above the floor keeps its best document."""
+    """A score threshold and an answerability floor. With `keeps_best`, a list above the floor keeps its top result."""
 
     threshold: float
     floor: float = 0.0
@@ -91,21 +92,21 @@ class Thresholds(NamedTuple):
         threshold = self.rule.shifted(self.threshold, best)
         return min(threshold, max(scores, default=1.0)) if self.keeps_best else threshold
 
-    def kept(self, one: ScoredList) -> list[bool]:
-        """Each document's verdict."""
-        threshold = self.lowest_kept(one.scores, one.best)
-        return [self.passes(one.answerability) and score >= threshold for score in one.scores]
+    def kept(self, example: ScoredList) -> list[bool]:
+        """Whether each document is kept."""
+        threshold = self.lowest_kept(example.scores, example.best)
+        return [self.passes(example.answerability) and score >= threshold for score in example.scores]
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """What some queries with an answer got, and the default recall target.
+    """The scores of calibration queries that have an answer, and the default recall target.
 
     Attributes:
         scores: For each query, the highest threshold that each of its relevant documents passes.
         recall: With none, the scorer's own cut-off is the default.
-        rule: What those thresholds are for.
-        answerabilities: Each query's, if there is a floor. The queries are then in ascending order of these.
+        rule: The rule under which those thresholds were computed.
+        answerabilities: One for each query, if there is a floor. The queries are then sorted by it, ascending.
     """
 
     scores: Sequence[Sequence[float]]
@@ -115,20 +116,20 @@ class Calibration:
 
     @classmethod
     def from_lists(cls, lists: Sequence[ScoredList], recall: float, rule: Rule = Rule()) -> "Calibration":
-        """Take scored examples. Those with nothing relevant say nothing about recall."""
-        useful = sorted((one for one in lists if any(one.relevant)), key=lambda one: one.answerability or 0)
+        """Calibrate on scored examples. Those with no relevant document say nothing about recall, and are skipped."""
+        useful = sorted((row for row in lists if any(row.relevant)), key=lambda row: row.answerability or 0)
         check_enough(len(useful), recall)
         # Rounding down keeps a document whose score set the threshold.
-        slack = 1 - _ROUNDING * bool(rule.weight)
-        scores = [[slack * rule.shifted(x, one.best, -1) for x in compress(one.scores, one.relevant)] for one in useful]
-        chances = tuple(one.answerability for one in useful if one.answerability is not None)
+        slack = 1 - _EPSILON * bool(rule.weight)
+        scores = [[slack * rule.shifted(x, row.best, -1) for x in compress(row.scores, row.relevant)] for row in useful]
+        chances = tuple(row.answerability for row in useful if row.answerability is not None)
         return cls(scores, float(recall), rule, chances if rule.emptied and len(chances) == len(useful) else ())
 
     def bar(self, recall: float | None = None) -> Thresholds:
         """The floor, and the highest threshold whose expected recall on a new query of the same kind meets the target.
 
-        Recall is the share of a query's relevant documents that are kept. The bound counts one more query
-        than was seen, as wholly lost. The floor may spend half of what else can be lost.
+        Recall is the share of a query's relevant documents that are kept. The bound counts one extra, unseen query
+        as having no recall. The floor may use up half of the loss that the target still allows.
 
         >>> Calibration([[0.1], [0.2], [0.3], [0.4]], recall=0.6).bar().threshold
         0.2
@@ -137,26 +138,26 @@ class Calibration:
         if recall is None:
             return Thresholds(UNCALIBRATED_THRESHOLD)
         check_enough(count := len(self.scores), recall)
-        allowed = (1 - recall) * (count + 1) - 1 + _ROUNDING
-        chances, spared, lost, floor = self.answerabilities, 0, 0, 0.0
-        if chances and (spared := int(min(self.rule.emptied * (count + 1) + _ROUNDING, allowed / 2))):
-            lost, floor = spared, chances[spared - 1]
+        allowed = (1 - recall) * (count + 1) - 1 + _EPSILON
+        chances, may_empty, lost, floor = self.answerabilities, 0, 0, 0.0
+        if chances and (may_empty := int(min(self.rule.emptied * (count + 1) + _EPSILON, allowed / 2))):
+            lost, floor = may_empty, chances[may_empty - 1]
         elif len(chances) > 1:
             # A query is lost if the floor that the others set would empty it.
             lost, floor = int(chances[0] < chances[1] / _FLOOR_MARGIN), chances[0] / _FLOOR_MARGIN
         if lost > allowed:
             return Thresholds(0.0)
-        if lost not in self._losses:
+        if lost not in self._loss_cache:
             shares = sorted((score, 1 / len(query)) for query in self.scores[lost:] for score in query)
-            self._losses[lost] = [score for score, _ in shares], list(accumulate(share for _, share in shares))
-        scores, losses = self._losses[lost]
+            self._loss_cache[lost] = [score for score, _ in shares], list(accumulate(share for _, share in shares))
+        scores, losses = self._loss_cache[lost]
         return Thresholds(
-            scores[min(bisect_right(losses, allowed - lost), len(scores) - 1)], floor, self.rule, spared > 0
+            scores[min(bisect_right(losses, allowed - lost), len(scores) - 1)], floor, self.rule, may_empty > 0
         )
 
     @cached_property
-    def _losses(self) -> dict[int, tuple[list[float], list[float]]]:
-        """By how many queries the floor empties: the other scores, ascending, and the recall lost up to each."""
+    def _loss_cache(self) -> dict[int, tuple[list[float], list[float]]]:
+        """A cache by the number of emptied queries: the others' sorted scores, and the cumulative recall loss."""
         return {}
 
 
@@ -188,10 +189,10 @@ class CalibrationReport:
 
     @classmethod
     def of(cls, lists: Sequence[ScoredList], calibration: Calibration) -> "CalibrationReport":
-        """Take the lists that a calibration was made from."""
-        bar, lists = calibration.bar(), [one for one in lists if one.scores]
-        dropped = [[not kept for kept in bar.kept(one)] for one in lists]
-        pairs = list(zip(dropped, (one.relevant for one in lists), strict=True))
+        """Report on the lists that a calibration was made from."""
+        bar, lists = calibration.bar(), [example for example in lists if example.scores]
+        dropped = [[not kept for kept in bar.kept(example)] for example in lists]
+        pairs = list(zip(dropped, (example.relevant for example in lists), strict=True))
         irrelevant = [gone for pair in pairs for gone, label in zip(*pair, strict=True) if not label]
         unanswerable = [all(gone) for gone, labels in pairs if not any(labels)]
         return cls(

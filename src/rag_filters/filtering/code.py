@@ -18,7 +18,7 @@ from rag_filters.models.process import forward_pass
 from rag_filters.models.tokenizer import Tokenizer, token_rarity
 
 # The method was trained and measured on four documents an input.
-_PIECES_IN_A_GROUP = 4
+_PIECES_PER_GROUP = 4
 
 
 def code_scores(attention: Tensor, frequencies: Tensor, membership: Tensor, alpha: float, beta: float) -> Tensor:
@@ -58,14 +58,14 @@ def ngram_keys(summary: Sequence[int], ngram: int) -> list[str]:
 
 
 class Frequencies:
-    """p(y), with add-one smoothing in which all unseen n-grams are one more kind. With no counts it is 1.
+    """p(y), with add-one smoothing in which all unseen n-grams count as one extra type. With no counts it is 1.
 
     >>> Frequencies({"7": 3, "9": 2, "7 9": 2}, ngram=1).of([7, 8])
     [0.5, 0.125]
     """
 
     def __init__(self, counts: Mapping[str, int], ngram: int) -> None:
-        """Take the n-grams of one length from counts that may hold both."""
+        """Keep the n-grams of one length. `counts` may hold both unigrams and bigrams."""
         self._ngram = ngram
         self._counts = {key: count for key, count in counts.items() if key.count(" ") == ngram - 1}
         self._total = sum(self._counts.values()) + len(self._counts) + 1
@@ -87,7 +87,7 @@ class InputLayout:
     """The prompt, the separators and the closing token of one model's inputs."""
 
     def __init__(self, tokenizer: Tokenizer, settings: QueryFreeSettings, task_prefix: str, positions: int) -> None:
-        """Take the model's own prefix, for settings that have no prompt, and its limit, or 0 if it has none."""
+        """`task_prefix` is used if the settings have no prompt. `positions` is the model's input limit, or 0."""
         prompt = task_prefix if settings.prompt is None else settings.prompt
         self._before = tokenizer.opening + tokenizer.encode(prompt)
         self._closing = tokenizer.closing
@@ -109,18 +109,20 @@ class InputLayout:
         """The tokens that the decoder may see while it writes. It sees all of them when the summary is fed back."""
         if not self._anchored:
             return [True] * len(ids)
-        chosen = anchor(ids, owners)
-        return [owner in (-1, chosen) for owner in owners]
+        anchor_index = anchor(ids, owners)
+        return [owner in (-1, anchor_index) for owner in owners]
 
 
 def anchor(ids: list[int], owners: list[int]) -> int:
-    """The document that shares most rare tokens with the others. Cubes let one close tie outweigh many loose ones.
+    """The document that shares the most rare tokens with the others.
+
+    Similarities are cubed, so that one close match outweighs many loose ones.
 
     >>> anchor([700, 700, 900, 900, 950], [0, 1, 1, 2, 3])
     1
     """
-    tokens, kinds = torch.tensor(ids).unique(return_inverse=True)
-    counts = torch.stack([torch.bincount(kinds[own], minlength=len(tokens)) for own in membership(owners)])
+    tokens, inverse = torch.tensor(ids).unique(return_inverse=True)
+    counts = torch.stack([torch.bincount(inverse[mask], minlength=len(tokens)) for mask in membership(owners)])
     vectors = torch.nn.functional.normalize(counts.log1p() * torch.tensor(list(map(token_rarity, tokens.tolist()))))
     return int(((vectors @ vectors.T).fill_diagonal_(0) ** 3).sum(dim=1).argmax())
 
@@ -133,17 +135,17 @@ def membership(owners: Sequence[int]) -> Tensor:
 def group_pieces(documents: Sequence[Tensor], room: int, gap: int = 0) -> list[list[Piece]]:
     """Arrange documents into inputs of at most `room` tokens, with `gap` more between each two, losing none.
 
-    A list that fits is one group, in order. Otherwise long documents are cut into pieces, which are dealt
-    into groups of about one size: attention sums to 1 in each, so a short group would inflate its scores.
+    A list that fits is one group, in order. Otherwise long documents are cut into pieces, which are spread over
+    groups of similar size: attention sums to 1 in each, so a short group would inflate its scores.
     """
     pieces = [Piece(index, ids) for index, ids in enumerate(documents) if len(ids)]
     if sum(len(piece.ids) + gap for piece in pieces) - gap <= room:
         return [pieces] if pieces else []
-    size = room // _PIECES_IN_A_GROUP
+    size = room // _PIECES_PER_GROUP
     pieces = [
-        Piece(index, ids[places], int(places[0]))
+        Piece(index, ids[positions], int(positions[0]))
         for index, ids, _ in pieces
-        for places in torch.arange(len(ids)).tensor_split(-(-len(ids) // size))
+        for positions in torch.arange(len(ids)).tensor_split(-(-len(ids) // size))
     ]
     total = sum(len(piece.ids) + gap for piece in pieces)
     # With this many groups, the emptiest always has room for one more piece.
@@ -238,7 +240,7 @@ class QueryFreeScorer:
         self._layout = InputLayout(tokenizer, settings, summarizer.task_prefix, summarizer.positions)
 
     def notes(self, request: ScoringRequest) -> list[str]:
-        """Nothing is ever left out."""
+        """No warnings, because this scorer never truncates its input."""
         return []
 
     def read(self, requests: Sequence[ScoringRequest], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
@@ -255,12 +257,12 @@ class QueryFreeScorer:
         groups = group_pieces(tokens, self._layout.room, len(self._layout.separator))
         scores = torch.cat([self._score_group(group, check) for group in groups]).cpu()
         pieces = [piece for group in groups for piece in group]
-        weights = [torch.zeros(len(own)) for own in tokens]
-        for piece, some in zip(pieces, scores.split([len(piece.ids) for piece in pieces]), strict=True):
-            weights[piece.document][piece.start : piece.start + len(some)] = some
+        weights = [torch.zeros(len(ids)) for ids in tokens]
+        for piece, piece_scores in zip(pieces, scores.split([len(piece.ids) for piece in pieces]), strict=True):
+            weights[piece.document][piece.start : piece.start + len(piece_scores)] = piece_scores
         return [
-            Reading(own.mean().item(), token_ends(self.tokenizer.letters(text), document.text), own.numpy())
-            for document, text, own in zip(documents, texts, weights, strict=True)
+            Reading(values.mean().item(), token_ends(self.tokenizer.letters(text), document.text), values.numpy())
+            for document, text, values in zip(documents, texts, weights, strict=True)
         ]
 
     def _score_group(self, group: Sequence[Piece], check: Callable[[], None]) -> Tensor:
@@ -272,5 +274,5 @@ class QueryFreeScorer:
         with forward_pass(self._summarizer.device.type):
             summary, layers = self._summarizer.attend(ids, visible, settings.summary_tokens, self.tokenizer.control_ids)
             frequencies = torch.tensor(self._frequencies.of(summary), device=layers.device)
-            owned = membership(owners).any(dim=0).nonzero()[:, 0].to(layers.device)
-            return token_scores(layers[settings.layer], frequencies, settings.alpha, settings.beta)[owned]
+            in_pieces = membership(owners).any(dim=0).nonzero()[:, 0].to(layers.device)
+            return token_scores(layers[settings.layer], frequencies, settings.alpha, settings.beta)[in_pieces]

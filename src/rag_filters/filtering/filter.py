@@ -38,22 +38,22 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_UNCALIBRATED = (
+_UNCALIBRATED_WARNING = (
     "This model has no calibration for query-free CODE, which ignores the query. A stock summarizer's attention "
     "separates documents poorly, and the cut-off is a guess (half of the list's median r). Use 'base' or 'small', or "
     "make a model with `rag-filters-train summarizer` and `tune`."
 )
-_GUESSED = (
+_GUESSED_WARNING = (
     "This model has no calibration, so its cut-off is a guess: it keeps scores of {:g} or more. Rerankers differ in "
     "scale, so set one on your own queries with calibrate() or `rag-filters calibrate`, or pass threshold=."
 )
 
 
-def _shows_selection(method: F) -> F:
+def _with_selection_signature(method: F) -> F:
     """Let `help` and `inspect` see the keywords that a method's `**options` stand for."""
-    own = signature(method)
-    options = [one.replace(kind=one.KEYWORD_ONLY) for one in signature(Selection).parameters.values()]
-    vars(method)["__signature__"] = own.replace(parameters=[*list(own.parameters.values())[:-1], *options])
+    original = signature(method)
+    options = [option.replace(kind=option.KEYWORD_ONLY) for option in signature(Selection).parameters.values()]
+    vars(method)["__signature__"] = original.replace(parameters=[*list(original.parameters.values())[:-1], *options])
     return method
 
 
@@ -110,8 +110,8 @@ class CrossAttentionFilter:
             revision: For a hub id, its branch, tag or commit.
             token: For a private or gated model. By default, $HF_TOKEN or the one from `hf auth login`.
         """
-        given = {"alpha": alpha, "beta": beta, "delta": delta, "layer": layer, "ngram": ngram}
-        overrides: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        arguments = {"alpha": alpha, "beta": beta, "delta": delta, "layer": layer, "ngram": ngram}
+        overrides: dict[str, Any] = {name: value for name, value in arguments.items() if value is not None}
         QueryFreeSettings(**overrides)
         check_choice("method", method, "query", "summary", None)
         check_choice("cuda_graphs", cuda_graphs, True, False)
@@ -121,18 +121,18 @@ class CrossAttentionFilter:
             raise ValueError(f"{next(iter(overrides))} is a query-free setting, which a cross-encoder does not have.")
         stored = _override(replace(stored, method=method or stored.method), overrides)
 
-        # Unpacking the identifier's model leaves the interpreter free, and importing torch does not.
-        with ThreadPoolExecutor(1) as meanwhile:
+        # Unpack the language identifier while torch is imported: unpacking releases the GIL, and importing does not.
+        with ThreadPoolExecutor(1) as background:
             if not stored.cross_encoder:
-                meanwhile.submit(language_identifier)
+                background.submit(language_identifier)
             from rag_filters.filtering.runtime import FilterRuntime
 
         loaded = cls(stored, FilterRuntime(stored, device, dtype, cuda_graphs, hub if trust_remote_code else None))
         loaded._runtime.scorer(stored.method)
         if stored.method == "summary" and loaded._uncalibrated:
-            warnings.warn(_UNCALIBRATED, stacklevel=2)
+            warnings.warn(_UNCALIBRATED_WARNING, stacklevel=2)
         if stored.cross_encoder and not stored.calibrations:
-            warnings.warn(_GUESSED.format(stored.cross_encoder.guessed_threshold), stacklevel=2)
+            warnings.warn(_GUESSED_WARNING.format(stored.cross_encoder.guessed_threshold), stacklevel=2)
         return loaded
 
     @property
@@ -145,7 +145,7 @@ class CrossAttentionFilter:
         """On a filter that `calibrate` returned, what its threshold does to the examples."""
         return self._report
 
-    @_shows_selection
+    @_with_selection_signature
     def filter(
         self, query: str | None, texts: Texts, *, pinned: Iterable[int] = (), tokenizer: object = None, **options: Any
     ) -> FilterResult:
@@ -200,11 +200,11 @@ class CrossAttentionFilter:
             for note in scorer.notes(job.request):
                 warnings.warn(note, stacklevel=2)
             (readings,) = scorer.read([job.request])
-            chance = answerability(one.answer for one in readings)
-            for relative, found in lists.items():
+            chance = answerability(reading.answer for reading in readings)
+            for relative, rows in lists.items():
                 scored = [passage for passage in job.scored(readings, relative) if passage.scored]
                 labels = [example.relevant[passage.index] for passage in scored]
-                found.append(ScoredList([passage.score for passage in scored], labels, chance, job.best(readings)))
+                rows.append(ScoredList([passage.score for passage in scored], labels, chance, job.best(readings)))
             unread_queries += not job.query_is_readable
             unread_documents += job.query_is_readable * (len(example.passages) - len(scored))
             if on_progress:
@@ -222,12 +222,12 @@ class CrossAttentionFilter:
         self._stored.save(Path(folder).expanduser())
 
     def find_evidence(self, query: str, passages: list[Passage], on_progress: Progress | None = None) -> Findings:
-        """The summarizer's one entry, which is not part of the public API. What was just read is not read again."""
+        """The summarizer's only entry point, which is not part of the public API. It reuses cached readings."""
         scorer, selection = cast("QueryScorer", self._runtime.scorer("query")), Selection(on_unscored="drop")
-        job = FilterJob(query, passages, scorer, selection, self._bar("query", selection))
+        job = FilterJob(query, passages, scorer, selection, self._thresholds("query", selection))
         result = job.finish(scorer.read_cached(job.request, on_progress))
-        read = list(map(Evidence, range(len(passages)), result.raw_scores, result._attention))
-        return Findings(read, [read[one.index] for one in result.kept], result.answerability, job.notes)
+        evidence = list(map(Evidence, range(len(passages)), result.raw_scores, result._attention))
+        return Findings(evidence, [evidence[passage.index] for passage in result.kept], result.answerability, job.notes)
 
     @property
     def tokenizer(self) -> "Tokenizer":
@@ -242,21 +242,21 @@ class CrossAttentionFilter:
         pinned: Iterable[int] = (),
         tokenizer: object = None,
     ) -> FilterJob:
-        """Check one list and load its scorer. This is the server's one entry, and is not part of the public API."""
+        """Check one list and load its scorer. The server's only entry point, which is not part of the public API."""
         check_size([(query, passages)])
         method = self._method_for(query, passages)
-        bar = self._bar(method, selection)
+        thresholds = self._thresholds(method, selection)
         # An empty list is no reason to load the other scorer.
         scorer = self._runtime.scorer(method if passages else self.method)
         pruning_bar = self._stored.query.pruning_bar if method == "query" and self._stored.query else PRUNING_BAR
         job = FilterJob(
-            (method == "query" and query) or "", passages, scorer, selection, bar, pinned, tokenizer, pruning_bar
+            (method == "query" and query) or "", passages, scorer, selection, thresholds, pinned, tokenizer, pruning_bar
         )
         if passages and method != self.method and self._uncalibrated:
-            job.notes.append(_UNCALIBRATED)
+            job.notes.append(_UNCALIBRATED_WARNING)
         if selection.min_answerability and method == "summary":
             job.notes.append("With no query there is no answerability, so min_answerability has no effect.")
-        if selection.recall and not bar.threshold:
+        if selection.recall and not thresholds.threshold:
             job.notes.append(f"To promise recall={selection.recall}, this calibration must keep every document.")
         return job
 
@@ -275,8 +275,8 @@ class CrossAttentionFilter:
             warnings.warn(note, stacklevel=3)
         readings: dict[FilterJob, list[Reading]] = {}
         for scorer in dict.fromkeys(job.scorer for job in jobs):
-            own = [job for job in jobs if job.scorer is scorer]
-            readings.update(zip(own, scorer.read([job.request for job in own]), strict=True))
+            scorer_jobs = [job for job in jobs if job.scorer is scorer]
+            readings.update(zip(scorer_jobs, scorer.read([job.request for job in scorer_jobs]), strict=True))
         return [job.finish(readings[job]) for job in jobs]
 
     def _method_for(self, query: str | None, passages: Sequence[Passage]) -> Method:
@@ -286,11 +286,11 @@ class CrossAttentionFilter:
             raise ValueError("The query is blank. Pass the user's question, or None to filter with no query.")
         return "query"
 
-    def _bar(self, method: Method, selection: Selection) -> Thresholds:
-        bar = self._own_bar(method, selection)
-        return bar if selection.min_answerability is None else bar._replace(floor=selection.min_answerability)
+    def _thresholds(self, method: Method, selection: Selection) -> Thresholds:
+        default = self._base_thresholds(method, selection)
+        return default if selection.min_answerability is None else default._replace(floor=selection.min_answerability)
 
-    def _own_bar(self, method: Method, selection: Selection) -> Thresholds:
+    def _base_thresholds(self, method: Method, selection: Selection) -> Thresholds:
         if selection.threshold is not None:
             return Thresholds(float(selection.threshold))
         if calibration := self._stored.calibrations.get(calibration_name(method, selection.relative)):
@@ -300,7 +300,7 @@ class CrossAttentionFilter:
                 f"recall= needs a calibration, and this model has none for method={method!r}. "
                 "Pass threshold=, or call calibrate() first."
             )
-        return Thresholds(own.guessed_threshold if (own := self._stored.cross_encoder) else UNCALIBRATED_THRESHOLD)
+        return Thresholds(model.guessed_threshold if (model := self._stored.cross_encoder) else UNCALIBRATED_THRESHOLD)
 
     @property
     def _uncalibrated(self) -> bool:

@@ -13,7 +13,7 @@ from rag_filters.models.encoder import Packing
 from rag_filters.models.tokenizer import Tokenizer
 
 # A logit further from zero than this says no more about answerability.
-_SURE = 8.0
+_MAX_LOGIT = 8.0
 # A cross-encoder's logit is divided by this, to vary about as much as the attention's outputs.
 _LOGIT_RANGE = 5.0
 _EVIDENCE_PROBES = 4
@@ -26,13 +26,13 @@ def unit_scale(states: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class HeadInput:
-    """All that the learned weights see of a batch of windows.
+    """The head's input for a batch of windows.
 
     Attributes:
         text: Standardised last states of the documents' tokens, end to end: shape (text tokens, width).
-        text_packing: Where each window's lie.
+        text_packing: Which rows of `text` belong to each window.
         query: The same for the queries' tokens: shape (query tokens, width).
-        query_packing: Where each window's lie.
+        query_packing: Which rows of `query` belong to each window.
         matches: Further features, shape (windows, features): a cross-encoder's own logit, or else none.
     """
 
@@ -52,10 +52,10 @@ class AttentionHead(nn.Module):
 
     `evidence_probes` attend to where in the document the answer is. They change no score.
 
-    `answer_weights` judge whether the window shows that the query has an answer. They read the logit, what the score
-    attended to, and the query's own states, which tell a question from a search that no sentence answers.
+    `answer_weights` judge whether the window shows that the query has an answer. They read the logit, the states that
+    the score attended to, and the query's states, which tell a question from a search that no sentence answers.
 
-    An older head may lack either.
+    An older head may lack `evidence_probes` or `answer_weights`.
     """
 
     mean: Tensor
@@ -98,31 +98,31 @@ class AttentionHead(nn.Module):
     def read(
         self, windows: Sequence[Window], states: Sequence[Tensor], tokenizer: Tokenizer, logits: Tensor | None = None
     ) -> HeadInput:
-        """Part the states into the document's and the query's, and standardise them.
+        """Split the states into the document's and the query's, and standardise them.
 
         Args:
             windows: The batch.
             states: For each layer, lowest first, the windows' states at `unit_scale`: shape (tokens, width).
             tokenizer: The encoder's tokenizer.
-            logits: A cross-encoder's own.
+            logits: The encoder's own logit for each window, if it is a cross-encoder.
         """
         device = self.mean.device
-        text_at, text_packing = locate(windows, [window.text for window in windows], device)
-        query_at, query_packing = locate(windows, [window.query for window in windows], device)
+        text_rows, text_packing = locate(windows, [window.text for window in windows], device)
+        query_rows, query_packing = locate(windows, [window.query for window in windows], device)
         text, query = (
-            (states[-1].index_select(0, at) - self.mean[-1]) / self.deviation[-1] for at in (text_at, query_at)
+            (states[-1].index_select(0, rows) - self.mean[-1]) / self.deviation[-1] for rows in (text_rows, query_rows)
         )
         matches = text.new_zeros(len(windows), 0) if logits is None else logits[:, None] / _LOGIT_RANGE
         return HeadInput(text, text_packing, query, query_packing, matches)
 
     def forward(self, batch: HeadInput) -> Tensor:
         """One logit for each window, shape (windows,)."""
-        real = batch.text_packing.mask[..., None]
-        logits = batch.text_packing.pad(batch.text @ self.text_probes).masked_fill(~real, -torch.inf)
-        attended = logits.logsumexp(dim=1) - real.sum(dim=1).log()
+        mask = batch.text_packing.mask[..., None]
+        logits = batch.text_packing.pad(batch.text @ self.text_probes).masked_fill(~mask, -torch.inf)
+        attended = logits.logsumexp(dim=1) - mask.sum(dim=1).log()
 
-        both = torch.cat([self.query_probes, self.query_values], dim=1)
-        logits, values = batch.query_packing.pad(batch.query @ both).chunk(2, dim=-1)
+        projection = torch.cat([self.query_probes, self.query_values], dim=1)
+        logits, values = batch.query_packing.pad(batch.query @ projection).chunk(2, dim=-1)
         attention = logits.masked_fill(~batch.query_packing.mask[..., None], -torch.inf).softmax(dim=1)
         heads = torch.cat([attended, (attention * values).sum(dim=1)], dim=1)
         return heads @ self.head_weights + (batch.matches - 0.4) @ self.match_weights + self.bias
@@ -134,7 +134,9 @@ class AttentionHead(nn.Module):
         """
         probes = getattr(self, "evidence_probes", None)
         return (
-            self._score_attention(batch) if probes is None else _mixed(batch, probes, probes.new_ones(probes.shape[1]))
+            self._score_attention(batch)
+            if probes is None
+            else _mix_probes(batch, probes, probes.new_ones(probes.shape[1]))
         )
 
     def answers(self, batch: HeadInput, logits: Tensor) -> Tensor | None:
@@ -144,19 +146,20 @@ class AttentionHead(nn.Module):
 
     def answer_features(self, batch: HeadInput, logits: Tensor) -> Tensor:
         """A constant, the logit, how narrow the attention is, and two mean states: shape (windows, 3 + 2 * width)."""
-        logs = self._score_attention(batch)
-        narrowness = (logs.exp() * logs).sum(dim=1) + batch.text_packing.mask.sum(dim=1).log()
-        attended = (logs.exp()[:, None] @ batch.text_packing.pad(batch.text))[:, 0]
+        log_attention = self._score_attention(batch)
+        narrowness = (log_attention.exp() * log_attention).sum(dim=1) + batch.text_packing.mask.sum(dim=1).log()
+        attended = (log_attention.exp()[:, None] @ batch.text_packing.pad(batch.text))[:, 0]
         query = batch.query_packing.pad(batch.query).sum(dim=1) / batch.query_packing.mask.sum(dim=1, keepdim=True)
-        figures = torch.stack([torch.ones_like(logits), logits.clamp(-_SURE, _SURE), narrowness], dim=1)
-        return torch.cat([figures, attended, query], dim=1)
+        scalars = torch.stack([torch.ones_like(logits), logits.clamp(-_MAX_LOGIT, _MAX_LOGIT), narrowness], dim=1)
+        return torch.cat([scalars, attended, query], dim=1)
 
     def _score_attention(self, batch: HeadInput) -> Tensor:
-        """That of the heads which raise the score."""
-        return _mixed(batch, self.text_probes, self.head_weights[: self.text_probes.shape[1]].clamp(min=1e-6))
+        """The log attention of the text probes, mixed by their weights. Only those that raise the score count."""
+        return _mix_probes(batch, self.text_probes, self.head_weights[: self.text_probes.shape[1]].clamp(min=1e-6))
 
 
-def _mixed(batch: HeadInput, probes: Tensor, weights: Tensor) -> Tensor:
+def _mix_probes(batch: HeadInput, probes: Tensor, weights: Tensor) -> Tensor:
+    """The log of the weighted mean of the probes' attention over the document's tokens."""
     logits = batch.text_packing.pad(batch.text @ probes).masked_fill(~batch.text_packing.mask[..., None], -1e4)
     return (logits.log_softmax(dim=1) + (weights / weights.sum()).log()).logsumexp(dim=-1)
 
@@ -164,5 +167,5 @@ def _mixed(batch: HeadInput, probes: Tensor, weights: Tensor) -> Tensor:
 def locate(windows: Sequence[Window], parts: Sequence[slice], device: torch.device) -> tuple[Tensor, Packing]:
     """Where one part of each window lies among the batch's tokens."""
     positions = torch.arange(sum(len(window.ids) for window in windows)).split([len(w.ids) for w in windows])
-    chosen = [own[part] for own, part in zip(positions, parts, strict=True)]
-    return torch.cat(chosen).to(device), Packing([len(own) for own in chosen], device)
+    selected = [indices[part] for indices, part in zip(positions, parts, strict=True)]
+    return torch.cat(selected).to(device), Packing([len(indices) for indices in selected], device)

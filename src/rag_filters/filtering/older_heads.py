@@ -16,9 +16,9 @@ from rag_filters.filtering.windows import Window
 from rag_filters.models.tokenizer import Tokenizer, token_rarity
 
 _STEM_LETTERS = 5
-_LONGEST_WORD = 20
-_ENDING = re.compile(r"(?<=...)(?:ings?|ed|es|e|s)$")
-_RAREST_WORD = 6.0
+_MAX_WORD_LETTERS = 20
+_SUFFIX = re.compile(r"(?<=...)(?:ings?|ed|es|e|s)$")
+_MAX_RARITY = 6.0
 
 
 def load_head(data: bytes) -> AttentionHead:
@@ -28,7 +28,7 @@ def load_head(data: bytes) -> AttentionHead:
 
 
 class MatchingHead(AttentionHead):
-    """Its gate is a second head, which lowers only the score of text that is wholly off topic."""
+    """A head with match features. Its gate, if any, is a second head that lowers only wholly off-topic scores."""
 
     def __init__(self, weights: Mapping[str, Tensor]) -> None:
         """The gate's tensors are under `gate.`."""
@@ -39,7 +39,7 @@ class MatchingHead(AttentionHead):
     def read(
         self, windows: Sequence[Window], states: Sequence[Tensor], tokenizer: Tokenizer, logits: Tensor | None = None
     ) -> HeadInput:
-        """A cross-encoder's logit takes the place of word overlap and of rarity, which suit only some tokenizers."""
+        """Add match features. A cross-encoder's logit replaces overlap and rarity, which suit only some tokenizers."""
         batch, device = super().read(windows, states, tokenizer, logits), self.mean.device
         texts, queries = batch.text_packing, batch.query_packing
         if logits is None:
@@ -49,10 +49,10 @@ class MatchingHead(AttentionHead):
         else:
             rarity, matches = queries.mask.float(), [batch.matches]
         rarity = functional.normalize(rarity, p=1)
-        text_at, _ = locate(windows, [window.text for window in windows], device)
-        query_at, _ = locate(windows, [window.query for window in windows], device)
+        text_rows, _ = locate(windows, [window.text for window in windows], device)
+        query_rows, _ = locate(windows, [window.query for window in windows], device)
         for layer, mean, deviation in zip(states, self.mean, self.deviation, strict=True):
-            text, query = ((layer.index_select(0, at) - mean) / deviation for at in (text_at, query_at))
+            text, query = ((layer.index_select(0, rows) - mean) / deviation for rows in (text_rows, query_rows))
             matches.append(match_states(queries.pad(query), rarity, texts.pad(text), texts.mask))
         return replace(batch, matches=torch.cat(matches, dim=1))
 
@@ -63,7 +63,7 @@ class MatchingHead(AttentionHead):
 
 
 def word_overlap(windows: Sequence[Window], tokenizer: Tokenizer) -> list[list[float]]:
-    """Five figures for each window, with rare query words counting most.
+    """Five features for each window, with rare query words counting most.
 
     They are the share of the query that is found exactly, loosely and as word pairs, and the amount that
     is found and that is missing.
@@ -74,7 +74,7 @@ def word_overlap(windows: Sequence[Window], tokenizer: Tokenizer) -> list[list[f
         ids = tuple(window.ids[window.query])
         if ids not in queries:
             words = _words(tokenizer.decode(ids))
-            rarities = [min(sum(map(token_rarity, tokenizer.encode(word))) / _RAREST_WORD, 1) for word in words]
+            rarities = [min(sum(map(token_rarity, tokenizer.encode(word))) / _MAX_RARITY, 1) for word in words]
             queries[ids] = words, rarities
         rows.append(_overlap(*queries[ids], _words(tokenizer.decode(window.ids[window.text]))))
     return rows
@@ -84,12 +84,12 @@ def _overlap(query: list[str], rarities: list[float], text: list[str]) -> list[f
     words, pairs = set(text), set(pairwise(text))
     forms = set().union(*map(_forms, words))
     exact = sum(rarity for word, rarity in zip(query, rarities, strict=True) if word in words)
-    found = sum(rarity for word, rarity in zip(query, rarities, strict=True) if not forms.isdisjoint(_forms(word)))
+    loose = sum(rarity for word, rarity in zip(query, rarities, strict=True) if not forms.isdisjoint(_forms(word)))
     pair_rarities = list(map(min, pairwise(rarities)))
     paired = sum(rarity for pair, rarity in zip(pairwise(query), pair_rarities, strict=True) if pair in pairs)
     total = sum(rarities) or 1.0
-    shares = [exact / total, found / total, paired / (sum(pair_rarities) + 1)]
-    return [*shares, math.log1p(found) / 2, math.log1p(total - found) / 2]
+    shares = [exact / total, loose / total, paired / (sum(pair_rarities) + 1)]
+    return [*shares, math.log1p(loose) / 2, math.log1p(total - loose) / 2]
 
 
 def _words(text: str) -> list[str]:
@@ -104,8 +104,8 @@ def _forms(word: str) -> set[str]:
     """
     if len(word) < 4 or not word.isalpha():
         return {word}
-    word = word[:_LONGEST_WORD]
-    return {word, _ENDING.sub("", word)[:_STEM_LETTERS], *(word[:i] + word[i + 1 :] for i in range(1, len(word)))}
+    word = word[:_MAX_WORD_LETTERS]
+    return {word, _SUFFIX.sub("", word)[:_STEM_LETTERS], *(word[:i] + word[i + 1 :] for i in range(1, len(word)))}
 
 
 def match_states(query: Tensor, rarity: Tensor, text: Tensor, real: Tensor) -> Tensor:

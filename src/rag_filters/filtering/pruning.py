@@ -13,11 +13,11 @@ from rag_filters.text.lines import Span
 from rag_filters.text.pages import read_page
 from rag_filters.text.units import Excerpt, Outline
 
-# The pruning bar holds in a document that scores this or more. Below, it rises with the cube, so that less is kept.
-_LIKELY = 0.7
-# A rule's exception follows it, so a segment has at least these shares of the one before it and the one after.
-_FROM_BEFORE, _FROM_AFTER = 0.5, 0.3
-# Added to each length, so that a scrap of a word or two does not come out densest.
+# Below this document score, the pruning threshold rises by the cube of (this / score), so that less is kept.
+_CONFIDENT_SCORE = 0.7
+# A segment gets at least these shares of the previous and the next one's density. A rule's exception follows the rule.
+_PREVIOUS_SHARE, _NEXT_SHARE = 0.5, 0.3
+# Added to each segment's length, so that a fragment of a word or two does not get the highest attention density.
 _PADDING = 20
 # Under a budget, each cut of a document is this much longer than the one before, which bounds their number.
 _GROWTH = 1.05
@@ -26,12 +26,12 @@ _GAP = "[...]"
 
 
 def cuts(text: str, attention: Attention, score: float, graded: bool = False, bar: float = PRUNING_BAR) -> list[Cut]:
-    """What pruning leaves of a document. With `graded`, shorter cuts stand in front, from its best unit alone up."""
+    """Prune a document. With `graded`, shorter cuts come before the final one, starting from its best unit alone."""
     if not any(attention.weights):
         return [Cut((), score)]
     page = read_page(Passage(text))
     outline = Outline(page.passage.text)
-    places = [page.origin(one.start, one.end) for one in outline.segments]
+    places = [page.origin(segment.start, segment.end) for segment in outline.segments]
     sums = (
         [attention.between(*place) for place in places] if page.has_markup else attention.sums([a for a, _ in places])
     )
@@ -40,7 +40,7 @@ def cuts(text: str, attention: Attention, score: float, graded: bool = False, ba
         return [Cut((), score)]
 
     def cut(worth: float) -> Cut:
-        """Front matter names the document, so it stays."""
+        """The excerpt so far, as spans of the original text. Front matter names the document, so it is kept."""
         spans = [page.origin(*span) for span in excerpt.spans]
         if front := len(text[: page.front_matter_end].rstrip()):
             spans[:1] = [(0, front), spans[0]] if text[front : spans[0][0]].strip() else [(0, spans[0][1])]
@@ -48,23 +48,24 @@ def cuts(text: str, attention: Attention, score: float, graded: bool = False, ba
 
     score = max(score, sys.float_info.epsilon)
     worth = worths(outline, sums, score)
-    ranked = sorted(range(len(worth)), key=lambda at: -worth[at])
-    chosen = ranked[: max(1, sum(one * min(score / _LIKELY, 1) ** 3 > score * bar for one in worth))]
-    excerpt, found, size = Excerpt(outline), [], 0
-    for at in chosen:
-        excerpt.add([at])
+    ranked = sorted(range(len(worth)), key=lambda index: -worth[index])
+    selected = ranked[: max(1, sum(value * min(score / _CONFIDENT_SCORE, 1) ** 3 > score * bar for value in worth))]
+    excerpt, graded_cuts, size = Excerpt(outline), [], 0
+    for index in selected:
+        excerpt.add([index])
         if graded and excerpt.characters > _GROWTH * size:
-            found.append(cut(worth[at]))
+            graded_cuts.append(cut(worth[index]))
             size = excerpt.characters
-    return found if size == excerpt.characters else [*found, cut(worth[chosen[-1]])]
+    return graded_cuts if size == excerpt.characters else [*graded_cuts, cut(worth[selected[-1]])]
 
 
 def worths(outline: Outline, sums: Sequence[float], score: float) -> list[float]:
-    """How much each segment matters, going by its sum of attention, up to the document's score."""
-    dense = [0, *(own / (one.end - one.start + _PADDING) for own, one in zip(sums, outline.segments, strict=True)), 0]
-    scale = score / max(dense)
+    """Each segment's importance, from its attention per character, scaled so that the best has the document's score."""
+    density = [0, *(mass / (s.end - s.start + _PADDING) for mass, s in zip(sums, outline.segments, strict=True)), 0]
+    scale = score / max(density)
     return [
-        scale * max(_FROM_BEFORE * dense[at], dense[at + 1], _FROM_AFTER * dense[at + 2]) for at in range(len(sums))
+        scale * max(_PREVIOUS_SHARE * density[i], density[i + 1], _NEXT_SHARE * density[i + 2])
+        for i in range(len(sums))
     ]
 
 

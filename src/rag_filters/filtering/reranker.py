@@ -36,24 +36,24 @@ class TextCutter:
         return f"{query[: starts[half]].strip()} {query[starts[-half] :].strip()}", note
 
     def cut(self, query: str, heading: str, text: str) -> Iterator[tuple[str, int]]:
-        """Cover a document with windows, each with its pair's tokens. A heading is in each, unless it is too long."""
-        asked = self._count(query)
+        """Yield each window of a document with its pair's token count. A heading is repeated unless it is too long."""
+        query_size = self._count(query)
         lead, text = self._tokenizer.disarmed(f"{heading}: " if heading else ""), self._tokenizer.disarmed(text)
-        return self._cut(asked, *(("", lead + text) if self._count(lead) > self._room // 8 else (lead, text)))
+        return self._cut(query_size, *(("", lead + text) if self._count(lead) > self._room // 8 else (lead, text)))
 
-    def _cut(self, asked: int, lead: str, text: str) -> Iterator[tuple[str, int]]:
-        if (tokens := asked + self._count(lead + text)) <= self._room:
+    def _cut(self, query_size: int, lead: str, text: str) -> Iterator[tuple[str, int]]:
+        if (tokens := query_size + self._count(lead + text)) <= self._room:
             yield lead + text, tokens
             return
-        size = self._room - asked - self._count(lead) - _MARGIN_TOKENS
-        edges = chain(self._tokenizer.token_starts(text), [[len(text)]])
-        for window in slide(edges, size, min(self._overlap, size // 4)):
+        size = self._room - query_size - self._count(lead) - _MARGIN_TOKENS
+        offsets = chain(self._tokenizer.token_starts(text), [[len(text)]])
+        for window in slide(offsets, size, min(self._overlap, size // 4)):
             # A piece is measured again, since it may have outgrown the margin.
             piece = text[window[0] : window[-1]].strip()
-            yield from self._cut(asked, lead, piece) if len(piece) < len(text) else [(lead + text, tokens)]
+            yield from self._cut(query_size, lead, piece) if len(piece) < len(text) else [(lead + text, tokens)]
 
     def _count(self, text: str) -> int:
-        """Counting stops once the text is known not to fit."""
+        """Count a text's tokens, stopping once it is known not to fit."""
         return len(list(islice(chain.from_iterable(self._tokenizer.token_starts(text)), self._room + 1)))
 
 
@@ -81,12 +81,12 @@ class CrossEncoderScorer:
 
     def read(self, requests: Sequence[ScoringRequest], check: Callable[[], None] = lambda: None) -> list[list[Reading]]:
         """Score every list. Only one batch of windows exists at a time."""
-        found: list[list[list[float]]] = [[[] for _ in request.documents] for request in requests]
-        for batch, logits in run_batches(self, self._windows(requests), lambda one: one.tokens, self._forward, check):
+        grouped: list[list[list[float]]] = [[[] for _ in request.documents] for request in requests]
+        for batch, logits in run_batches(self, self._windows(requests), lambda w: w.tokens, self._forward, check):
             for window, logit in zip(batch, logits, strict=True):
-                found[window.request][window.document].append(logit)
+                grouped[window.request][window.document].append(logit)
         # Unlike Python's, NumPy's maximum lets a NaN through to be reported.
-        best = [[float(np.max(logits)) for logits in documents] for documents in found]
+        best = [[float(np.max(logits)) for logits in documents] for documents in grouped]
         return [[Reading(logit, *_NO_TOKENS, answer=logit) for logit in logits] for logits in best]
 
     def scores(self, raw: Sequence[float], relative: bool) -> list[float]:
@@ -100,18 +100,18 @@ class CrossEncoderScorer:
         best = max(raw)
         odds = [math.exp(logit - best) for logit in raw]
         total = sum(odds)
-        return [one / total for one in odds]
+        return [value / total for value in odds]
 
     @cached_property
     def _cutter(self) -> TextCutter:
-        """Made at the first list, since tokenizing a batch starts threads that a fork would lose."""
+        """The cutter, built on first use: tokenizing a batch starts threads that a fork would lose."""
         room = min(self._model.longest, self.settings.window_tokens) - self._model.frame_tokens()
         return TextCutter(self._model.tokenizer, room, self.settings.overlap_tokens)
 
     def _windows(self, requests: Sequence[ScoringRequest]) -> Iterator[_Window]:
         for number, request in enumerate(requests):
             query = self._cutter.fit_query(request.query)[0] if request.documents else ""
-            # Like lengths need little padding, and batches do not depend on the input's order.
+            # Sorting by length keeps padding low, and makes the batches independent of the input's order.
             for index, document in sorted(enumerate(request.documents), key=lambda item: (len(item[1].text), item[1])):
                 for text, tokens in self._cutter.cut(query, *document):
                     yield _Window(number, index, (query, text), tokens)

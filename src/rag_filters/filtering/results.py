@@ -16,7 +16,7 @@ NO_EVIDENCE = -100.0
 
 
 class Evidence(NamedTuple):
-    """What the filter made of the source with this number."""
+    """The filter's raw score and attention for the source at this index."""
 
     source: int
     raw_score: float
@@ -87,7 +87,7 @@ class FilterResult:
     answerability: float | None = None
     # Whether the answerability is above its floor.
     _answered: bool = field(default=True, repr=False)
-    # One of each for every document. Verdicts that are not given follow from the rest.
+    # These have one item for each document. If `_given` is empty, the verdicts are computed from the other fields.
     _candidates: tuple[Candidate, ...] = field(default=(), repr=False)
     _attention: tuple[Attention, ...] = field(default=(), repr=False, compare=False)
     _given: tuple[Verdict, ...] = field(default=(), repr=False)
@@ -99,7 +99,7 @@ class FilterResult:
         verdicts = self._given or select(
             self._known_scores(), candidates, self.threshold, self._answered, self._selection
         )
-        passages = tuple(replace(one, reason=own.reason) for one, own in zip(self.passages, verdicts, strict=True))
+        passages = tuple(replace(passage, reason=v.reason) for passage, v in zip(self.passages, verdicts, strict=True))
         for name, value in {"passages": passages, "_candidates": candidates, "_verdicts": verdicts}.items():
             object.__setattr__(self, name, value)
 
@@ -116,12 +116,12 @@ class FilterResult:
     @property
     def kept(self) -> list[ScoredPassage]:
         """The documents to use: best first with unscored ones last, or in input order if that was asked for."""
-        return [replace(one, _spans=verdict.spans) for one, verdict in self._ordered() if verdict.kept]
+        return [replace(passage, _spans=verdict.spans) for passage, verdict in self._ordered() if verdict.kept]
 
     @property
     def dropped(self) -> list[ScoredPassage]:
         """The other documents, ordered in the same way and never pruned."""
-        return [one for one, verdict in self._ordered() if not verdict.kept]
+        return [passage for passage, verdict in self._ordered() if not verdict.kept]
 
     def with_threshold(self, threshold: float) -> "FilterResult":
         """Select again from the same scores, whatever the answerability."""
@@ -132,11 +132,11 @@ class FilterResult:
         """A notebook shows this."""
         scores, cards = self._known_scores(), []
         for index in (order := ranking(scores)):
-            one, verdict, candidate = self.passages[index], self._verdicts[index], self._candidates[index]
+            scored, verdict, candidate = self.passages[index], self._verdicts[index], self._candidates[index]
             attention = self._attention[index] if self._attention else Attention()
             spans = verdict.spans if verdict.kept else candidate.cuts[-1].spans
             shown = (verdict.kept, verdict.reason, spans, attention.starts, attention.weights)
-            cards.append(Card(one.passage, scores[index], *shown))
+            cards.append(Card(scored.passage, scores[index], *shown))
 
         def reselect(threshold: float) -> list[tuple[bool, str]]:
             verdicts = select(scores, self._candidates, threshold, True, self._selection)
@@ -145,7 +145,7 @@ class FilterResult:
         return result_html(cards, self.threshold, reselect, self.answerability)
 
     def _known_scores(self) -> list[float | None]:
-        return [one.score if one.scored else None for one in self.passages]
+        return [passage.score if passage.scored else None for passage in self.passages]
 
     def _ordered(self) -> list[tuple[ScoredPassage, Verdict]]:
         order = ranking(self._known_scores()) if self._selection.order == "score" else range(len(self.passages))

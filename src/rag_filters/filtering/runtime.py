@@ -38,12 +38,14 @@ class FilterRuntime:
         cuda_graphs: bool = False,
         code_from: Hub | None = None,
     ) -> None:
-        """Settle the device and the number format. A cross-encoder's own code runs only with `code_from`."""
+        """Choose the device and the number format. A cross-encoder's own code runs only with `code_from`."""
         self._stored, self._code_from = stored, code_from
         self.device = choose_device(device)
-        kind = read_json(stored.base_folder / "config.json")["model_type"]
+        model_type = read_json(stored.base_folder / "config.json")["model_type"]
         self._dtypes = {
-            method: choose_dtype(dtype, self.device, kind, under_head=method == "query" and stored.query is not None)
+            method: choose_dtype(
+                dtype, self.device, model_type, under_head=method == "query" and stored.query is not None
+            )
             for method in ("query", "summary")
         }
         self.dtype = self._dtypes[stored.method]
@@ -57,7 +59,7 @@ class FilterRuntime:
                 if method not in self._scorers:
                     scorer = self._build(method)
                     if self.device.type == "mps":
-                        # A scorer brings its results to the host between its forward passes.
+                        # Lock the device for all of `read`, which copies results to the host between forward passes.
                         vars(scorer)["read"] = device_turn("mps")(scorer.read)
                     self._scorers[method] = scorer
         return self._scorers[method]
@@ -68,8 +70,8 @@ class FilterRuntime:
             if method == "summary":
                 raise ValueError(NEEDS_A_QUERY)
             if stored.query:
-                pairs = self._weights(load_pair_encoder, method, code_from=self._code_from)
-                return QueryScorer(pairs, self._head(), pairs.tokenizer, stored.query)
+                pair_encoder = self._weights(load_pair_encoder, method, code_from=self._code_from)
+                return QueryScorer(pair_encoder, self._head(), pair_encoder.tokenizer, stored.query)
             model = self._weights(load_cross_encoder, method, code_from=self._code_from)
             return CrossEncoderScorer(model, stored.cross_encoder)
         language_identifier()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rag_filters.checks import check_choice, check_count, check_number
 from rag_filters.models.tokenizer import Tokenizer
 
-# For a model with no fitted one.
+# The default pruning threshold, for a model that has no fitted one.
 PRUNING_BAR = 0.02
 
 # Called with how many windows have been read, and how many there are.
@@ -32,7 +32,7 @@ class Windowing:
 
     @classmethod
     def within(cls, room: int) -> "Windowing":
-        """For a cross-encoder, which needs no prompt, and has so many tokens for a query and a text together."""
+        """The limits for a cross-encoder, which needs no prompt and has `room` tokens for a query and a text."""
         query, heading = 3 * room // 16, room // 16
         return cls("{query} {text}", query, heading, room - query - heading, room // 8)
 
@@ -44,10 +44,10 @@ class FocusedSettings:
     Attributes:
         layers: The encoder layers whose states the head reads, counted from 1.
         windowing: How documents become encoder inputs.
-        window_penalty: Times the log of a document's number of windows, taken off its best window's logit.
+        window_penalty: This times the log of a document's window count is taken off its best window's logit.
         relative_weight: The share of the list's best raw score that is taken off every raw score.
         relative_bounds: That best score is first clamped to this range.
-        pruning_bar: Pruning keeps a unit whose attention is this dense, beside the densest unit's.
+        pruning_bar: Pruning keeps a unit whose attention density is above this share of the densest unit's.
     """
 
     layers: Sequence[int]
@@ -124,7 +124,7 @@ class QueryFreeSettings:
 
     @property
     def tuned(self) -> bool:
-        """Whether the cut-off was chosen, and is no guess."""
+        """Whether the cut-off was set, rather than guessed from the list's median."""
         return self.delta is not None or self.delta_share is not None
 
 
@@ -143,11 +143,11 @@ class ScoringRequest(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """What a scorer made of a document.
+    """A scorer's output for one document.
 
     Attributes:
         raw: Its raw score.
-        ends: Each token's place, as `token_ends` gives it.
+        ends: Each token's position, as `token_ends` gives it.
         weights: Each token's attention.
         answer: The log odds that a list answers the query, going by this document. None if the model cannot say.
     """
@@ -162,7 +162,7 @@ class Scorer(Protocol):
     """Gives documents their scores."""
 
     tokenizer: Tokenizer
-    """It also says what the model can read."""
+    """The model's tokenizer, which also decides what text the model can read."""
     batch_tokens: int
     """About how many tokens are worth scoring at once."""
 
@@ -178,14 +178,14 @@ class Scorer(Protocol):
 
 @runtime_checkable
 class UnitScorer(Protocol):
-    """A scorer whose readings have no tokens. To prune, it reads each unit of a document as a document."""
+    """A scorer that gives no token attention. For pruning, it scores each unit of a document separately."""
 
     def unit_shares(self, raw: Sequence[float]) -> list[float]:
-        """From the raw scores of one document's units to their shares of its attention."""
+        """Map the raw scores of one document's units to their shares of its attention."""
 
 
 def sigmoid(logit: float) -> float:
-    """The chance that has these log odds."""
+    """Convert a logit to a probability."""
     return 1 / (1 + math.exp(min(-logit, 700)))
 
 
@@ -197,7 +197,7 @@ def best_window(logits: Sequence[float], penalty: float) -> float:
 def focused_scores(raw: Sequence[float], settings: FocusedSettings, relative: bool) -> list[float]:
     """Map one list's raw scores to [0, 1].
 
-    The bounds stop a list of junk from lifting itself, and one perfect hit from sinking the other good ones.
+    The bounds stop a list of junk from getting high scores, and one perfect hit from pushing other good ones too low.
 
     >>> [round(score, 2) for score in focused_scores([2.0, 1.0], FocusedSettings([1]), relative=True)]
     [0.73, 0.5]
@@ -211,8 +211,8 @@ def query_free_scores(raw: Sequence[float], settings: QueryFreeSettings) -> list
     """Map one list's r to r / (r + delta), which is above one half just when r is above delta."""
     if not raw:
         return []
-    own = statistics.median(raw) / 2 if settings.delta_share is None else settings.delta_share * max(raw)
-    delta = own if settings.delta is None else settings.delta
+    list_delta = statistics.median(raw) / 2 if settings.delta_share is None else settings.delta_share * max(raw)
+    delta = list_delta if settings.delta is None else settings.delta
     return [r / (r + delta) if r > 0 else 0.0 for r in raw]
 
 

@@ -97,9 +97,9 @@ class Candidate:
     """What selection knows of a document, beside its score.
 
     Attributes:
-        cuts: Each holds the one before it. The last is returned if there is room.
-        pinned: Whether it is kept whatever else holds.
-        copies: Its relation to the others, if they were compared.
+        cuts: The ways to return it, each containing the one before. The last is returned if there is room.
+        pinned: Whether it is always kept.
+        copies: Which other documents it duplicates, if they were compared.
     """
 
     cuts: tuple[Cut, ...] = (Cut(),)
@@ -134,41 +134,41 @@ def select(
             verdicts[index] = Verdict(False, "no_answer")
         else:
             verdicts[index] = Verdict(True, "relevant") if score >= threshold else Verdict(False, "irrelevant")
-    best = _distinct([index for index in ranking(scores) if scores[index] is not None], candidates)
+    best = _deduplicate([index for index in ranking(scores) if scores[index] is not None], candidates)
     verdicts |= {index: Verdict(True, "min_keep") for index in best[: options.min_keep] if not verdicts[index].kept}
 
-    def narrow(wider: Sequence[int], narrower: Collection[int], reason: Reason) -> None:
-        verdicts.update({index: Verdict(False, reason) for index in set(wider).difference(narrower)})
+    def narrow(before: Sequence[int], after: Collection[int], reason: Reason) -> None:
+        verdicts.update({index: Verdict(False, reason) for index in set(before).difference(after)})
 
     passing = [index for index in order if verdicts[index].kept]
-    narrow(passing, distinct := _distinct(passing, candidates), "duplicate")
-    room = max(options.top_n or len(distinct), sum(one.pinned for one in candidates))
-    narrow(distinct, capped := distinct[:room], "top_n")
-    narrow(capped, cuts := _fill(capped, candidates, options.max_tokens), "budget")
+    narrow(passing, distinct := _deduplicate(passing, candidates), "duplicate")
+    limit = max(options.top_n or len(distinct), sum(candidate.pinned for candidate in candidates))
+    narrow(distinct, capped := distinct[:limit], "top_n")
+    narrow(capped, cuts := _fill_budget(capped, candidates, options.max_tokens), "budget")
     verdicts |= {index: verdicts[index]._replace(spans=cut.spans) for index, cut in cuts.items()}
     return tuple(verdicts[index] for index in range(len(scores)))
 
 
-def _distinct(order: Sequence[int], candidates: Sequence[Candidate]) -> list[int]:
-    """The first of each set of copies. A longer near-copy takes the place of the one that it holds."""
+def _deduplicate(order: Sequence[int], candidates: Sequence[Candidate]) -> list[int]:
+    """The first of each set of copies. A longer near-copy takes the place of the one that it contains."""
     first = {copies.kind: index for index in reversed(order) if (copies := candidates[index].copies)}
 
-    def stand_in(index: int) -> int:
+    def representative(index: int) -> int:
         copies = candidates[index].copies
         if copies is None or candidates[index].pinned:
             return index
         longer = next((first[kind] for kind in copies.within if kind in first), None)
-        return first[copies.kind] if longer is None else stand_in(longer)
+        return first[copies.kind] if longer is None else representative(longer)
 
-    return list(dict.fromkeys(map(stand_in, order)))
+    return list(dict.fromkeys(map(representative, order)))
 
 
-def _fill(order: Sequence[int], candidates: Sequence[Candidate], budget: int | None) -> dict[int, Cut]:
-    """Take pinned documents, and then each cut that fits, the worthiest first."""
+def _fill_budget(order: Sequence[int], candidates: Sequence[Candidate], budget: int | None) -> dict[int, Cut]:
+    """Fill the token budget: pinned documents first, and then each cut that fits, highest `worth` first."""
     taken = {index: candidates[index].cuts[-1] for index in order if budget is None or candidates[index].pinned}
-    left = (budget or 0) - sum(cut.tokens for cut in taken.values())
+    remaining = (budget or 0) - sum(cut.tokens for cut in taken.values())
     offers = [(index, cut) for index in order if index not in taken for cut in candidates[index].cuts]
     for index, cut in sorted(offers, key=lambda offer: -offer[1].worth):
-        if (cost := cut.tokens - taken.get(index, Cut()).tokens) <= left:
-            taken[index], left = cut, left - cost
+        if (cost := cut.tokens - taken.get(index, Cut()).tokens) <= remaining:
+            taken[index], remaining = cut, remaining - cost
     return taken

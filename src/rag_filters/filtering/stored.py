@@ -38,13 +38,13 @@ NEEDS_A_QUERY = "A cross-encoder needs a query. To filter without one (method='s
 class TiedCalibration(Calibration):
     """A calibration of format 3, whose floor follows its threshold.
 
-    The floor's "odds" are so many times the threshold's, and it stays at or under its "ceiling".
+    The floor's odds are `floor["odds"]` times the threshold's odds, and the floor is capped at `floor["ceiling"]`.
     """
 
     floor: dict[str, float] = field(default_factory=dict)
 
     def bar(self, recall: float | None = None) -> Thresholds:
-        """Its scores already allow for the floor."""
+        """The threshold, and the floor derived from it. The stored scores already allow for the floor."""
         threshold = super().bar(recall).threshold
         odds = self.floor["odds"] * threshold
         return Thresholds(threshold, min(odds / (odds + 1 - threshold), math.nextafter(self.floor["ceiling"], 2)))
@@ -125,8 +125,8 @@ class StoredFilter:
         """The rule for a new calibration. Only a list-relative one looks at the rest of a list."""
         if calibration != "relative":
             return Rule()
-        own = self.calibrations.get(calibration)
-        return own.rule if own and own.rule.emptied else DEFAULT_RULE
+        current = self.calibrations.get(calibration)
+        return current.rule if current and current.rule.emptied else DEFAULT_RULE
 
     def check_target(self, folder: Path) -> None:
         """Refuse a folder that saving would damage or cannot write to."""
@@ -140,15 +140,15 @@ class StoredFilter:
             raise FileExistsError(f"{folder} holds another model, which saving would overwrite. Choose a new folder.")
 
     def save(self, folder: Path) -> None:
-        """Write a folder. A kill leaves the old filter or the new one."""
+        """Write a folder. If the process is killed, the folder holds either the old filter or the new one."""
         self.check_target(folder)
         base = (*BASE_FILES, *further_files(self.base_folder)) if self._copies_base(folder) else ()
         files = (path for path in matching(self.base_folder, *base) if path.is_file())
         contents: dict[str, bytes | Path] = {path.relative_to(self.base_folder).as_posix(): path for path in files}
         contents |= {name: data for adapter in self.adapters.values() for name, data in adapter.files.items()}
         contents |= {self._head_file: self.head, CARD_FILE: self.card, SETTINGS_FILE: self._settings_json()}
-        own = (FILTER_HEAD_FILES, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SETTINGS_FILE).exists() else ()
-        write_folder(folder, contents, replaces=(*own, *(_old_base(folder) if base else ())))
+        old_files = (FILTER_HEAD_FILES, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SETTINGS_FILE).exists() else ()
+        write_folder(folder, contents, replaces=(*old_files, *(_old_base_patterns(folder) if base else ())))
 
     def _copies_base(self, folder: Path) -> bool:
         return self.bundled and folder.resolve() != self.base_folder
@@ -178,8 +178,8 @@ class StoredFilter:
         return settings_json(table)
 
 
-def _old_base(folder: Path) -> set[str]:
-    """Patterns of the base model that a save replaces. Scripts stay, since they may be the user's own."""
+def _old_base_patterns(folder: Path) -> set[str]:
+    """Patterns of the base model's files that a save replaces. Scripts stay, since they may be the user's own."""
     try:
         return {*BASE_FILES, *further_files(folder)} - {CODE_FILES}
     except DamagedFileError:
@@ -193,8 +193,10 @@ def read_filter(folder: Path) -> StoredFilter:
     try:
         check_choice("format_version", table.get("format_version"), 1, 2, 3, FORMAT_VERSION)
         head = (folder / table["step_file"]).read_bytes() if table["step_file"] else b""
-        query, own = table["query"], table.get("cross_encoder")
-        own = own and CrossEncoderSettings(**{key: value for key, value in own.items() if key != "floor_odds"})
+        query, reranker = table["query"], table.get("cross_encoder")
+        reranker = reranker and CrossEncoderSettings(
+            **{key: value for key, value in reranker.items() if key != "floor_odds"}
+        )
         stored = StoredFilter(
             folder,
             **{key: table[key] for key in ("base_model", "base_revision", "bundled", "method")},
@@ -203,9 +205,9 @@ def read_filter(folder: Path) -> StoredFilter:
             head=head,
             # Format 1 has no adapters.
             adapters={method: Adapter.read(folder / name) for method, name in table.get("adapters", {}).items()},
-            calibrations={name: _calibration(name, entry) for name, entry in table["calibrations"].items()},
+            calibrations={name: _read_calibration(name, entry) for name, entry in table["calibrations"].items()},
             card=(folder / CARD_FILE).read_bytes() if (folder / CARD_FILE).exists() else b"",
-            cross_encoder=own,
+            cross_encoder=reranker,
         )
         stale = [n for n, c in table["calibrations"].items() if c["fingerprint"] not in _fingerprints(table, n, stored)]
     except (KeyError, TypeError, ValueError) as error:
@@ -218,8 +220,8 @@ def read_filter(folder: Path) -> StoredFilter:
     return stored
 
 
-def _calibration(name: str, entry: Mapping[str, Any]) -> Calibration:
-    """Formats 1 to 3 have no rule. A floor that format 3 gave `relative=False` is set aside."""
+def _read_calibration(name: str, entry: Mapping[str, Any]) -> Calibration:
+    """Parse a saved calibration. Formats 1 to 3 have no rule. Format 3's floor for `relative=False` is ignored."""
     if name == "relative" and entry.get("floor", {}).get("odds"):
         return TiedCalibration(entry["scores"], entry["recall"], floor=entry["floor"])
     rule = Rule(**entry["rule"] | {"bounds": tuple(entry["rule"]["bounds"])}) if "rule" in entry else Rule()
@@ -229,12 +231,12 @@ def _calibration(name: str, entry: Mapping[str, Any]) -> Calibration:
 def _fingerprints(table: Mapping[str, Any], calibration: str, stored: StoredFilter) -> list[str]:
     """Digests of what a calibration's scores depend on. They read the stored JSON, so upgrades cannot change them.
 
-    The first is the one to write. Formats 1 and 2 took an adapter with the line ends that it had when it was saved.
+    Saving writes the first. The others are for formats 1 and 2, which hashed an adapter with its original line endings.
     """
     method: Method = "summary" if calibration == "summary" else "query"
     scorer = table[method] or table["cross_encoder"]
     settings = json.dumps([table["base_model"], table["base_revision"], scorer], sort_keys=True)
-    own = settings.encode() + (stored.head if method == "query" else b"")
+    content = settings.encode() + (stored.head if method == "query" else b"")
     adapter = stored.adapters.get(method)
     forms = [adapter.content(), adapter.content(b"\r\n"), adapter.config + adapter.weights] if adapter else [b""]
-    return [hashlib.sha256(own + form).hexdigest() for form in forms]
+    return [hashlib.sha256(content + form).hexdigest() for form in forms]

@@ -38,8 +38,8 @@ class WindowCutter:
         self.tokenizer = tokenizer
         self.windowing = windowing
         before, between, after = map(tokenizer.encode, re.split(r"\{query\}|\{text\}", windowing.prompt))
-        own = Frame(tokenizer.opening + before, between, after + tokenizer.closing)
-        self._before, self._between, self._after = frame or own
+        prompt_frame = Frame(tokenizer.opening + before, between, after + tokenizer.closing)
+        self._before, self._between, self._after = frame or prompt_frame
 
     def fit_query(self, ids: list[int]) -> list[int]:
         """Keep both ends of an overlong query, since that is where people put the question."""
@@ -63,7 +63,7 @@ class WindowCutter:
 
 
 def slide(blocks: Iterable[list[int]], size: int, overlap: int) -> Iterator[list[int]]:
-    """Cover a stream of tokens with overlapping windows. The last two share what is left, so neither is a scrap.
+    """Cover a stream of tokens with overlapping windows. The last two share what is left, so neither is tiny.
 
     >>> list(slide([[0, 1, 2], [3, 4, 5, 6, 7]], size=4, overlap=1))
     [[0, 1, 2, 3], [3, 4, 5], [5, 6, 7]]
@@ -89,14 +89,14 @@ def run_batches(
     forward: Callable[[Sequence[W]], R],
     check: Callable[[], None],
 ) -> Iterator[tuple[Sequence[W], R]]:
-    """Each batch with what `forward` gave for it. Only one exists at a time, and `check` runs before each."""
+    """Yield each batch with its `forward` output. Only one exists at a time, and `check` runs before each."""
 
     def cost(batch: Sequence[W]) -> int:
-        """An accelerator's attention pads every window to the longest."""
+        """The batch's size in tokens, since an accelerator's attention pads every window to the longest."""
         return len(batch) * max(map(tokens, batch))
 
     def run(batch: Sequence[W]) -> list[tuple[Sequence[W], R]]:
-        """If memory runs out, halve the batch, and keep the scorer's later ones that small."""
+        """Run a batch. If memory runs out, halve it, and keep the scorer's later batches that small."""
         check()
         try:
             return [(batch, forward(batch))]
