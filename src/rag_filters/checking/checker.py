@@ -41,10 +41,10 @@ from rag_filters.text.lines import Span
 from rag_filters.text.units import Outline
 from rag_filters.text.words import stems
 
-# A word is doubted if its logit is within so much of the sentence's highest.
+# A word is doubted if its logit is within this distance of the sentence's highest.
 _DOUBT_RANGE = 1.5
-# Of each window of the sources, so many parts are candidates for a sentence's citations.
-_CANDIDATES = 6
+# How many parts of each source window are candidates for a sentence's citations.
+_CITATION_CANDIDATES = 6
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Checker:
     @classmethod
     def load(cls, stored: StoredChecker, hub: Hub, device: torch.device, dtype: str | torch.dtype | None) -> "Checker":
         """Load it, downloading its base model the first time."""
-        folder, chosen = stored.encoder.locate(hub), choose_dtype(dtype, device, "t5", under_head=True)
-        encoder = shared_weights(load_encoder, folder, device, chosen, stored.encoder.adapter)
+        folder, model_dtype = stored.encoder.locate(hub), choose_dtype(dtype, device, "t5", under_head=True)
+        encoder = shared_weights(load_encoder, folder, device, model_dtype, stored.encoder.adapter)
         with device_turn(device.type):
             head = TokenHead.from_bytes(stored.head).to(device)
         return cls(encoder, head, Tokenizer.load(folder), stored.settings)
@@ -74,12 +74,12 @@ class Checker:
             logits = self.head(self.encoder, states, layer, given, packing).cpu()
             if not logits.isfinite().all():
                 raise FloatingPointError("The checker gave a score that is not finite. Use float32.")
-            # A few of T5's dimensions dwarf the rest.
+            # Standardise each dimension, since a few of T5's dwarf the rest.
             return logits, normalize((states - states.mean(dim=0)) / (states.std(dim=0) + 1e-6), dim=1).cpu()
 
 
-class _Reading(NamedTuple):
-    """A sentence's logits, shape (tokens, 2), and how like it each of the closest parts of the sources is."""
+class _SentenceScores(NamedTuple):
+    """A sentence's logits, shape (tokens, 2), and its similarity to each of the closest parts of the sources."""
 
     logits: Tensor
     likeness: dict[int, float]
@@ -96,81 +96,85 @@ class Check:
         also_known: Sequence[str] = (),
         own: bool = False,
     ) -> None:
-        """Tokenize the sources. Code may also come from `also_known`. Our `own` text has a stricter cut-off."""
+        """Tokenize the sources.
+
+        An answer may also take code from `also_known`. `own` sets the stricter threshold for our generator's text.
+        """
         self._checker, self._passages, self._query = checker, passages, query
         self._threshold = checker.settings.own_threshold if own else checker.settings.threshold
         self._parts = source_parts(passages, checker.tokenizer)
         self._windows = list(cut_windows(self._parts, SOURCE_TOKENS))
-        self._literals = Literals([query, *also_known, *(f"{one.heading}\n{one.text}" for one in passages)])
+        self._literals = Literals([query, *also_known, *(f"{passage.heading}\n{passage.text}" for passage in passages)])
         self._stems = cache(self._part_stems)
 
     def verdicts(self, answer: str, start: int = 0) -> Iterator[SentenceVerdict]:
         """The verdict on each segment of an answer. The text before `start` is only read as context."""
         outline = Outline(answer)
         parts = answer_parts(outline, self._checker.tokenizer, bool(self._query))
-        done = next((at for at, part in enumerate(parts) if part.place.end > start), len(parts))
+        done = next((index for index, part in enumerate(parts) if part.place.end > start), len(parts))
         windows = list(cut_windows(parts, ANSWER_TOKENS, done))
-        pending: dict[int, list[_Reading]] = {}
+        pending: dict[int, list[_SentenceScores]] = {}
         for window, following in zip(windows, [*windows[1:], None], strict=False):
-            for at, reading in self._read(window, outline).items():
-                pending.setdefault(at, []).append(reading)
+            for index, scores in self._read(window, outline).items():
+                pending.setdefault(index, []).append(scores)
             # A long block of code goes on in the next window.
             finished = range(done, following.owners[0] if following else len(parts))
-            yield from self._judge(outline, parts, {at: pending.pop(at, []) for at in finished}, window)
+            yield from self._judge(outline, parts, {index: pending.pop(index, []) for index in finished}, window)
             done = finished.stop
         yield from (SentenceVerdict(part.place.start, part.place.end) for part in parts[done:])
 
-    def _read(self, window: TokenWindow, outline: Outline) -> dict[int, _Reading]:
-        """One window of the answer against each window of the sources."""
-        sentences = _runs(window.owners)
-        claims = {at: set(stems(outline.part(at))) for at in sentences}
-        found: list[Tensor] = []
-        likeness: dict[int, dict[int, float]] = {at: {} for at in sentences}
+    def _read(self, window: TokenWindow, outline: Outline) -> dict[int, _SentenceScores]:
+        """Score the sentences in one window of the answer against every window of the sources."""
+        sentences = _token_slices(window.owners)
+        claims = {index: set(stems(outline.part(index))) for index in sentences}
+        window_logits: list[Tensor] = []
+        likeness: dict[int, dict[int, float]] = {index: {} for index in sentences}
         for sources in self._windows or [TokenWindow([], [])]:
-            given = model_input(sources, self._query, window, self._checker.tokenizer)
-            logits, states = self._checker.read(given)
-            found.append(logits)
-            cosines = states[given.answer] @ states[given.sources].T
-            runs = {part: own for part, own in _runs(sources.owners).items() if self._parts[part].place.end}
-            if not runs:
+            inputs = model_input(sources, self._query, window, self._checker.tokenizer)
+            logits, states = self._checker.read(inputs)
+            window_logits.append(logits)
+            cosines = states[inputs.answer] @ states[inputs.sources].T
+            slices = {part: span for part, span in _token_slices(sources.owners).items() if self._parts[part].place.end}
+            if not slices:
                 continue
-            # Each token of the answer, beside its closest token in each part.
-            closest = torch.stack([cosines[:, own].amax(dim=1) for own in runs.values()], dim=1)
-            for at, own in sentences.items():
-                scores = dict(zip(runs, closest[own].mean(dim=0).tolist(), strict=True))
-                ranked = sorted(runs, key=lambda part: (-len(claims[at] & self._stems(part)), -scores[part]))
-                candidates = (*ranked[:_CANDIDATES], max(runs, key=scores.__getitem__))
-                likeness[at] |= {part: scores[part] for part in candidates}
-        merged = over_windows(torch.stack(found))
-        return {at: _Reading(merged[own], likeness[at]) for at, own in sentences.items()}
+            # For each answer token, the cosine to its closest token in each part.
+            closest = torch.stack([cosines[:, tokens].amax(dim=1) for tokens in slices.values()], dim=1)
+            for index, tokens in sentences.items():
+                scores = dict(zip(slices, closest[tokens].mean(dim=0).tolist(), strict=True))
+                ranked = sorted(slices, key=lambda part: (-len(claims[index] & self._stems(part)), -scores[part]))
+                candidates = (*ranked[:_CITATION_CANDIDATES], max(slices, key=scores.__getitem__))
+                likeness[index] |= {part: scores[part] for part in candidates}
+        merged = over_windows(torch.stack(window_logits))
+        return {index: _SentenceScores(merged[tokens], likeness[index]) for index, tokens in sentences.items()}
 
     def _judge(
         self,
         outline: Outline,
         parts: Sequence[TokenizedSegment],
-        readings: dict[int, list[_Reading]],
+        scores_by_part: dict[int, list[_SentenceScores]],
         window: TokenWindow,
     ) -> Iterator[SentenceVerdict]:
-        """A sentence that shares few words with its closest source is a paraphrase, or else it claims nothing.
+        """Yield each sentence's verdict, with its citations.
 
-        The model tells which: small talk passes with no sources at all.
+        A supported sentence that shares few words with its citations is either a paraphrase or small talk.
+        Small talk also passes when the model is given no sources, and then it gets no citations.
         """
-        alone = model_input(TokenWindow([], []), self._query, window, self._checker.tokenizer)
-        sourceless, sentences = cache(lambda: self._checker.read(alone)[0]), _runs(window.owners)
-        for at, own in readings.items():
-            text = outline.part(at)
-            if not (own and any(map(str.isalnum, text))):
-                yield SentenceVerdict(parts[at].place.start, parts[at].place.end)
+        bare_input = model_input(TokenWindow([], []), self._query, window, self._checker.tokenizer)
+        sourceless_logits, sentences = cache(lambda: self._checker.read(bare_input)[0]), _token_slices(window.owners)
+        for index, pieces in scores_by_part.items():
+            text = outline.part(index)
+            if not (pieces and any(map(str.isalnum, text))):
+                yield SentenceVerdict(parts[index].place.start, parts[index].place.end)
                 continue
-            verdict = self._verdict(text, parts[at], torch.cat([one.logits for one in own]))
-            claim, likeness = set(stems(text)), {part: x for one in own for part, x in one.likeness.items()}
+            verdict = self._verdict(text, parts[index], torch.cat([piece.logits for piece in pieces]))
+            claim, likeness = set(stems(text)), {part: x for piece in pieces for part, x in piece.likeness.items()}
             shared = {part: claim & self._stems(part) for part in likeness}
             cited = [] if verdict.refusal else choose_citations(claim, shared, likeness)
-            common, has_digit = sum(len(shared[part]) for part in cited), any(map(str.isdigit, text))
+            overlap, has_digit = sum(len(shared[part]) for part in cited), any(map(str.isdigit, text))
             if not verdict.supported:
-                cited = cited if common else []
-            elif cited and common < 2 and 2 * common < max(len(claim), 1) and at in sentences and not has_digit:
-                cited = [] if self._score(sourceless()[sentences[at]]) >= 0.5 else cited
+                cited = cited if overlap else []
+            elif cited and overlap < 2 and 2 * overlap < max(len(claim), 1) and index in sentences and not has_digit:
+                cited = [] if self._score(sourceless_logits()[sentences[index]]) >= 0.5 else cited
             yield replace(verdict, citations=tuple(self._parts[part].place for part in cited))
 
     def _verdict(self, text: str, part: TokenizedSegment, logits: Tensor) -> SentenceVerdict:
@@ -184,9 +188,9 @@ class Check:
         if score >= self._threshold:
             return SentenceVerdict(start, end, True, score)
         doubts = logits[:, UNSUPPORTED]
-        chosen = (doubts >= min(float(doubts.max()) - _DOUBT_RANGE, 0.0)).tolist()
+        mask = (doubts >= min(float(doubts.max()) - _DOUBT_RANGE, 0.0)).tolist()
         return SentenceVerdict(
-            start, end, False, score, doubted=_joined([s for s, c in zip(part.spans, chosen, strict=True) if c])
+            start, end, False, score, doubted=_merge_spans([s for s, m in zip(part.spans, mask, strict=True) if m])
         )
 
     @staticmethod
@@ -198,7 +202,7 @@ class Check:
         return set(stems(self._passages[place.index].text[place.start : place.end]))
 
 
-def _runs(owners: Sequence[int]) -> dict[int, slice]:
+def _token_slices(owners: Sequence[int]) -> dict[int, slice]:
     """Where each part's tokens lie in a window."""
     runs, start = {}, 0
     for owner, tokens in groupby(owners):
@@ -206,8 +210,8 @@ def _runs(owners: Sequence[int]) -> dict[int, slice]:
     return runs
 
 
-def _joined(words: Sequence[Span]) -> tuple[Span, ...]:
-    """Neighbouring words share a span."""
+def _merge_spans(words: Sequence[Span]) -> tuple[Span, ...]:
+    """Merge the spans of neighbouring words, and drop empty ones."""
     spans: list[Span] = []
     for start, end in sorted(word for word in words if word[0] < word[1]):
         if spans and start <= spans[-1][1] + 1:

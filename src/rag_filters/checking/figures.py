@@ -1,4 +1,4 @@
-"""What a model overlooks: code and identifiers must be the sources' own, and figures should have their values."""
+"""Checks for what the model misses: code and identifiers must appear in the sources, and figures should too."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ _TOKEN = re.compile(r"[-\w./~\\+]+")
 # A flag, a path, or a name with a mark, a digit or a capital inside it. The model cannot read other scripts either.
 _IDENTIFIER = re.compile(r"^--?[^\W\d]|^[~.]*/\w|_|[^\W\d]{2}\.[a-z]{2}|^[^\W\d]+\d|^[a-z]+[A-Z]|[^\W\0-\u024f]")
 _CODE = re.compile(r"(?:```|~~~)[^\n`]*\n(?P<block>.+?)(?:```|~~~|\Z)|`(?P<span>[^`]+)`", re.DOTALL)
-# A citation mark, in any style, stands in brackets. Behind a name or in front of an address, brackets are no mark.
+# A citation mark of any style is in brackets. Brackets straight after a name, or before a link's URL, do not count.
 _CITATION_MARK = re.compile(
     r"(?<![\w)])\[[^\[\]`]{1,120}\](?!\()|\[\^?\d{1,3}\](?=\[|\W*$)|【[^【】]{1,120}】|\([A-Za-z]{3,10}[_ ]?\d{1,3}\)"
 )
@@ -32,7 +32,7 @@ class Literals:
     def __init__(self, texts: Iterable[str]) -> None:
         """Read the sources, and the question, whose own figures and names an answer may repeat."""
         self._text = " \0 ".join(" ".join(normalize(block).split()) for text in texts for block in blocks(text))
-        tokens = {_bare(token) for token in _TOKEN.findall(self._text)}
+        tokens = {_strip_token(token) for token in _TOKEN.findall(self._text)}
         self._flags = tuple({f"-{token.lstrip('-')}" for token in tokens if re.match(r"--[^\W\d]", token)})
         # A file's name may be given without its folders, and a version or a product without its hyphen.
         self._names = tokens | {part for token in tokens for part in re.split(r"/|(?<=\w)[-.]", token)}
@@ -43,18 +43,18 @@ class Literals:
 
     def changed_code(self, sentence: str) -> Iterator[Span]:
         """The code, flags, paths and identifiers of a sentence that the texts do not have."""
-        for found in _CODE.finditer(sentence):
-            lines = (" ".join(normalize(line).split()) for line in (found["block"] or found["span"]).splitlines())
-            if not all(self._has(line) for line in lines if line):
-                yield found.span()
-        for found in _TOKEN.finditer(_CODE.sub(_blank, _claim(sentence))):
-            token = _bare(normalize(found[0]))
-            # "git push-force" has swallowed a flag's dashes.
-            glued = token.endswith(self._flags) and self._has(token.rpartition("-")[0] + " -", whole=False)
-            # Prose gives a name its capital.
+        for match in _CODE.finditer(sentence):
+            lines = (" ".join(normalize(line).split()) for line in (match["block"] or match["span"]).splitlines())
+            if not all(self._has_code(line) for line in lines if line):
+                yield match.span()
+        for match in _TOKEN.finditer(_CODE.sub(_blank, _claim(sentence))):
+            token = _strip_token(normalize(match[0]))
+            # Catch a flag that is glued to the word before it: "git push-force" for "git push --force".
+            glued = token.endswith(self._flags) and self._has_code(token.rpartition("-")[0] + " -", whole=False)
+            # Prose may change the case of a name's first letter.
             known = not self._names.isdisjoint((token, token[:1].swapcase() + token[1:]))
-            if (glued or _IDENTIFIER.search(token)) and not known and not self._has_parts(token):
-                yield found.span()
+            if (glued or _IDENTIFIER.search(token)) and not known and not self._has_known_parts(token):
+                yield match.span()
 
     def has_new_figure(self, sentence: str) -> bool:
         """Whether a sentence has a figure whose value the texts lack, however either spells it.
@@ -65,48 +65,48 @@ class Literals:
         """
         return any(exact not in self._values for exact, _ in _values(normalize(_claim(sentence)), fewest=3))
 
-    def _has(self, code: str, whole: bool = True) -> bool:
+    def _has_code(self, code: str, whole: bool = True) -> bool:
         ending = r"(?![\w-])" if whole else ""
         return code in self._text and bool(re.search(rf"(?<![\w-]){re.escape(code)}{ending}", self._text))
 
-    def _has_parts(self, token: str) -> bool:
-        """Prose joins names to plain words, as in "IPv6-only" and "mp3/mp4"."""
+    def _has_known_parts(self, token: str) -> bool:
+        """Whether the texts have a token, or it only joins their names and plain words ("IPv6-only", "mp3/mp4")."""
         parts = re.split(r"(?<=\w)[-/](?=\w)", token) if token[0].isalnum() and not token.endswith(self._flags) else []
-        plain = len(parts) > 1 and all(one in self._names or not _IDENTIFIER.search(one) for one in parts)
-        return (plain and "." not in token) or self._has(token)
+        plain = len(parts) > 1 and all(part in self._names or not _IDENTIFIER.search(part) for part in parts)
+        return (plain and "." not in token) or self._has_code(token)
 
 
 def has_identifiers(text: str) -> bool:
     """Whether a text has a flag, a path or a name from code."""
-    return any(_IDENTIFIER.search(_bare(token)) for token in _TOKEN.findall(text))
+    return any(_IDENTIFIER.search(_strip_token(token)) for token in _TOKEN.findall(text))
 
 
-def _bare(token: str) -> str:
-    """A token without a full stop behind it, or Markdown's emphasis."""
+def _strip_token(token: str) -> str:
+    """A token without trailing full stops or Markdown's emphasis."""
     token = token.rstrip(".")
     return token.strip("_") if re.fullmatch(r"_?[^\W_]+_?", token) else token
 
 
-def _blank(found: re.Match[str]) -> str:
-    return " " * len(found[0])
+def _blank(match: re.Match[str]) -> str:
+    return " " * len(match[0])
 
 
 def _claim(sentence: str) -> str:
-    """What numbers a sentence or cites a source is no part of what it states. Offsets stay."""
+    """Blank out a sentence's list marker and citation marks, which claim nothing. Offsets are unchanged."""
     marker = ITEM.match(sentence)
     return _CITATION_MARK.sub(_blank, _blank(marker) + sentence[marker.end() :] if marker else sentence)
 
 
 def _values(text: str, fewest: int = 0) -> Iterator[tuple[object, object]]:
-    """Each figure's value with its currency, and without. Number words under `fewest` are mostly pronouns."""
-    for found in _FIGURE.finditer(alpha2digit(text, "en", fewest)):
-        if found["time"]:
+    """Each figure's value with its currency, and without. Skip number words under `fewest`: most are pronouns."""
+    for match in _FIGURE.finditer(alpha2digit(text, "en", fewest)):
+        if match["time"]:
             try:
-                time = dates.parse(re.sub(r"(?<=\d)\.(?=\d)", ":", found["time"])).time()
+                time = dates.parse(re.sub(r"(?<=\d)\.(?=\d)", ":", match["time"])).time()
             except ValueError:
-                yield found["time"], found["time"]
+                yield match["time"], match["time"]
             else:
                 yield time, time
         else:
-            number = Decimal("-" * bool(found["sign"]) + found["number"].replace(",", ""))
-            yield (found["currency"], number) if found["currency"] else number, number
+            number = Decimal("-" * bool(match["sign"]) + match["number"].replace(",", ""))
+            yield (match["currency"], number) if match["currency"] else number, number

@@ -23,7 +23,8 @@ from rag_filters.text.words import stems
 
 # The most tokens of sources, of the answer, of the question, and of the context that a window repeats.
 SOURCE_TOKENS, ANSWER_TOKENS, _QUERY_TOKENS, _CONTEXT_TOKENS = 1400, 400, 128, 96
-# A token is the question's, or the sources' or the answer's. There it is new, or it or its bigram is on the other side.
+# Type 0 is the question. Source tokens (1-3) and answer tokens (4-6) are typed by what the other side has of them:
+# nothing, the token, or its bigram.
 TOKEN_TYPES = 7
 # T5 has no token for these, so it would read them all alike.
 _SIGNS = {"<=": "at most", "≤": "at most", "≥": "at least", "<": "less than", "±": "plus or minus", "≠": "is not"}
@@ -52,7 +53,7 @@ class TokenizedSegment:
 
 @dataclass(frozen=True)
 class TokenWindow:
-    """Some tokens. `owners` has the part of each one, but for the repeated context in front."""
+    """A window of tokens. `owners` has each token's part number, except for the repeated context at the start."""
 
     ids: list[int]
     owners: list[int]
@@ -60,7 +61,7 @@ class TokenWindow:
 
 @dataclass(frozen=True)
 class ModelInput:
-    """One pass of the encoder, with the positions of the tokens that have an owner."""
+    """The input for one encoder pass. `sources` and `answer` locate their tokens, without the repeated context."""
 
     ids: list[int]
     types: list[int]
@@ -76,9 +77,9 @@ def source_parts(passages: Sequence[Passage], tokenizer: Tokenizer) -> list[Toke
         if outline.segments:
             name = tokenizer.encode(clean(f"source: {passage.heading}"))[:_CONTEXT_TOKENS]
             parts.append(TokenizedSegment(Citation(index, 0, 0), name + tokenizer.encode("|")))
-        for at, segment in enumerate(outline.segments):
-            text = " ".join(word for word, _ in _words(outline, at))
-            context = [title, *(title + 1 + other for other in _context(outline, at))]
+        for number, segment in enumerate(outline.segments):
+            text = " ".join(word for word, _ in _words(outline, number))
+            context = [title, *(title + 1 + other for other in _context(outline, number))]
             parts.append(
                 TokenizedSegment(Citation(index, segment.start, segment.end), tokenizer.encode(clean(text)), context)
             )
@@ -86,15 +87,15 @@ def source_parts(passages: Sequence[Passage], tokenizer: Tokenizer) -> list[Toke
 
 
 def answer_parts(outline: Outline, tokenizer: Tokenizer, asked: bool = True) -> list[TokenizedSegment]:
-    """One for each segment. Words are tokenized one by one, which T5 does anyway, so that each token has its place.
+    """Tokenize each segment of an answer. It goes word by word, as T5 does anyway, so that each token has a span.
 
     If nothing was `asked`, an opening sentence of one function word, such as "No.", claims nothing and is not read.
     """
     parts = []
-    for at, segment in enumerate(outline.segments):
-        words = list(_words(outline, at))
+    for number, segment in enumerate(outline.segments):
+        words = list(_words(outline, number))
         if (
-            not (asked or at)
+            not (asked or number)
             and len(words) > 1
             and re.fullmatch(r"[A-Za-z]+\.", words[0][0])
             and not stems(words[0][0])
@@ -102,12 +103,12 @@ def answer_parts(outline: Outline, tokenizer: Tokenizer, asked: bool = True) -> 
             del words[0]
         tokens = [(token, span) for word, span in words for token in tokenizer.encode(clean(word))]
         ids, spans = [token for token, _ in tokens], [span for _, span in tokens]
-        parts.append(TokenizedSegment(Citation(0, segment.start, segment.end), ids, _context(outline, at), spans))
+        parts.append(TokenizedSegment(Citation(0, segment.start, segment.end), ids, _context(outline, number), spans))
     return parts
 
 
 def cut_windows(parts: Sequence[TokenizedSegment], budget: int, first: int = 0) -> Iterator[TokenWindow]:
-    """Cover the parts from `first` on. A part is cut only if no window holds it, and a source likewise."""
+    """Pack the parts from `first` on into windows. A part or a source is split only if it exceeds the `budget`."""
     sizes: dict[int, int] = {}
     for part in parts:
         sizes[part.place.index] = sizes.get(part.place.index, 0) + len(part.ids)
@@ -123,7 +124,7 @@ def cut_windows(parts: Sequence[TokenizedSegment], budget: int, first: int = 0) 
                 yield window
                 window = TokenWindow([], [])
             if not window.ids:
-                window.ids.extend(_repeated([parts[other].ids for other in part.context]))
+                window.ids.extend(_context_ids([parts[other].ids for other in part.context]))
             window.ids.append(token)
             window.owners.append(number)
     if window.owners:
@@ -132,23 +133,23 @@ def cut_windows(parts: Sequence[TokenizedSegment], budget: int, first: int = 0) 
 
 def model_input(sources: TokenWindow, query: str, answer: TokenWindow, tokenizer: Tokenizer) -> ModelInput:
     """The sources, the question and the answer, in that order."""
-    asked = tokenizer.encode(clean(query))
-    del asked[_QUERY_TOKENS // 2 : -_QUERY_TOKENS // 2]
-    middle = tokenizer.closing + (asked and tokenizer.encode("question:") + asked) + tokenizer.encode("answer:")
+    query_ids = tokenizer.encode(clean(query))
+    del query_ids[_QUERY_TOKENS // 2 : -_QUERY_TOKENS // 2]
+    middle = tokenizer.closing + (query_ids and tokenizer.encode("question:") + query_ids) + tokenizer.encode("answer:")
     ids = sources.ids + middle + answer.ids + tokenizer.closing
-    types = [*_matches(sources.ids, answer.ids, 1), *[0] * len(middle), *_matches(answer.ids, sources.ids, 4)]
-    own_sources = slice(len(sources.ids) - len(sources.owners), len(sources.ids))
-    own_answer = slice(len(types) - len(answer.owners), len(types))
-    return ModelInput(ids, types + [0] * len(tokenizer.closing), own_sources, own_answer)
+    types = [*_token_types(sources.ids, answer.ids, 1), *[0] * len(middle), *_token_types(answer.ids, sources.ids, 4)]
+    source_slice = slice(len(sources.ids) - len(sources.owners), len(sources.ids))
+    answer_slice = slice(len(types) - len(answer.owners), len(types))
+    return ModelInput(ids, types + [0] * len(tokenizer.closing), source_slice, answer_slice)
 
 
-def _matches(ids: Sequence[int], others: Sequence[int], first_type: int) -> list[int]:
+def _token_types(ids: Sequence[int], others: Sequence[int], first_type: int) -> list[int]:
     tokens, bigrams = set(others), set(pairwise(others))
     return [first_type + (pair[1] in tokens) + (pair in bigrams) for pair in pairwise([-1, *ids])]
 
 
-def _repeated(context: Sequence[list[int]]) -> list[int]:
-    """A share of the room for each part, so that a long one does not push out a heading."""
+def _context_ids(context: Sequence[list[int]]) -> list[int]:
+    """The context that a window repeats. Each part gets an equal share, so a long one cannot push out a heading."""
     room = max(_CONTEXT_TOKENS // max(len(context), 1), 8)
     return [token for ids in context for token in ids[:room]][: 2 * _CONTEXT_TOKENS]
 
@@ -157,22 +158,25 @@ def _spelt_out(word: str) -> str:
     """Signs become words. A compound such as "twenty-five" becomes digits, since its pieces are other numbers."""
     if "-" in word and re.fullmatch(r"\W*\d+\W*", digits := alpha2digit(word, "en")):
         return str(digits)
-    return _SIGN.sub(lambda found: f" {_SIGNS[found[0]]} ", word)
+    return _SIGN.sub(lambda match: f" {_SIGNS[match[0]]} ", word)
 
 
-def _context(outline: Outline, at: int) -> list[int]:
-    return sorted({*outline.context(at), at - 1} - {-1})
+def _context(outline: Outline, number: int) -> list[int]:
+    return sorted({*outline.context(number), number - 1} - {-1})
 
 
-def _words(outline: Outline, at: int) -> Iterator[tuple[str, Span]]:
-    """T5 has no token for a line break, so a heading ends in a colon, and a cell or a bare line in a semicolon."""
-    segment, text = outline.segments[at], outline.part(at)
-    header = next((unit.cue.start for unit in outline.around[at] if unit.kind == "table"), at)
+def _words(outline: Outline, number: int) -> Iterator[tuple[str, Span]]:
+    """Yield a segment's words as the model reads them, each with its span.
+
+    T5 has no token for a line break, so a heading ends in a colon, and a cell or a bare line in a semicolon.
+    """
+    segment, text = outline.segments[number], outline.part(number)
+    header = next((unit.cue.start for unit in outline.around[number] if unit.kind == "table"), number)
     cells = named_cells(outline.part(header), text) if segment.kind == "row" else []
-    done = 0
+    cursor = 0
     for name, cell in cells or [("", text)]:
-        start = text.find(cell, done)
-        start, done = (start, start + len(cell)) if start >= 0 else (0, done)
+        start = text.find(cell, cursor)
+        start, cursor = (start, start + len(cell)) if start >= 0 else (0, cursor)
         span = segment.start + start, min(segment.start + start + len(cell), segment.end)
         if name:
             yield f"{name}:", span
@@ -188,10 +192,10 @@ def _words(outline: Outline, at: int) -> Iterator[tuple[str, Span]]:
 
 
 class TokenHead(nn.Module):
-    """Marks each token with its type on the way into the adapted layers, and classifies it on the way out."""
+    """Adds a type embedding to each token before the adapted layers, and classifies the answer's tokens after them."""
 
     def __init__(self, width: int) -> None:
-        """Start with no marks, and with few tokens in either class."""
+        """Start with zero type embeddings, and a bias that makes both classes unlikely."""
         super().__init__()
         self.types = nn.Parameter(torch.zeros(TOKEN_TYPES, width))
         self.weight = nn.Parameter(torch.zeros(2, width))
@@ -211,9 +215,9 @@ class TokenHead(nn.Module):
 
     def forward(self, encoder: Encoder, states: Tensor, layer: int, given: ModelInput, packing: Packing) -> Tensor:
         """Run the encoder on from the `states` of a layer, shape (tokens, width), to logits of (answer tokens, 2)."""
-        marks = self.types[torch.tensor(given.types, device=states.device)]
-        marked = states + marks * states.square().mean(dim=1, keepdim=True).sqrt()
-        (top,) = encoder.resume(marked, layer, packing, [encoder.depth])
+        type_vectors = self.types[torch.tensor(given.types, device=states.device)]
+        typed_states = states + type_vectors * states.square().mean(dim=1, keepdim=True).sqrt()
+        (top,) = encoder.resume(typed_states, layer, packing, [encoder.depth])
         answer = functional.rms_norm(top[given.answer].float(), (encoder.width,))
         return functional.linear(answer, self.weight, self.bias).float()
 

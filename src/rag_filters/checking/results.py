@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from rag_filters.passages import Citation
 from rag_filters.text.lines import Span
 
-_MOST_CITED = 3
+_MAX_CITATIONS = 3
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class SentenceVerdict:
 def choose_citations(
     claim: Collection[str], shared: Mapping[int, set[str]], likeness: Mapping[int, float]
 ) -> list[int]:
-    """The part that is closest to a sentence, and then each that has two more of its words.
+    """Cite the part that is closest to a sentence, and then parts that cover at least two more of its words.
 
     Args:
         claim: The stems of the sentence.
@@ -48,7 +48,7 @@ def choose_citations(
     if not shared:
         return []
     cited = [max(shared, key=lambda part: len(shared[part]) / max(len(claim), 1) + likeness.get(part, 0))]
-    while len(cited) < _MOST_CITED:
+    while len(cited) < _MAX_CITATIONS:
         missing = set(claim).difference(*(shared[part] for part in cited))
         best = max(shared, key=lambda part: (len(shared[part] & missing), likeness.get(part, 0)))
         if len(shared[best] & missing) < 2:

@@ -18,7 +18,7 @@ class CheckerSettings:
     Attributes:
         frozen_layers: How many of the encoder's layers lie below the adapter.
         threshold: A sentence is supported if its score is at least this.
-        own_threshold: The stricter one for the sentences of our own generator.
+        own_threshold: The stricter threshold for the sentences of our own generator.
         figure_penalty: What a sentence loses in log odds for a figure whose value the sources and the question lack.
     """
 
@@ -59,10 +59,10 @@ class StoredChecker:
             raise ValueError(f"{path} is not a valid settings file ({type(error).__name__}: {error}).") from error
 
     def save(self, folder: Path) -> None:
-        """Write a folder. A kill leaves the old checker or the new one."""
+        """Write a folder. If the process is killed, it holds either the old checker or the new one."""
         encoder, files = self.encoder.saved("encoder")
         head = HEAD_FILES.replace("*", hashlib.sha256(self.head).hexdigest()[:12])
         table = {"format_version": FORMAT_VERSION, "encoder": encoder, "head": head, "settings": asdict(self.settings)}
         files |= {head: self.head, CARD_FILE: self.card, CHECKER_FILE: settings_json(table)}
-        own = (HEAD_FILES, "encoder-*/*", f"{ADAPTER_FOLDERS}/adapter_*") if (folder / CHECKER_FILE).exists() else ()
-        write_folder(folder, files, own)
+        old = (HEAD_FILES, "encoder-*/*", f"{ADAPTER_FOLDERS}/adapter_*") if (folder / CHECKER_FILE).exists() else ()
+        write_folder(folder, files, old)

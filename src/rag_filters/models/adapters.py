@@ -15,7 +15,7 @@ from rag_filters.models.hub import ADAPTER_CONFIG, ADAPTER_FOLDERS, ADAPTER_WEIG
 if TYPE_CHECKING:
     from torch import Tensor
 
-_TENSOR = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")
+_FACTOR_NAME = re.compile(r"base_model\.model\.(.+)\.lora_([AB])\.weight")
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Adapter:
         return dict(json.loads(self.config))
 
     def content(self, line_end: bytes = b"\n") -> bytes:
-        """Both files as one, for a digest. Git and Windows rewrite the configuration's line ends."""
+        """Both files joined, for hashing. The config's line ends become `line_end`, as Git and Windows rewrite them."""
         return self.config.replace(b"\r\n", b"\n").replace(b"\n", line_end) + self.weights
 
     @property
@@ -76,19 +76,19 @@ class Adapter:
             tensors = safetensors.torch.load(self.weights)
         except safetensors.SafetensorError as error:
             raise OSError(f"{ADAPTER_WEIGHTS} is damaged ({error}).") from error
-        found = {}
+        factors = {}
         for name, tensor in tensors.items():
-            if not (parts := _TENSOR.fullmatch(name)):
+            if not (match := _FACTOR_NAME.fullmatch(name)):
                 raise ValueError(f"The adapter holds {name!r}, which is no LoRA factor. Merge it with PEFT first.")
-            found[parts[1], parts[2]] = tensor.float()
+            factors[match[1], match[2]] = tensor.float()
         config = self.settings
         scale = config["lora_alpha"] / (math.sqrt(config["r"]) if config.get("use_rslora") else config["r"])
-        return {module: (a, scale * found[module, "B"]) for (module, side), a in found.items() if side == "A"}
+        return {module: (a, scale * factors[module, "B"]) for (module, side), a in factors.items() if side == "A"}
 
     def updates(
         self, shapes: Mapping[str, Sequence[int]], ignored: Iterable[str] = ()
     ) -> dict[str, tuple["Tensor", ...]]:
-        """(B, A) by the name of the weight that B @ A is added to. Modules with an `ignored` part may be absent."""
+        """Map each weight's name to the (B, A) to add to it. Skip modules whose name has an `ignored` string."""
         updates: dict[str, tuple[Tensor, ...]] = {}
         for module, (a, b) in self.factors().items():
             if any(part in module for part in ignored):

@@ -8,7 +8,7 @@ from rag_filters.models.int8 import cpu_has, int8_works
 from rag_filters.models.process import check_not_forked, device_turn
 
 # The first release with `index_copy_` on MPS.
-_MPS_TORCH = "2.8"
+_MIN_MPS_TORCH = "2.8"
 _DTYPES = {
     **dict.fromkeys(("float32", "fp32"), torch.float32),
     **dict.fromkeys(("bfloat16", "bf16"), torch.bfloat16),
@@ -22,7 +22,7 @@ def choose_device(wanted: str | torch.device | None) -> torch.device:
     counts = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if wanted in (None, "auto"):
         device = torch.device(next(kind for kind, count in counts.items() if count))
-        if problem := _problem(device):
+        if problem := _device_problem(device):
             advice = "so the model runs on the CPU. Pass device='cpu' to silence this"
             warnings.warn(f"torch finds a {device} device and cannot use it ({problem}), {advice}.", stacklevel=2)
             return torch.device("cpu")
@@ -32,17 +32,17 @@ def choose_device(wanted: str | torch.device | None) -> torch.device:
         raise ValueError(f"device must be 'cpu', 'cuda', 'cuda:N' or 'mps', got {wanted!r}.")
     if int(index or 0) >= counts[kind]:
         raise ValueError(f"device={wanted!r} is not available: torch finds {counts[kind]} {kind} device(s).")
-    if problem := _problem(device := torch.device(str(wanted))):
+    if problem := _device_problem(device := torch.device(str(wanted))):
         raise ValueError(f"device={wanted!r} is not available: torch finds it and cannot use it ({problem}).")
     return device
 
 
-def _problem(device: torch.device) -> str | None:
-    """Why a counted device does not work. Only running a kernel shows an old driver, or a GPU that the build lacks."""
+def _device_problem(device: torch.device) -> str | None:
+    """Why a detected device fails, or None. Only running a kernel reveals an old driver or an unsupported GPU."""
     if device.type == "cpu":
         return None
-    if device.type == "mps" and torch.__version__ < _MPS_TORCH:
-        return f"MPS needs torch {_MPS_TORCH} or later, and this is {torch.__version__}"
+    if device.type == "mps" and torch.__version__ < _MIN_MPS_TORCH:
+        return f"MPS needs torch {_MIN_MPS_TORCH} or later, and this is {torch.__version__}"
     check_not_forked(device.type)
     try:
         with device_turn(device.type):
@@ -61,13 +61,13 @@ def choose_dtype(
 ) -> torch.dtype:
     """The format asked for, if it is safe.
 
-    By default an encoder under a head runs in int8 on any x86 CPU with AVX2, if it is of a kind that was measured so,
-    and so does a BART `generator`. All else takes bf16, then int8 for a T5 with VNNI, then fp32.
+    On an x86 CPU with AVX2, the default is int8 for the models measured in it: a T5 or XLM-RoBERTa encoder under a
+    head, and a BART `generator`. Otherwise it is native bf16, then int8 for a T5 on a CPU with VNNI, then fp32.
     """
     if wanted in (None, "auto"):
         measured = (under_head and model_type in ("t5", "xlm-roberta")) or (generator and model_type == "bart")
-        writes = model_type == "t5" and cpu_has("vnni") and not _has_bf16(device)
-        int8 = device.type == "cpu" and ((measured and cpu_has("avx2")) or writes) and int8_works()
+        t5_with_vnni = model_type == "t5" and cpu_has("vnni") and not _has_bf16(device)
+        int8 = device.type == "cpu" and ((measured and cpu_has("avx2")) or t5_with_vnni) and int8_works()
         return torch.int8 if int8 else fastest_float(device)
     dtype = _DTYPES.get(str(wanted).removeprefix("torch."))
     if dtype is None:

@@ -1,4 +1,4 @@
-"""The T5 and BART encoders. They run on sequences laid end to end, so that linear layers see no padding."""
+"""The T5 and BART encoders. They run on packed sequences (laid end to end), so that linear layers see no padding."""
 
 import math
 import re
@@ -26,7 +26,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gated-gelu": partial(functional.gelu, approximate="tanh"),
     "gated-silu": functional.silu,
 }
-_PRODUCT = re.compile(r"\.(?:[qkvo]|w[io](?:_\d)?|\w+_proj|fc\d)\.weight$")
+_LINEAR_WEIGHT = re.compile(r"\.(?:[qkvo]|w[io](?:_\d)?|\w+_proj|fc\d)\.weight$")
 
 
 class Packing:
@@ -54,7 +54,7 @@ class Packing:
 
     @cached_property
     def _slots(self) -> Tensor:
-        # Found on the host: `nonzero` on a GPU would wait for the device.
+        # Computed on the host: `nonzero` on a GPU would wait for the device.
         return self._host_mask.flatten().nonzero().squeeze(1).to(self.device)
 
     def pad(self, packed: Tensor) -> Tensor:
@@ -102,10 +102,10 @@ class Packing:
 
 
 class Grid(Packing):
-    """A layout of one fixed shape. Its padding goes through every layer, and its owner writes the mask."""
+    """A padded layout of fixed shape. The padding goes through every layer, and the caller fills in the mask."""
 
     def __init__(self, rows: int, columns: int, device: torch.device) -> None:
-        """Start with every token real."""
+        """Start with no token masked."""
         super().__init__([columns] * rows, device)
 
     @cached_property
@@ -113,15 +113,15 @@ class Grid(Packing):
         return torch.arange(sum(self.lengths), device=self.device)
 
     def pad(self, packed: Tensor) -> Tensor:
-        """A view."""
+        """Reshape to (rows, columns, ...) as a view, since the padding is already there."""
         return packed.view(len(self.lengths), self.longest, *packed.shape[1:])
 
     def unpad(self, padded: Tensor) -> Tensor:
-        """The padding stays."""
+        """Flatten to (rows * columns, ...), keeping the padding."""
         return padded.flatten(0, 1)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:
-        """Only the mask tells the sequences' lengths."""
+        """Run padded attention on any device, since only the mask holds the sequences' real lengths."""
         return self._attend_padded(query, key, value, bias, scale).flatten(1)
 
 
@@ -143,15 +143,15 @@ class Encoder(ABC):
         self.device = device
         self.dtype = float_format(dtype)
         self._activation = _ACTIVATIONS[config.get(activation, "relu")]
-        found = {short: name for name in weights if (short := short_name(name))}
-        if missing := [name for name in self._weight_names() if name not in found]:
+        full_names = {short: name for name in weights if (short := short_name(name))}
+        if missing := [name for name in self._weight_names() if name not in full_names]:
             raise ValueError(f"The checkpoint lacks {len(missing)} encoder weights, such as {missing[0]!r}.")
         kept = [name for name in self._weight_names() if not (dtype == torch.int8 and is_product(name))]
-        self.weights = {name: weights[found[name]].to(device, self.dtype) for name in kept}
-        # The linear layers that are more than their weights: those in int8, and those that are being trained.
+        self.weights = {name: weights[full_names[name]].to(device, self.dtype) for name in kept}
+        # Linear layers that are called in place of a plain weight: those in int8, and those being trained.
         self.linears: dict[str, Callable[[Tensor], Tensor]] = {}
         if dtype == torch.int8:
-            self._quantize(lambda name: weights[found[name]])
+            self._quantize(lambda name: weights[full_names[name]])
 
     def __call__(self, ids: Tensor, packing: Packing, layers: Collection[int]) -> list[Tensor]:
         """Encode sequences that are laid end to end.
@@ -162,14 +162,14 @@ class Encoder(ABC):
             layers: Which states to return, numbered as Hugging Face's `hidden_states`, from 1.
 
         Returns:
-            One tensor of shape (tokens, width) for each wanted layer, lowest first.
+            One tensor of shape (tokens, width) for each requested layer, lowest first.
         """
         return self.resume(self._embed(ids, packing), 0, packing, layers)
 
     def resume(self, states: Tensor, layer: int, packing: Packing, layers: Collection[int]) -> list[Tensor]:
-        """Go on from the states that one layer gave, as far as the highest of `layers`."""
-        above = zip(range(layer + 1, max(layers) + 1), self._layers(states, layer, packing), strict=False)
-        return [found for number, found in above if number in layers]
+        """Continue encoding from the `states` that `layer` gave, up to the highest of `layers`."""
+        later_layers = zip(range(layer + 1, max(layers) + 1), self._layers(states, layer, packing), strict=False)
+        return [hidden for number, hidden in later_layers if number in layers]
 
     @abstractmethod
     def _weight_names(self) -> Iterator[str]: ...
@@ -178,7 +178,7 @@ class Encoder(ABC):
     def _embed(self, ids: Tensor, packing: Packing) -> Tensor: ...
 
     @abstractmethod
-    def _layers(self, x: Tensor, done: int, packing: Packing) -> Iterator[Tensor]: ...
+    def _layers(self, x: Tensor, first_layer: int, packing: Packing) -> Iterator[Tensor]: ...
 
     def _quantize(self, read: Callable[[str], Tensor]) -> None:
         for name in filter(is_product, self._weight_names()):
@@ -190,7 +190,7 @@ class Encoder(ABC):
             return self.linears[name](x)
         return functional.linear(x, self.weights[f"{name}.weight"], self.weights.get(f"{name}.bias"))
 
-    def _by_head(self, names: Iterable[str], x: Tensor) -> list[Tensor]:
+    def _project_heads(self, names: Iterable[str], x: Tensor) -> list[Tensor]:
         return [self._linear(name, x).view(len(x), self.heads, -1) for name in names]
 
 
@@ -215,12 +215,12 @@ class T5Encoder(Encoder):
         # The residual stream reaches tens of thousands, so it stays in fp32 whatever the weights are.
         return functional.embedding(ids, self.weights["embed_tokens.weight"]).float()
 
-    def _layers(self, x: Tensor, done: int, packing: Packing) -> Iterator[Tensor]:
+    def _layers(self, x: Tensor, first_layer: int, packing: Packing) -> Iterator[Tensor]:
         bias = self._position_bias(packing.longest)
-        for i in range(done, self.depth):
+        for i in range(first_layer, self.depth):
             attention, dense = f"block.{i}.layer.0.SelfAttention", f"block.{i}.layer.1.DenseReluDense"
             h = self._norm(f"block.{i}.layer.0.layer_norm", x)
-            q, k, v = self._by_head((f"{attention}.{part}" for part in "qkv"), h)
+            q, k, v = self._project_heads((f"{attention}.{part}" for part in "qkv"), h)
             x = x + self._linear(f"{attention}.o", packing.attend(q, k, v, bias, scale=1.0))
             h = self._norm(f"block.{i}.layer.1.layer_norm", x)
             if self._gated:
@@ -241,7 +241,7 @@ class T5Encoder(Encoder):
         return table[buckets].T.unfold(1, length, 1).flip(1)[None].contiguous()
 
 
-# A CUDA graph reads these tensors at their addresses, so none is ever let go. The window bounds their number.
+# A CUDA graph reads these tensors at their addresses, so none may be freed. The window length bounds their number.
 @cache
 def _buckets(length: int, count: int, farthest: int, device: torch.device) -> Tensor:
     """The bucket of each offset from 1 - length to length - 1: exact nearby, and logarithmic beyond."""
@@ -274,9 +274,9 @@ class BartEncoder(Encoder):
         x = x + functional.embedding(packing.positions + self._POSITION_OFFSET, self.weights["embed_positions.weight"])
         return self._norm("layernorm_embedding", x)
 
-    def _layers(self, x: Tensor, done: int, packing: Packing) -> Iterator[Tensor]:
-        for i in range(done, self.depth):
-            q, k, v = self._by_head((f"layers.{i}.self_attn.{part}_proj" for part in "qkv"), x)
+    def _layers(self, x: Tensor, first_layer: int, packing: Packing) -> Iterator[Tensor]:
+        for i in range(first_layer, self.depth):
+            q, k, v = self._project_heads((f"layers.{i}.self_attn.{part}_proj" for part in "qkv"), x)
             attended = packing.attend(q, k, v, None, scale=q.shape[-1] ** -0.5)
             x = x + self._linear(f"layers.{i}.self_attn.out_proj", attended)
             x = self._norm(f"layers.{i}.self_attn_layer_norm", x)
@@ -289,8 +289,8 @@ class BartEncoder(Encoder):
 
 
 def is_product(name: str) -> bool:
-    """Whether a tensor is the matrix of a linear layer."""
-    return bool(_PRODUCT.search(name))
+    """Whether a tensor is the weight matrix of a linear layer."""
+    return bool(_LINEAR_WEIGHT.search(name))
 
 
 def short_name(name: str) -> str | None:
@@ -308,8 +308,8 @@ ENCODERS: dict[str, type[Encoder]] = {"t5": T5Encoder, "bart": BartEncoder}
 class _Checkpoint(Mapping[str, Tensor]):
     """An encoder's tensors, each read and merged when it is asked for, so that few are in memory at once.
 
-    Mapping a tensor touches its first page, which stays resident with up to 2 MiB of its neighbours. So where the
-    products are converted, only the table of embeddings is mapped.
+    Memory-mapping a tensor touches its first page, which stays resident with up to 2 MiB of its neighbours. So if the
+    weights will be `converted` to another format or device, only the embedding table is mapped.
     """
 
     def __init__(self, folder: Path, adapter: Adapter | None, converted: bool) -> None:
@@ -346,7 +346,7 @@ def load_encoder(folder: Path, device: torch.device, dtype: torch.dtype, adapter
 
 
 def encoder_class(kind: str, config: Mapping[str, Any], dtype: torch.dtype) -> type[Encoder]:
-    """The fastest one for a model in this number format."""
+    """The fastest encoder class for a model in this number format."""
     if dtype == torch.int8 and config.get("feed_forward_proj") == "gated-gelu":
         from rag_filters.models.fused_encoder import FusedT5Encoder
 

@@ -18,7 +18,7 @@ class DamagedFileError(OSError, ValueError):
 
 
 def parse_json(path: Path) -> Any:
-    """Whatever a file holds."""
+    """Parse a JSON file, whatever type of value it holds."""
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
@@ -44,12 +44,12 @@ def is_cross_encoder(folder: Path) -> bool:
 
 
 def is_sentence_transformers(folder: Path) -> bool:
-    """Whether that library saved a cross-encoder here, as modules that only it can join."""
+    """Whether sentence-transformers saved a cross-encoder here, as modules that only it can assemble."""
     return (folder / MODULES_CONFIG).exists() and read_json(folder / MODULES_CONFIG).get("model_type") == "CrossEncoder"
 
 
 def needs_sentence_transformers(folder: Path) -> bool:
-    """Whether only that library frames a pair as the model's makers meant: with modules, a prompt or a template."""
+    """Whether only sentence-transformers formats its pairs correctly: with modules, a prompt or a template."""
     config = folder / "tokenizer_config.json"
     templated = (folder / "chat_template.jinja").exists() or (
         config.exists() and read_json(config).get("chat_template")
@@ -63,7 +63,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def has_vocabulary(folder: Path) -> bool:
-    """Without one, Hugging Face makes a tokenizer that knows no word."""
+    """Whether a folder has a vocabulary file. Without one, Hugging Face makes a tokenizer that knows no word."""
     return any(any(folder.glob(pattern)) for pattern in ("tokenizer.json", *_VOCABULARIES))
 
 
@@ -73,11 +73,11 @@ def further_files(folder: Path) -> tuple[str, ...]:
         return ()
     patterns: list[str] = []
     if is_sentence_transformers(folder):
-        paths = (one["path"] for one in _modules(folder))
+        paths = (module["path"] for module in _modules(folder))
         patterns += [*_MODULE_FILES, *(f"{path}/*" for path in paths if re.fullmatch(r"\w[\w.-]*", path))]
     configs = [path for path in (folder / "config.json", folder / "tokenizer_config.json") if path.exists()]
-    foreign = any(not one["type"].startswith("sentence_transformers.") for one in _modules(folder))
-    if foreign or any("auto_map" in read_json(path) for path in configs):
+    has_custom_modules = any(not module["type"].startswith("sentence_transformers.") for module in _modules(folder))
+    if has_custom_modules or any("auto_map" in read_json(path) for path in configs):
         patterns.append(CODE_FILES)
     if not any(folder.glob("model*.safetensors")):
         patterns += _OLDER_WEIGHTS

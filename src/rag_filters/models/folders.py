@@ -1,4 +1,4 @@
-"""Saving a model's folder so that a kill never leaves half of one, and reading it back."""
+"""Saving a model's folder so that a killed process never leaves it half written, and reading it back."""
 
 import hashlib
 import json
@@ -64,7 +64,7 @@ def write_folder(folder: Path, contents: Mapping[str, bytes | Path], replaces: I
 
 
 def clear_killed_saves(folder: Path) -> bool:
-    """Remove what killed saves staged. One that had staged all of its files is finished, which returns True."""
+    """Clean up after killed saves. Finish any that had staged all of its files, and return whether there was one."""
     finished = False
     for staging in matching(folder, f"{_STAGING}*"):
         if staging.is_symlink() or not staging.is_dir():
@@ -127,7 +127,7 @@ class Weights:
 
     @classmethod
     def stock(cls, model: str, hub: Hub) -> "Weights":
-        """A local folder, or a hub model at today's commit."""
+        """A local folder, or a hub model pinned to its latest commit."""
         if Path(model).expanduser().is_dir():
             return cls(folder=Path(model).expanduser().resolve())
         return cls(model, hub.fetch(model, any_type=True).name)
@@ -135,8 +135,8 @@ class Weights:
     @classmethod
     def read(cls, entry: Mapping[str, Any], folder: Path) -> "Weights":
         """Open what `saved` wrote into a folder."""
-        own, adapter = (entry[key] and folder / entry[key] for key in ("folder", "adapter"))
-        return cls(entry["model"], entry["revision"], own, adapter and Adapter.read(adapter))
+        model_folder, adapter = (entry[key] and folder / entry[key] for key in ("folder", "adapter"))
+        return cls(entry["model"], entry["revision"], model_folder, adapter and Adapter.read(adapter))
 
     def locate(self, hub: Hub) -> Path:
         """The model's folder, downloaded if need be."""

@@ -1,4 +1,4 @@
-"""Flan-T5's encoder in int8, with one kernel between each two products. `T5Encoder` is its reference."""
+"""Flan-T5's encoder in int8, with one fused kernel between matrix products. `T5Encoder` is its reference."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from rag_filters.models.int8 import Int8Linear, quantized
 
 
 class FusedLayer(NamedTuple):
-    """One layer's four products: Q, K and V joined, attention's output, both inputs of the gate, and its output."""
+    """A block's linear layers: Q, K and V joined, attention's output, both gate inputs joined, the gate's output."""
 
     heads_in: Int8Linear
     heads_out: Int8Linear
@@ -33,10 +33,10 @@ class FusedT5Encoder(T5Encoder):
             products = joined(heads, *"qkv"), joined(heads, "o"), joined(gate, "wi_0", "wi_1"), joined(gate, "wo")
             self.blocks.append(FusedLayer(*products))
 
-    def _layers(self, x: Tensor, done: int, packing: Packing) -> Iterator[Tensor]:
+    def _layers(self, x: Tensor, first_layer: int, packing: Packing) -> Iterator[Tensor]:
         bias = self._position_bias(packing.longest)
         gated = torch.empty(len(x), self.config["d_ff"], dtype=torch.int8)
-        for i, block in enumerate(self.blocks[done:], done):
+        for i, block in enumerate(self.blocks[first_layer:], first_layer):
             x = x.clone()  # The kernels add in place, and the caller may keep the last layer's states.
             heads = block.heads_in.times(*self._normed(f"block.{i}.layer.0.layer_norm", x))
             q, k, v = heads.view(len(x), 3, self.heads, -1).unbind(dim=1)

@@ -75,11 +75,11 @@ class Hub:
             return folder
         folder = self._snapshot(name, revision, ("config.json", SETTINGS_FILE if any_type else MODULES_CONFIG))
         if not any_type and (folder / "config.json").exists() and not is_cross_encoder(folder):
-            read_model_type(folder, name)  # Before gigabytes of the wrong model are fetched.
+            read_model_type(folder, name)  # Fail before gigabytes of the wrong model are fetched.
         files = (*BASE_FILES, SETTINGS_FILE, FILTER_HEAD_FILES, f"*{ADAPTER_CONFIG}", f"*{ADAPTER_WEIGHTS}", CARD_FILE)
         folder = self._snapshot(name, revision, (*files, SUMMARIZER_FILE, *SUMMARIZER_PARTS, *_SUMMARIZER_MODELS))
         fetched: tuple[str, ...] = ()
-        # One of these files may name others.
+        # Repeat, because a file just fetched may name more files.
         while not any_type and (further := further_files(folder)) not in (fetched, ()):
             folder, fetched = self._snapshot(name, revision, further), further
         return folder
@@ -93,7 +93,7 @@ class Hub:
         try:
             paths = [try_to_load_from_cache(name, file, cache_dir, revision) for file in needed]
         except HFValidationError as error:
-            raise OSError(self._failure(name, error)) from error
+            raise OSError(self._failure_message(name, error)) from error
         return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
 
     def _snapshot(self, name: str, revision: str | None, files: tuple[str, ...]) -> Path:
@@ -115,11 +115,11 @@ class Hub:
                 tqdm_class=None if self.progress else Silent,
             )
         except Exception as error:
-            # Errors of the hub's HTTP client, and of parsing a proxy's page, come through as they are.
-            raise OSError(self._failure(name, error)) from error
+            # huggingface_hub does not wrap the errors of its HTTP client, or those from parsing a proxy's page.
+            raise OSError(self._failure_message(name, error)) from error
         return Path(folder)
 
-    def _failure(self, name: str, error: Exception) -> str:
+    def _failure_message(self, name: str, error: Exception) -> str:
         from huggingface_hub.errors import (
             HFValidationError,
             LocalEntryNotFoundError,
@@ -161,7 +161,7 @@ def read_model_type(folder: Path, name: str) -> str:
 
 
 def check_base(folder: Path, name: str) -> None:
-    """Require the whole folder of a BART, a T5 or a cross-encoder."""
+    """Require a complete folder for a BART, a T5 or a cross-encoder."""
     if (folder / SUMMARIZER_FILE).exists():
         raise ValueError(f"{name!r} is a summarizer. Open it with HQFSSummarizer.")
     _require(folder, name, "config.json")

@@ -1,11 +1,11 @@
-"""Linear layers in 8-bit integers, for CPUs. Numba is imported only once one is wanted."""
+"""Linear layers in 8-bit integers, for CPUs. Numba is imported only when one is needed."""
 
 import torch
 from torch import Tensor, nn
 
 
 def cpu_has(feature: str) -> bool:
-    """Whether the processor has "avx2", "vnni" or "avx512_bf16". torch says so only in private, and may stop."""
+    """Whether the processor has "avx2", "vnni" or "avx512_bf16". This uses a private torch API, which may go."""
     return bool(getattr(torch.cpu, f"_is_{feature}_supported", bool)())
 
 
@@ -29,7 +29,7 @@ def float_format(dtype: torch.dtype) -> torch.dtype:
 
 
 def quantized(rows: Tensor, most: int = 127) -> tuple[Tensor, Tensor]:
-    """Integers, and the scale of each row that restores them.
+    """Quantize each row to integers within ±`most`. Return them, and the scale that restores each row.
 
     >>> quantized(torch.tensor([[254.0, -2.0], [0.0, 127.0]]))
     (tensor([[127,  -1],
@@ -43,7 +43,7 @@ def quantized(rows: Tensor, most: int = 127) -> tuple[Tensor, Tensor]:
 
 
 def padded_rows(rows: int) -> int:
-    """One of few sizes. For each new one, oneDNN spends milliseconds on a kernel and keeps megabytes.
+    """Round a row count up to one of a few sizes. Each new size costs oneDNN milliseconds and megabytes for a kernel.
 
     >>> [padded_rows(rows) for rows in (1, 3, 20, 33, 1000)]
     [1, 4, 32, 64, 1024]
@@ -52,10 +52,10 @@ def padded_rows(rows: int) -> int:
 
 
 class Int8Linear(nn.Module):
-    """Has a scale for each output and each token.
+    """A linear layer in int8, with a scale for each output and each token.
 
     One scale for a whole batch would let T5's few huge activations wipe out the rest, and would make a score
-    depend on its batch-mates.
+    depend on the other texts in its batch.
     """
 
     weight: Tensor
@@ -65,11 +65,11 @@ class Int8Linear(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         """Convert the tensors of a float layer."""
         super().__init__()
-        # Without VNNI torch's own product is a plain loop. oneDNN's adds pairs of products in 16 bits there, which
-        # cannot overflow if the weights have 7.
-        self._narrow = _lacks_vnni()
-        integers, scale = quantized(weight.detach().float(), 63 if self._narrow else 127)
-        self.register_buffer("weight", torch.ops.onednn.qlinear_prepack(integers, None) if self._narrow else integers)
+        # Without VNNI torch's int8 matmul is a plain loop, so oneDNN's is used. On such CPUs it adds pairs of
+        # products in 16 bits, which cannot overflow if the weights have 7 bits.
+        self._7_bit = _lacks_vnni()
+        integers, scale = quantized(weight.detach().float(), 63 if self._7_bit else 127)
+        self.register_buffer("weight", torch.ops.onednn.qlinear_prepack(integers, None) if self._7_bit else integers)
         self.register_buffer("scale", scale)
         self.register_buffer("bias", torch.zeros_like(scale) if bias is None else bias.detach().float())
 
@@ -78,17 +78,17 @@ class Int8Linear(nn.Module):
         return self.times(*quantized(x.flatten(0, -2))).view(*x.shape[:-1], -1)
 
     def times(self, integers: Tensor, scales: Tensor) -> Tensor:
-        """The same from `quantized` rows, which several layers may share."""
+        """Like `forward`, but from rows that are already `quantized`, which several layers may share."""
         from rag_filters.models import kernels
 
         sums = self.sums(integers)
         out = torch.empty_like(sums, dtype=torch.float32)
-        kernels.rescale(*(one.numpy() for one in (out, sums, scales, self.scale, self.bias)))
+        kernels.rescale(*(tensor.numpy() for tensor in (out, sums, scales, self.scale, self.bias)))
         return out
 
     def sums(self, integers: Tensor) -> Tensor:
-        """The product of the integers alone, which lacks both scales and the bias."""
-        if not self._narrow:
+        """The integer matrix product, before the scales and the bias are applied."""
+        if not self._7_bit:
             return torch._int_mm(integers, self.weight.T)
         rows, ones = len(integers), torch.ones_like(self.scale)
         unsigned = torch.empty(padded_rows(rows), integers.shape[1], dtype=torch.uint8)
@@ -100,7 +100,7 @@ class Int8Linear(nn.Module):
 
 
 def with_int8_layers(model: nn.Module) -> nn.Module:
-    """Replace every linear layer of a model."""
+    """Replace every linear layer of a model with an `Int8Linear`, in place."""
     for name, layer in list(model.named_modules()):
         if isinstance(layer, nn.Linear):
             model.set_submodule(name, Int8Linear(layer.weight, layer.bias))

@@ -24,15 +24,15 @@ Loader = Callable[[Path, torch.device, torch.dtype, Adapter | None], T]
 def shared_weights(
     load: Loader[T], folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None, **more: Hashable
 ) -> T:
-    """What `load` gives, from the process-wide cache unless the folder's weights have been written since."""
-    written = max(path.stat().st_mtime_ns for path in weight_files(folder))
-    key = (load, folder, written, device, dtype, adapter and adapter.folder_name, *more.items())
+    """Call `load` through the process-wide cache. The model is loaded again if its weight files have changed."""
+    modified = max(path.stat().st_mtime_ns for path in weight_files(folder))
+    key = (load, folder, modified, device, dtype, adapter and adapter.folder_name, *more.items())
 
-    def in_turn() -> T:
+    def load_locked() -> T:
         with device_turn(device.type):
             return load(folder, device, dtype, adapter, **more)
 
-    return shared(key, in_turn)
+    return shared(key, load_locked)
 
 
 def load_writer(folder: Path, device: torch.device, dtype: torch.dtype, adapter: Adapter | None = None) -> Any:
@@ -62,7 +62,7 @@ def decoder_start(model: Any) -> list[int]:
 
 
 def placed(model: Any, device: torch.device, dtype: torch.dtype) -> Any:
-    """A model on its device, in its number format."""
+    """Move a model to its device, and convert it to its number format."""
     return with_int8_layers(model) if dtype == torch.int8 else model.to(device, dtype)
 
 
@@ -96,9 +96,9 @@ class _Float32Linear(nn.Linear):
 
 
 def with_float32_logits(model: Any, last: Any = None) -> Any:
-    """Let a scorer's last layers, which are `last` or have at most two outputs, work in float32.
+    """Run a scorer's output layers in float32: `last`, and any linear layer with at most two outputs.
 
-    bfloat16 has three digits, so similar texts would tie.
+    bfloat16 has three significant digits, so similar texts would tie.
     """
     for name, layer in list(model.named_modules()):
         if (
@@ -106,15 +106,15 @@ def with_float32_logits(model: Any, last: Any = None) -> Any:
             and layer.weight.dtype != torch.float32
             and (layer.out_features <= 2 or layer is last)
         ):
-            wide = _Float32Linear(layer.in_features, layer.out_features, layer.bias is not None, device="meta")
-            wide.load_state_dict({key: value.float() for key, value in layer.state_dict().items()}, assign=True)
-            model.set_submodule(name, wide)
+            upcast = _Float32Linear(layer.in_features, layer.out_features, layer.bias is not None, device="meta")
+            upcast.load_state_dict({key: value.float() for key, value in layer.state_dict().items()}, assign=True)
+            model.set_submodule(name, upcast)
     return model
 
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Hold back the loader's progress bar and its report, which is checked here instead."""
+    """Silence the progress bar and the loading report of transformers. `load_model` checks the report instead."""
     from transformers.utils import logging as hf_logging
 
     verbosity = hf_logging.get_verbosity()

@@ -1,4 +1,4 @@
-"""Other people's adapters. PEFT merges whatever is not a plain LoRA into a whole model, which is then cached."""
+"""Third-party adapters. PEFT merges whatever is not a plain LoRA into a whole model, which is then cached."""
 
 import hashlib
 import shutil
@@ -23,7 +23,7 @@ from rag_filters.models.process import loading
 _PLAIN_KEYS = """auto_mapping base_model_name_or_path bias exclude_modules inference_mode init_lora_weights
 layers_pattern layers_to_transform lora_alpha lora_dropout megatron_core peft_type peft_version qalora_group_size r
 revision target_modules task_type use_rslora""".split()
-_TEXT_FILES = ("*token*.json", "chat_template.jinja")
+_TOKENIZER_FILES = ("*token*.json", "chat_template.jinja")
 _CLASSES = {
     **dict.fromkeys(("SEQ_CLS", "sequence-classification"), "AutoModelForSequenceClassification"),
     "text-generation": "AutoModelForCausalLM",
@@ -43,12 +43,12 @@ def base_of(folder: Path, hub: Hub) -> tuple[str, Path]:
         raise ValueError(f"{folder / ADAPTER_CONFIG} does not name a base_model_name_or_path.")
     if Path(name).expanduser().is_dir():
         return name, Path(name).expanduser().resolve()
-    found = hub.fetch(name, config.get("revision"), any_type=True)
-    return name, hub.fetch(name, found.name) if is_cross_encoder(found) else found
+    base = hub.fetch(name, config.get("revision"), any_type=True)
+    return name, hub.fetch(name, base.name) if is_cross_encoder(base) else base
 
 
 def is_plain_lora(folder: Path, base: Path) -> bool:
-    """Whether adding its factors to the weights is all that there is to it. PiSSA and OLoRA also rewrite those."""
+    """Whether merging the adapter only adds B @ A to the base weights. PiSSA and OLoRA also rewrite those weights."""
     config = read_json(folder / ADAPTER_CONFIG)
     return (
         config.get("peft_type") == "LORA"
@@ -56,12 +56,12 @@ def is_plain_lora(folder: Path, base: Path) -> bool:
         and config.get("bias", "none") == "none"
         and config.get("init_lora_weights", True) in (True, False, "gaussian")
         and not (needs_sentence_transformers(folder) or needs_sentence_transformers(base))
-        and not (is_cross_encoder(base) and matching(folder, *_TEXT_FILES))
+        and not (is_cross_encoder(base) and matching(folder, *_TOKENIZER_FILES))
     )
 
 
 def merged(folder: Path, base: Path, hub: Hub) -> Path:
-    """A whole model's folder: the merged weights, with the adapter's tokenizer, modules and prompts over the base's."""
+    """The cached folder of the merged model. The adapter's tokenizer, modules and prompts override the base's."""
     from huggingface_hub import cached_assets_path
 
     if not find_spec("peft"):
@@ -83,10 +83,10 @@ def merged(folder: Path, base: Path, hub: Hub) -> Path:
         if not (cache / name).exists():
             with tempfile.TemporaryDirectory(dir=cache) as temporary:
                 _merge(folder, base, files.get(Path("sentence_bert_config.json")), staged := Path(temporary, name))
-                for place, path in files.items():
-                    (staged / place).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copyfile(path, staged / place)
-                # Another process may have been quicker.
+                for relative, path in files.items():
+                    (staged / relative).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copyfile(path, staged / relative)
+                # Another process may have finished the same merge first.
                 if not (cache / name).exists():
                     staged.rename(cache / name)
     return cache / name
@@ -101,19 +101,21 @@ def _merge(folder: Path, base: Path, module_config: Path | None, target: Path) -
     from rag_filters.models.loading import load_model, quiet_transformers
 
     task = read_json(module_config).get("transformer_task") if module_config else None
-    usual = _CLASSES["SEQ_CLS"] if is_cross_encoder(base) else "AutoModelForSeq2SeqLM"
-    kind = _CLASSES.get(task or read_json(folder / ADAPTER_CONFIG).get("task_type") or "", usual)
+    default_class = _CLASSES["SEQ_CLS"] if is_cross_encoder(base) else "AutoModelForSeq2SeqLM"
+    class_name = _CLASSES.get(task or read_json(folder / ADAPTER_CONFIG).get("task_type") or "", default_class)
     try:
         tensors = safetensors.torch.load_file(folder / ADAPTER_WEIGHTS)
     except safetensors.SafetensorError as error:
         raise OSError(f"{folder / ADAPTER_WEIGHTS} is damaged ({error}).") from error
-    whole = {name.removeprefix("base_model.model."): one for name, one in tensors.items() if "lora_" not in name}
+    non_lora = {
+        name.removeprefix("base_model.model."): tensor for name, tensor in tensors.items() if "lora_" not in name
+    }
     options: dict[str, Any] = {}
-    # A base model with no head does not say how many labels the adapter's has.
-    if kind == _CLASSES["SEQ_CLS"] and not is_cross_encoder(base):
-        sizes = [len(one) for name, one in whole.items() if name.startswith(("classifier", "score"))]
+    # A base model with no head does not say how many labels the adapter's head has.
+    if class_name == _CLASSES["SEQ_CLS"] and not is_cross_encoder(base):
+        sizes = [len(tensor) for name, tensor in non_lora.items() if name.startswith(("classifier", "score"))]
         options = {"num_labels": min(sizes, default=1)}
-    model = load_model(getattr(transformers, kind), base, torch.float32, None, whole, **options)
+    model = load_model(getattr(transformers, class_name), base, torch.float32, None, non_lora, **options)
     try:
         with quiet_transformers(), warnings.catch_warnings():
             warnings.filterwarnings("error", ".*missing adapter keys")

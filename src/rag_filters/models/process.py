@@ -35,7 +35,7 @@ FORWARD_PASSES_AT_ONCE = 2
 
 
 def check_not_cancelled() -> None:
-    """End this thread's work if nobody waits for it."""
+    """Raise `CancelledError` if the `in_thread` call that started this work was cancelled."""
     if (abandoned := _abandoned.get()) and abandoned.is_set():
         raise asyncio.CancelledError
 
@@ -77,19 +77,19 @@ def loading() -> Iterator[None]:
 
 
 def shared(key: Hashable, load: Callable[[], T]) -> T:
-    """Load a model once, for as long as anything uses it."""
+    """Load a model once, and cache it for as long as anything uses it."""
     with loading():
         model = _state.models.get(key)
         if model is None:
             # Converting weights starts OpenMP workers for the calling thread, and a forked child would wait
-            # for them for ever. A thread of its own takes them away when it ends.
+            # for them for ever. So load in a temporary thread, whose workers end with it.
             with ThreadPoolExecutor(1) as thread:
                 model = _state.models[key] = thread.submit(load).result()
         return model
 
 
 def check_not_forked(device_type: str) -> None:
-    """Refuse a GPU that the parent process had already opened."""
+    """Refuse CUDA in a forked child if the parent process had already initialised it."""
     if device_type == "cuda" and _state.cuda_is_lost:
         raise RuntimeError(
             "CUDA was used before this process was forked, and a child cannot use it. "
@@ -113,7 +113,7 @@ def capturing() -> Iterator[None]:
 
 @contextmanager
 def forward_pass(device_type: str) -> Iterator[None]:
-    """Wait for a turn to compute, so that many callers do not take many times the memory."""
+    """Hold this around a forward pass. It limits how many run at once, so that memory does not grow with callers."""
     import torch
 
     check_not_forked(device_type)
@@ -124,14 +124,17 @@ def forward_pass(device_type: str) -> Iterator[None]:
             yield
         except RuntimeError as error:
             # MPS has no error class for a lack of memory, nor for one buffer that is too large.
-            if device_type == "mps" and any(sign in str(error) for sign in ("out of memory", "Invalid buffer size")):
+            if device_type == "mps" and any(text in str(error) for text in ("out of memory", "Invalid buffer size")):
                 raise torch.OutOfMemoryError(str(error)) from error
             raise
 
 
 @contextmanager
 def _without_cudnn_attention() -> Iterator[None]:
-    """It may build a plan for each new shape. The switch is the whole process's, so the last pass out restores it."""
+    """Turn off cuDNN attention, which may build a plan for each new shape.
+
+    The setting is process-wide, so the last pass to finish restores it.
+    """
     from torch.backends import cuda
 
     with _state.cudnn:

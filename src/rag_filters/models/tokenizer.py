@@ -1,4 +1,4 @@
-"""Tokenizing users' text so that it stays text, and counting its tokens. Threads can share a tokenizer."""
+"""Tokenizing users' text so that it yields no control tokens, and counting tokens. Threads can share a tokenizer."""
 
 import math
 import re
@@ -17,7 +17,7 @@ from rag_filters.passages import Passage
 from rag_filters.text.cleaning import clean, drop_invisible
 from rag_filters.text.readability import AnyLanguageText, ReadableText
 
-# The tokenizer needs some hundred bytes for each character that it is given at once.
+# The tokenizer needs some hundred bytes for each character of its input, so long texts are split into blocks.
 _BLOCK = re.compile(r".{1,20000}(?= |\Z)|.{1,20000}", re.DOTALL)
 _COMMON_TOKENS = 200
 _FILE = "tokenizer.json"
@@ -26,7 +26,7 @@ Count = Callable[[str], int]
 
 
 def token_rarity(token: int) -> float:
-    """T5 and BART number their tokens from the commonest down, so an id stands in for -log p."""
+    """Estimate a token's -log p from its id. T5 and BART number their tokens from the commonest down."""
     return math.log1p(token / _COMMON_TOKENS)
 
 
@@ -47,14 +47,14 @@ class Tokenizer:
         backend.no_padding()
         self._backend = backend
         self._unknown = backend.token_to_id("<unk>") or 0
-        self._known: dict[str, bool] = {}
+        self._known_characters: dict[str, bool] = {}
         controls = {i: token.content for i, token in backend.get_added_tokens_decoder().items() if token.special}
         self.control_ids = frozenset(controls)
-        self._control = re.compile("|".join(map(re.escape, controls.values())) or "(?!)")
-        framed = backend.encode("a")
-        first, after = framed.special_tokens_mask.index(0), len(framed) - framed.special_tokens_mask[::-1].index(0)
-        self.opening: list[int] = framed.ids[:first]
-        self.closing: list[int] = framed.ids[after:]
+        self._control_pattern = re.compile("|".join(map(re.escape, controls.values())) or "(?!)")
+        probe = backend.encode("a")
+        first, after = probe.special_tokens_mask.index(0), len(probe) - probe.special_tokens_mask[::-1].index(0)
+        self.opening: list[int] = probe.ids[:first]
+        self.closing: list[int] = probe.ids[after:]
 
     @classmethod
     def load(cls, folder: Path) -> "Tokenizer":
@@ -76,11 +76,11 @@ class Tokenizer:
         return (encoding.ids or [self._unknown] for _, encoding in self._encodings(text))
 
     def disarmed(self, text: str) -> str:
-        """T5's control tokens are also ordinary vocabulary pieces, so only breaking them up disarms them."""
-        return self._control.sub(lambda found: f"{found[0][0]} {found[0][1:]}", text)
+        """Break up each control token in a text with a space. Nothing else works, as T5's are also ordinary pieces."""
+        return self._control_pattern.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
 
     def legible(self, query: str, passages: Sequence[Passage]) -> ReadableText:
-        """What the model can read of a request: English."""
+        """The part of a request that the model can read, which is the English text."""
         return ReadableText.of(query, passages, self.knows)
 
     def control(self, *names: str) -> int:
@@ -114,22 +114,22 @@ class Tokenizer:
 
     def knows(self, character: str) -> bool:
         """Whether the model has a token for a character."""
-        if character not in self._known:
-            self._known[character] = self._unknown not in self.encode(character)
-        return self._known[character]
+        if character not in self._known_characters:
+            self._known_characters[character] = self._unknown not in self.encode(character)
+        return self._known_characters[character]
 
 
 class AnyLanguageTokenizer(Tokenizer):
     """The tokenizer of a model whose languages are not known. It reads whatever it has tokens for."""
 
     def __init__(self, backend: tokenizers.Tokenizer, unknown: str | None) -> None:
-        """A tokenizer that falls back on bytes has no `unknown` token."""
+        """Wrap a tokenizer. `unknown` is its unknown token, or None if it falls back on bytes."""
         super().__init__(backend)
         token = unknown and backend.token_to_id(unknown)
         self._knows_all, self._unknown = token is None, token or 0
 
     def legible(self, query: str, passages: Sequence[Passage]) -> ReadableText:
-        """What the model can read of a request."""
+        """The part of a request that the model can read."""
         return AnyLanguageText.of(query, passages, self.knows)
 
     def knows(self, character: str) -> bool:
@@ -164,7 +164,7 @@ def named_counter(name: str, hub: Hub) -> Callable[[str], int]:
 def token_counter(tokenizer: Any, default: Tokenizer) -> Count:
     """Count with the user's tokenizer: an object with `encode`, or a function that gives tokens or their number."""
     if tokenizer is None:
-        return lambda text: _own_count(clean(text), default)
+        return lambda text: _default_count(clean(text), default)
     encode = getattr(tokenizer, "encode", tokenizer)
     if isinstance(tokenizer, str) or not callable(encode):
         raise TypeError(f"tokenizer must be a function or have an encode method, got {type(tokenizer).__name__}.")
@@ -178,7 +178,10 @@ def token_counter(tokenizer: Any, default: Tokenizer) -> Count:
     return count
 
 
-def _own_count(text: str, tokenizer: Tokenizer) -> int:
-    """A run of characters that the model lacks is one token to it, and at least one each to an LLM."""
+def _default_count(text: str, tokenizer: Tokenizer) -> int:
+    """Count the model's tokens, plus one for each character that it does not know.
+
+    A run of unknown characters is one token to the model, but at least one token each to an LLM.
+    """
     unknown = [character for character in set(text) if not tokenizer.knows(character)]
     return len(tokenizer.encode(text)) + sum(map(text.count, unknown))
