@@ -1,1 +1,1 @@
-"""What training's three subjects share."""
+"""Code that the training packages share."""

@@ -1,4 +1,4 @@
-"""Keeping slow results on disk under a digest of what made them, so that a killed run resumes."""
+"""Caching slow results on disk under a digest of their inputs, so that a killed run resumes."""
 
 import hashlib
 import json
@@ -25,12 +25,12 @@ def weights_identity(stored: StoredFilter, method: Method) -> str:
 
 
 def short_digest(*parts: object) -> str:
-    """A name that changes whenever any of these does."""
+    """A short hash that changes whenever any of the parts does."""
     return hashlib.sha256(ascii(parts).encode()).hexdigest()[:12]
 
 
 def remembered(folder: Path, key: object, compute: Callable[[], Any]) -> Any:
-    """A JSON value, kept for each `repr` of a key. Threads and processes may share the folder."""
+    """Compute a JSON value, cached by the key's `repr`. Threads and processes may share the folder."""
     path = folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.json"
     if not path.exists():
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Low-rank updates to linear layers while they train. On a CPU, the frozen weights run in int8 both ways."""
+"""LoRA layers for training. On a CPU, the frozen weights run in int8 in both the forward and the backward pass."""
 
 import re
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from rag_filters.models.int8 import Int8Linear, padded_rows, quantized
 _LAYER = re.compile(r"(?:^|\.)(?:block|layers?)\.(\d+)\.")
 
 
-class _Product(torch.autograd.Function):
+class _Int8Matmul(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, layer: Int8Linear, transposed: Int8Linear) -> Tensor:
         context.transposed = transposed
@@ -30,17 +30,17 @@ class _Product(torch.autograd.Function):
 
 
 class FrozenInt8(nn.Module):
-    """A layer whose gradient is an int8 product too. It adds nothing to a checkpoint."""
+    """A frozen linear layer whose backward pass runs in int8 too. It adds nothing to a checkpoint."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
         """Convert the tensors of a float layer."""
         super().__init__()
-        self._both = Int8Linear(weight, bias), Int8Linear(weight.T, None)
-        self.weight = self._both[0].weight  # T5 looks at its format.
+        self._layer_and_transpose = Int8Linear(weight, bias), Int8Linear(weight.T, None)
+        self.weight = self._layer_and_transpose[0].weight  # T5 checks its dtype.
 
     def forward(self, x: Tensor) -> Tensor:
         """From shape (..., inputs) to (..., outputs)."""
-        y: Tensor = _Product.apply(x.flatten(0, -2).float(), *self._both)
+        y: Tensor = _Int8Matmul.apply(x.flatten(0, -2).float(), *self._layer_and_transpose)
         return y if x.ndim == 2 else y.view(*x.shape[:-1], -1)
 
 
@@ -59,13 +59,13 @@ class Bfloat16Packing(Packing):
     """
 
     def __init__(self, lengths: Sequence[int], device: torch.device, real: Sequence[int] = ()) -> None:
-        """If the sequences are padded already, `real` says how many tokens of each count."""
+        """If the sequences are padded already, `real` gives their lengths without the padding."""
         super().__init__(lengths, device)
-        self._real, self._masks = real or lengths, list[Tensor]()
+        self._real_lengths, self._masks = real or lengths, list[Tensor]()
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, scale: float) -> Tensor:
-        """Every layer has the same bias."""
-        self._masks = self._masks or [self._mask(real, bias, query.shape[1]) for real in self._real]
+        """Attend within each sequence. The masks are built once, since every layer has the same bias."""
+        self._masks = self._masks or [self._mask(real, bias, query.shape[1]) for real in self._real_lengths]
         outputs = []
         for mask, *parts in zip(self._masks, *(x.split(self.lengths) for x in (query, key, value)), strict=True):
             length = len(parts[0])
@@ -91,13 +91,13 @@ class LowRankLinear(nn.Module):
         self.a = nn.Parameter((torch.randn(rank, inputs) / inputs**0.5).to(weight.device))
         self.b = nn.Parameter(weight.new_zeros(outputs, rank))
         self.scale = float(weight.std()) * inputs**0.5
-        self._float = weight, bias
+        self._weight_and_bias = weight, bias
         self._int8 = FrozenInt8(weight, bias) if int8 else None
 
     def forward(self, x: Tensor) -> Tensor:
         """From shape (..., inputs) to (..., outputs)."""
         rows = x.flatten(0, -2).float() if self._int8 else x.flatten(0, -2)
-        y: Tensor = self._int8(rows) if self._int8 else functional.linear(rows, *self._float)
+        y: Tensor = self._int8(rows) if self._int8 else functional.linear(rows, *self._weight_and_bias)
         if torch.is_autocast_enabled(x.device.type):
             y.add_(rows @ self.a.T @ self.b.T, alpha=self.scale)
         else:
@@ -106,12 +106,12 @@ class LowRankLinear(nn.Module):
 
 
 def attach(encoder: Encoder | PairEncoder, frozen: int, rank: int, int8: bool) -> dict[str, LowRankLinear]:
-    """Put an update on each linear layer of a float32 encoder above the frozen ones. Keys are the checkpoint's."""
+    """Add LoRA to a float32 encoder's linear layers above the frozen ones. Returns them by checkpoint name."""
     if isinstance(encoder, PairEncoder):
         return _attach_modules(encoder.model.transformer, frozen, rank, int8)
     prefix, attached = "model.encoder." if isinstance(encoder, BartEncoder) else "encoder.", {}
     for name, weight in encoder.weights.items():
-        if is_product(name) and (found := _LAYER.search(name)) and int(found[1]) >= frozen:
+        if is_product(name) and (match := _LAYER.search(name)) and int(match[1]) >= frozen:
             module = name.removesuffix(".weight")
             layer = LowRankLinear(weight, encoder.weights.get(f"{module}.bias"), rank, int8)
             encoder.linears[module] = attached[prefix + module] = layer
@@ -121,8 +121,8 @@ def attach(encoder: Encoder | PairEncoder, frozen: int, rank: int, int8: bool) -
 def _attach_modules(model: nn.Module, frozen: int, rank: int, int8: bool) -> dict[str, LowRankLinear]:
     attached = {}
     for name, layer in list(model.requires_grad_(False).named_modules()):
-        if isinstance(layer, nn.Linear) and (found := _LAYER.search(name)):
-            if int(found[1]) >= frozen:
+        if isinstance(layer, nn.Linear) and (match := _LAYER.search(name)):
+            if int(match[1]) >= frozen:
                 attached[name] = LowRankLinear(layer.weight, layer.bias, rank, int8)
                 model.set_submodule(name, attached[name])
             elif int8:
@@ -131,6 +131,6 @@ def _attach_modules(model: nn.Module, frozen: int, rank: int, int8: bool) -> dic
 
 
 def as_adapter(layers: dict[str, LowRankLinear], stored: StoredFilter, share: float = 1.0) -> Adapter:
-    """A share of the updates to a filter's encoder."""
-    factors = {name: (one.a, share * one.scale * one.b) for name, one in layers.items()}
+    """An adapter for a filter's encoder, with the updates multiplied by `share`."""
+    factors = {name: (layer.a, share * layer.scale * layer.b) for name, layer in layers.items()}
     return Adapter.from_factors(factors, stored.base_model, "SEQ_CLS" if stored.cross_encoder else "SEQ_2_SEQ_LM")

@@ -11,12 +11,12 @@ from rag_filters.data.textfiles import read_text
 
 T = TypeVar("T")
 
-_SHIPPED = Path(__file__).parent.parent / "recipes"
+_SHIPPED_FOLDER = Path(__file__).parent.parent / "recipes"
 
 
 def read_recipe(name: str | Path, kind: str, build: Callable[[dict[str, Any]], T]) -> T:
     """Read a shipped recipe of one kind by its name, or any other by its path."""
-    shipped = {path.stem: path for path in sorted((_SHIPPED / kind).glob("*.toml"))}
+    shipped = {path.stem: path for path in sorted((_SHIPPED_FOLDER / kind).glob("*.toml"))}
     path = shipped.get(str(name), Path(name))
     if not path.is_file():
         raise FileNotFoundError(f"There is no recipe at {name}. The shipped ones are {', '.join(shipped)}.")
@@ -66,6 +66,6 @@ class Schedule:
         for name in ("dropout", "mixed_precision"):
             check_choice(name, getattr(self, name), True, False)
 
-    def _check_counts(self, least: int, *names: str) -> None:
+    def _check_counts(self, minimum: int, *names: str) -> None:
         for name in names:
-            check_count(name, getattr(self, name), least)
+            check_count(name, getattr(self, name), minimum)

@@ -19,12 +19,12 @@ class Estimate(NamedTuple):
     high: float
 
 
-# Tables by title, of rows by label, of figures by name.
+# Indexed as report[table title][row label][figure name].
 Report = Mapping[str, Mapping[str, Mapping[str, Estimate]]]
 
 
 def estimate(items: Sequence[Any], figure: Callable[[Sequence[Any]], float] = fmean) -> Estimate:
-    """A figure of some items, which must be independent of each other.
+    """Compute a figure and its interval over items, which must be independent of each other.
 
     >>> estimate([0.0, 1.0] * 50)
     Estimate(value=0.5, low=0.39, high=0.59)
@@ -45,8 +45,8 @@ def print_report(report: Report, as_json: bool) -> None:
         print_line("")
 
 
-def _cell(found: Estimate | None) -> str:
-    return "{:.3g} ({:.3g} to {:.3g})".format(*found) if found else "-"
+def _cell(figure: Estimate | None) -> str:
+    return "{:.3g} ({:.3g} to {:.3g})".format(*figure) if figure else "-"
 
 
 def rouge(written: Sequence[str], references: Sequence[str]) -> dict[str, float]:

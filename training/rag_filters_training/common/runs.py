@@ -23,7 +23,7 @@ from rag_filters_training.common.recipes import Schedule
 IGNORED = -100
 
 # Written last into a checkpoint, so that one cut short by a kill is never resumed from.
-_COMPLETE = "complete"
+_COMPLETE_MARKER = "complete"
 
 
 def trained_part(base: Weights, tokenizer: Path, checkpoint: Path, schedule: Schedule, task: str | None) -> Weights:
@@ -83,8 +83,8 @@ class Run:
             disable_tqdm=False,
             report_to="none",
         )
-        each_step = schedule.batch_size * schedule.accumulation * arguments.world_size
-        steps = self.max_steps or schedule.epochs * math.ceil(samples / each_step)
+        samples_per_step = schedule.batch_size * schedule.accumulation * arguments.world_size
+        steps = self.max_steps or schedule.epochs * math.ceil(samples / samples_per_step)
         arguments.warmup_steps = min(schedule.warm_up_steps, steps // 10)
         return arguments
 
@@ -112,7 +112,7 @@ class JudgedTrainer(Trainer):
         self.model_accepts_loss_kwargs = False
 
     def evaluate(self, *_: Any, **__: Any) -> dict[str, float]:
-        """Judge the model as it stands. Every process does, and all get the same figure."""
+        """Score the current model. Every process does so, and all get the same score."""
         model: Any = self.model
         metrics = {"eval_score": self._judge(model.eval())}
         self.log(metrics)
@@ -121,25 +121,25 @@ class JudgedTrainer(Trainer):
 
 
 def train_and_keep_best(trainer: Trainer, keep: Callable[[Path], None]) -> float | None:
-    """Train from the last whole checkpoint, hand the best one to `keep`, and delete them all.
+    """Train from the last complete checkpoint, hand the best one to `keep`, and delete them all.
 
     Returns:
-        Its validation score or loss, or None in all processes but the first.
+        The best one's validation score or loss, or None in all processes but the first.
     """
-    work = Path(str(trainer.args.output_dir))
+    output_dir = Path(str(trainer.args.output_dir))
     trainer.add_callback(_Checkpoints())
-    whole = sorted((path.parent for path in work.glob(f"checkpoint-*/{_COMPLETE}")), key=_step_of)
-    trainer.train(resume_from_checkpoint=str(whole[-1]) if whole else None)
+    complete = sorted((path.parent for path in output_dir.glob(f"checkpoint-*/{_COMPLETE_MARKER}")), key=_step_of)
+    trainer.train(resume_from_checkpoint=str(complete[-1]) if complete else None)
     if not trainer.is_world_process_zero():
         return None
-    best = _best(trainer.state)
-    keep(work / f"checkpoint-{best['step']}")
-    shutil.rmtree(work)
+    best = _best_log_entry(trainer.state)
+    keep(output_dir / f"checkpoint-{best['step']}")
+    shutil.rmtree(output_dir)
     return float(best["eval_score"] if "eval_score" in best else best["eval_loss"])
 
 
 class _Checkpoints(TrainerCallback):
-    """Validates at the end of each epoch and of the run, saves what was validated, and marks whole checkpoints."""
+    """Validates at the end of each epoch and of the run, saves what was validated, and marks complete checkpoints."""
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if control.should_evaluate or state.global_step >= state.max_steps or state.epoch % 1 == 0:
@@ -150,13 +150,13 @@ class _Checkpoints(TrainerCallback):
             torch.distributed.barrier()
         if not state.is_world_process_zero:
             return
-        Path(args.output_dir, f"checkpoint-{state.global_step}", _COMPLETE).touch()
+        Path(args.output_dir, f"checkpoint-{state.global_step}", _COMPLETE_MARKER).touch()
         for folder in Path(args.output_dir).glob("checkpoint-*"):
-            if _step_of(folder) not in (state.global_step, _best(state).get("step")):
+            if _step_of(folder) not in (state.global_step, _best_log_entry(state).get("step")):
                 shutil.rmtree(folder)
 
 
-def _best(state: Any) -> dict[str, Any]:
+def _best_log_entry(state: Any) -> dict[str, Any]:
     rows = [row for row in state.log_history if "eval_loss" in row or "eval_score" in row]
     return max(rows, key=lambda row: row["eval_score"] if "eval_score" in row else -row["eval_loss"], default={})
 

@@ -20,11 +20,11 @@ _cached_sentences = lru_cache(maxsize=64)(read_sentences)
 
 def holds_all(text: str, needed: Sequence[str]) -> bool:
     """Whether a text has every needed string, whatever the white space."""
-    return all(" ".join(one.split()) in " ".join(text.split()) for one in needed)
+    return all(" ".join(string.split()) in " ".join(text.split()) for string in needed)
 
 
 def read_turns(path: Path, commercial: bool = True) -> list[tuple[str, Any]]:
-    """Each row's place, and the row with the user's turn before it in front of its query.
+    """Each row's location, and the row with the user's previous turn put in front of its query.
 
     With `commercial`, FiQA's rows stay out, since their passages' terms forbid such use.
     """
@@ -56,7 +56,7 @@ class Task:
 
     @property
     def sentences(self) -> list[Sentence]:
-        """As the summarizer reads them."""
+        """The passages' sentences, split as the summarizer splits them."""
         return _cached_sentences(self.passages)
 
     @property
@@ -66,8 +66,8 @@ class Task:
 
     def in_evidence(self, sentence: Sentence) -> bool:
         """Whether a sentence overlaps the evidence."""
-        at = sentence.citation
-        return any(span.index == at.index and span.start < at.end and at.start < span.end for span in self.evidence)
+        cited = sentence.citation
+        return any(s.index == cited.index and s.start < cited.end and cited.start < s.end for s in self.evidence)
 
 
 def read_tasks(path: Path) -> list[Task]:
@@ -75,22 +75,22 @@ def read_tasks(path: Path) -> list[Task]:
     text, name = read_text(path), str(path)
     headers = (("text", "summary"), ("documents", "summary"))
     rows = csv_rows(text, name, *headers) if plain_suffix(path) in (".csv", ".tsv") else json_lines(text, name)
-    found: dict[tuple[tuple[Passage, ...], Query], list[Task]] = defaultdict(list)
+    groups: dict[tuple[tuple[Passage, ...], Query], list[Task]] = defaultdict(list)
     for where, row in rows:
         for task in _parse(row, where):
             if not any(any(map(str.isalnum, passage.text)) for passage in task.passages):
                 raise ValueError(f"{where}: the document has no text.")
-            found[task.passages, task.query].append(task)
-    if not found:
+            groups[task.passages, task.query].append(task)
+    if not groups:
         raise ValueError(f"{path} holds no documents with a summary.")
     return [
         Task(
             *key,
-            tuple(summary for one in same for summary in one.summaries),
-            tuple(span for one in same for span in one.evidence),
-            any(one.answerable for one in same),
+            tuple(summary for task in group for summary in task.summaries),
+            tuple(span for task in group for span in task.evidence),
+            any(task.answerable for task in group),
         )
-        for key, same in found.items()
+        for key, group in groups.items()
     ]
 
 
@@ -108,7 +108,7 @@ def _parse(row: Any, where: str) -> list[Task]:
         entries = row.get("summaries", [row])
         if not entries:
             raise ValueError(f'{where}: "summaries" is empty.')
-        return [_from_entry(passages, one if isinstance(one, Mapping) else {"summary": one}, where) for one in entries]
+        return [_from_entry(passages, e if isinstance(e, Mapping) else {"summary": e}, where) for e in entries]
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(
             f'{where}: expected an object with "sections" and "summaries", or "documents" and "summary" '
@@ -117,7 +117,7 @@ def _parse(row: Any, where: str) -> list[Task]:
 
 
 def _passages(row: Mapping[str, Any]) -> Iterator[Passage]:
-    """Ours, plain documents, or MuP's: a flat text, or the paper as ScienceParse writes it."""
+    """Read a row's passages from our sections, plain documents, or MuP's formats (flat text or ScienceParse)."""
     paper = row.get("paper", row)
     title = paper.get("title") or row.get("paper_name") or None
     if "sections" not in paper:
@@ -126,12 +126,12 @@ def _passages(row: Mapping[str, Any]) -> Iterator[Passage]:
         return
     if abstract := paper.get("abstractText"):
         yield Passage(abstract, title, section=("Abstract",))
-    above: dict[int, str] = {}
+    headings: dict[int, str] = {}
     for section in paper["sections"]:
         level = section.get("level", 1)
-        above = {depth: name for depth, name in above.items() if depth < level}
-        above[level] = section.get("title") or section.get("heading") or ""
-        yield Passage(section["text"], title, section=tuple(filter(None, above.values())))
+        headings = {depth: name for depth, name in headings.items() if depth < level}
+        headings[level] = section.get("title") or section.get("heading") or ""
+        yield Passage(section["text"], title, section=tuple(filter(None, headings.values())))
 
 
 def _from_entry(passages: tuple[Passage, ...], entry: Mapping[str, Any], where: str) -> Task:
@@ -139,15 +139,15 @@ def _from_entry(passages: tuple[Passage, ...], entry: Mapping[str, Any], where: 
         raise ValueError(f"{where}: a summary is blank.")
     spans = []
     for quoted in entry.get("evidence") or ():
-        places = [(index, start) for index, one in enumerate(passages) if (start := one.text.find(quoted)) >= 0]
-        if not places:
+        matches = [(index, start) for index, p in enumerate(passages) if (start := p.text.find(quoted)) >= 0]
+        if not matches:
             raise ValueError(f"{where}: the evidence {quoted[:40]!r} is not in the document.")
-        spans.append(Citation(*places[0], places[0][1] + len(quoted)))
+        spans.append(Citation(*matches[0], matches[0][1] + len(quoted)))
     return Task(passages, Query(clean(entry.get("query") or "")), (summary,), tuple(spans))
 
 
 def _from_list(example: Example, answers: object, where: str) -> Task:
-    if not isinstance(answers, list) or not all(isinstance(one, str) for one in answers):
+    if not isinstance(answers, list) or not all(isinstance(answer, str) for answer in answers):
         raise ValueError(f'{where}: "answers" must be a list of strings.')
     relevant = [index for index, label in enumerate(example.relevant) if label]
     spans = tuple(Citation(index, 0, len(example.passages[index].text)) for index in relevant)

@@ -1,4 +1,4 @@
-"""Going through many items: how a stage shows its progress, and how the cores share its work."""
+"""Progress bars and thread pools for stages that go through many items."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import torch
 from rich.progress import Progress
 
-# Wraps the items of one named stage.
+# Takes a stage's items and its name, and yields the items while it shows progress.
 Track = Callable[[Sequence[Any], str], Iterable[Any]]
 
 T = TypeVar("T")
@@ -39,6 +39,6 @@ def workers(device: torch.device) -> Iterator[ThreadPoolExecutor]:
 
 
 def each(work: Callable[[T], R], items: Sequence[T], device: torch.device, track: Track, stage: str) -> list[R]:
-    """The result for each item, in order."""
+    """Run `work` on each item in a thread pool, and return the results in order."""
     with workers(device) as pool:
         return [future.result() for future in track([pool.submit(work, item) for item in items], stage)]

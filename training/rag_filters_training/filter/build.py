@@ -34,35 +34,35 @@ _CARD = Path(__file__).with_name("card.md")
 def build_filter(
     recipe: FilterRecipe, folder: Path, cache: Path, device: str | None, progress: Progress, reused: str | None = None
 ) -> StoredFilter:
-    """A run goes on from its checkpoint in `cache`. `reused` names a filter whose query-free scorer to take."""
-    hub, data, chosen, track = Hub(progress=True), Data(folder, cache), choose_device(device), tracking(progress)
+    """Train a filter, resuming from `cache`. `reused` names a filter whose query-free scorer is copied."""
+    hub, data, target, track = Hub(progress=True), Data(folder, cache), choose_device(device), tracking(progress)
     stock = StoredFilter.open(recipe.model, hub, recipe.revision)
     _check_stock(stock, recipe)
     donor = StoredFilter.open(reused, hub) if reused else None
     if donor and weights_identity(replace(donor, adapters={}), "summary") != weights_identity(stock, "query"):
         raise ValueError(f"{reused} is built on another model, so its query-free scorer does not fit {recipe.model}.")
     validation = validation_lists(recipe, data)
-    reader = ListReader(stock, chosen, recipe.prompt)
+    reader = ListReader(stock, target, recipe.prompt)
     lists = _labelled(
-        reader.scorable(draw_lists(recipe.scaled_sources, data, recipe.seed)), recipe, cache, chosen, track
+        reader.scorable(draw_lists(recipe.scaled_sources, data, recipe.seed)), recipe, cache, target, track
     )
     random = Random(recipe.seed)
-    order = [one for _ in range(recipe.passes) for one in random.sample(lists, len(lists))]
+    order = [drawn for _ in range(recipe.passes) for drawn in random.sample(lists, len(lists))]
     learner = FilterLearner(stock, reader, recipe, order)
-    shaping = replace(recipe, validation={"": ()}, kept_share=1, recall=0.5, needed_kept=1, query_free=None)
-    checkpoint = cache / f"filter-{short_digest(weights_identity(stock, 'query'), shaping, order)}.pt"
+    training = replace(recipe, validation={"": ()}, kept_share=1, recall=0.5, needed_kept=1, query_free=None)
+    checkpoint = cache / f"filter-{short_digest(weights_identity(stock, 'query'), training, order)}.pt"
     steps = schedule(order, (1, 0), recipe.batch_size, recipe.warm_up_steps)
     tokens = train(learner, steps, checkpoint, progress, learner.rates)
     trained = learner.stored()
     del learner, reader
-    trained, figures = with_cut_offs(trained, validation, recipe, cache, chosen, track)
+    trained, figures = with_cut_offs(trained, validation, recipe, cache, target, track)
     if recipe.query_free and not donor:
         from rag_filters_training.code.build import build_query_free
 
-        named = {name: [Example.parse(row, at) for at, row in data.rows(name)] for name in recipe.query_free_data}
-        donor = build_query_free(stock, recipe.query_free, named, cache, chosen, track)
+        named = {name: [Example.parse(row, loc) for loc, row in data.rows(name)] for name in recipe.query_free_data}
+        donor = build_query_free(stock, recipe.query_free, named, cache, target, track)
     facts = {"model": recipe.model, "lists": len(lists), "tokens": tokens, "recall": recipe.recall}
-    rows = "\n".join(_row(name, own) for name, own in figures.items())
+    rows = "\n".join(_card_row(name, values) for name, values in figures.items())
     card = _CARD.read_text(encoding="utf-8").format(
         **facts, figures=rows, card=recipe.card.strip(), credits=recipe.credits
     )
@@ -71,9 +71,9 @@ def build_filter(
 
 def validation_lists(recipe: FilterRecipe, data: Data) -> dict[str, list[MarkedExample]]:
     """Each validation domain's lists. Too few to set a threshold are refused."""
-    found = {name: [one.example for one in draw_lists(own, data)] for name, own in recipe.validation.items()}
-    check_enough(sum(any(one.relevant) for own in found.values() for one in own), recipe.recall)
-    return found
+    domains = {name: [item.example for item in draw_lists(group, data)] for name, group in recipe.validation.items()}
+    check_enough(sum(any(item.relevant) for group in domains.values() for item in group), recipe.recall)
+    return domains
 
 
 def with_cut_offs(
@@ -84,16 +84,16 @@ def with_cut_offs(
     device: torch.device,
     track: Track,
 ) -> tuple[StoredFilter, dict[str, Figures]]:
-    """A filter with the rule, the calibrations and the pruning bar that validation gives, and each domain's figures."""
+    """Fit a filter's rule, calibrations and pruning threshold on validation. Also returns each domain's figures."""
     if (settings := stored.query) is None:
         raise ValueError("This model has no trained head. For a reranker, use `rag-filters calibrate`.")
     runtime = FilterRuntime(stored, device, None)
-    domains = {n: evaluate.read_lists(stored, runtime, own, cache / "readings", track) for n, own in validation.items()}
-    rows = [row for own in domains.values() for row in own]
-    found = evaluate.calibrations(rows, settings, recipe.recall, evaluate.fit_rule(domains, settings, recipe.recall))
-    stored = replace(stored, calibrations={**stored.calibrations, **found})
+    domains = {n: evaluate.read_lists(stored, runtime, v, cache / "readings", track) for n, v in validation.items()}
+    rows = [row for group in domains.values() for row in group]
+    fitted = evaluate.calibrations(rows, settings, recipe.recall, evaluate.fit_rule(domains, settings, recipe.recall))
+    stored = replace(stored, calibrations={**stored.calibrations, **fitted})
     bar = evaluate.fit_pruning_bar(stored, runtime, rows, recipe.needed_kept, track) or settings.pruning_bar
-    figures = {name: evaluate.figures_at(own, settings, found) for name, own in domains.items()}
+    figures = {name: evaluate.figures_at(group, settings, fitted) for name, group in domains.items()}
     return replace(stored, query=replace(settings, pruning_bar=bar)), figures
 
 
@@ -113,16 +113,16 @@ def _labelled(
     hub = Hub(progress=True)
     if any(source.soft_labels for source in recipe.sources):
         judge = load_minilm(hub, str(device))
-        lists = each(lambda one: soften(one, judge, cache), lists, device, track, "Soft labels")
+        lists = each(lambda item: soften(item, judge, cache), lists, device, track, "Soft labels")
     if not recipe.teacher:
         return lists
     teacher = StoredFilter.open(recipe.teacher, hub)
-    examples = [one.example for one in lists]
+    examples = [item.example for item in lists]
     rows = evaluate.read_lists(teacher, FilterRuntime(teacher, device, None), examples, cache / "readings", track)
     if any(row.answerability is None for row in rows):
         raise ValueError(f"The teacher {recipe.teacher} has no answerability. Use a filter that `build` made.")
     return [
-        replace(one, taught=(*row.raw, _logit(row.answerability or 0))) for one, row in zip(lists, rows, strict=True)
+        replace(item, taught=(*row.raw, _logit(row.answerability or 0))) for item, row in zip(lists, rows, strict=True)
     ]
 
 
@@ -139,6 +139,6 @@ def _with_query_free(stored: StoredFilter, donor: StoredFilter) -> StoredFilter:
     return replace(stored, query_free=donor.query_free, adapters=adapters, calibrations=calibrations)
 
 
-def _row(name: str, found: Figures) -> str:
-    shares = (found[key] for key in ("auroc", "recall", "irrelevant_dropped"))
+def _card_row(name: str, figures: Figures) -> str:
+    shares = (figures[key] for key in ("auroc", "recall", "irrelevant_dropped"))
     return f"| {name} | {' | '.join('-' if share is None else f'{share:.1%}' for share in shares)} |"

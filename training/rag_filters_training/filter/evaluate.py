@@ -1,4 +1,4 @@
-"""A filter on lists that it never saw: its readings, the cut-offs that they give, and its figures."""
+"""Evaluating a filter on held-out lists: its scores, the thresholds fitted to them, and its figures."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -37,7 +37,7 @@ class ListScores:
     pruned: Sequence[str] = ()
 
     def scored(self, settings: FocusedSettings, relative: bool = True) -> ScoredList:
-        """As a calibration takes it."""
+        """The list in the form that a calibration takes."""
         scores = focused_scores(self.raw, settings, relative)
         return ScoredList(scores, self.example.relevant, self.answerability, max(self.raw))
 
@@ -45,14 +45,14 @@ class ListScores:
 def read_lists(
     stored: StoredFilter, runtime: FilterRuntime, examples: Sequence[Example], cache: Path, track: Track = silently
 ) -> list[ListScores]:
-    """Each list is read once, and kept in `cache`. A document that is empty or unreadable has the raw score -100."""
+    """Score each list, cached in `cache`. A document that is empty or unreadable has the raw score -100."""
     loaded = CrossAttentionFilter(stored, runtime)
     identity = weights_identity(stored, "query"), short_digest(stored.head, stored.query)
 
     def read(example: Example) -> ListScores:
         def compute() -> tuple[list[float], float | None, list[str]]:
             result = loaded.filter(example.query, example.passages, threshold=0, prune=True, order="input")
-            return result.raw_scores, result.answerability, [one.text for one in result.kept]
+            return result.raw_scores, result.answerability, [passage.text for passage in result.kept]
 
         plain = Example(example.query, example.passages, example.relevant)
         return ListScores(example, *remembered(cache, (identity, runtime.dtype, plain), compute))
@@ -73,20 +73,20 @@ def calibrations(
     }
 
 
-def figures_at(rows: Sequence[ListScores], settings: FocusedSettings, found: Mapping[str, Calibration]) -> Figures:
-    """The list-relative figures of some rows, at the default threshold of `found`."""
-    bar, lists = found[calibration_name("query", relative=True)].bar(), [row.scored(settings) for row in rows]
-    scored = ScoredSet([list(one.scores) for one in lists], [row.raw for row in rows], list(map(bar.kept, lists)))
+def figures_at(rows: Sequence[ListScores], settings: FocusedSettings, fitted: Mapping[str, Calibration]) -> Figures:
+    """The list-relative figures of some rows, at the default threshold of the `fitted` calibrations."""
+    bar, lists = fitted[calibration_name("query", relative=True)].bar(), [row.scored(settings) for row in rows]
+    scored = ScoredSet([list(item.scores) for item in lists], [row.raw for row in rows], list(map(bar.kept, lists)))
     return figures([row.example for row in rows], scored)
 
 
 def fit_rule(domains: Mapping[str, Sequence[ListScores]], settings: FocusedSettings, recall: float) -> Rule:
-    """The rule that drops most irrelevant documents in the mean of the domains, when all of them calibrate it."""
-    rows = [row for own in domains.values() for row in own]
+    """The rule that drops the most irrelevant documents, averaged over domains, when calibrated on all of them."""
+    rows = [row for group in domains.values() for row in group]
 
     def dropped(rule: Rule) -> float:
-        found = calibrations(rows, settings, recall, rule)
-        return fmean(figures_at(own, settings, found)["irrelevant_dropped"] or 0 for own in domains.values())
+        fitted = calibrations(rows, settings, recall, rule)
+        return fmean(figures_at(group, settings, fitted)["irrelevant_dropped"] or 0 for group in domains.values())
 
     return max((replace(DEFAULT_RULE, weight=w, bounds=b) for w, b in product(_WEIGHTS, _BOUNDS)), key=dropped)
 
@@ -94,27 +94,27 @@ def fit_rule(domains: Mapping[str, Sequence[ListScores]], settings: FocusedSetti
 def fit_pruning_bar(
     stored: StoredFilter, runtime: FilterRuntime, rows: Sequence[ListScores], needed_kept: float, track: Track
 ) -> float | None:
-    """The highest bar at which pruning loses few of the answers that the filter keeps. None if no row has any."""
+    """The highest pruning threshold that spares `needed_kept` of the filter's kept answers. None if there are none."""
     loaded, settings = CrossAttentionFilter(stored, runtime), stored.query or FocusedSettings([])
-    verdicts, asked = stored.calibrations["relative"].bar().kept, []
+    verdicts, cases = stored.calibrations["relative"].bar().kept, []
     for row in rows:
         scored, needed = row.scored(settings), row.example.answers if isinstance(row.example, MarkedExample) else ()
         useful = list(map(and_, verdicts(scored), scored.relevant))
         passages = list(compress(row.example.passages, useful))
-        if needed and holds_all(" ".join(one.text for one in passages), needed):
-            asked.append((row.example.query, passages, list(compress(scored.scores, useful)), needed))
+        if needed and holds_all(" ".join(passage.text for passage in passages), needed):
+            cases.append((row.example.query, passages, list(compress(scored.scores, useful)), needed))
 
     def kept_at_each_bar(case: tuple[str, list[Passage], list[float], Sequence[str]]) -> list[bool]:
         query, passages, scores, needed = case
         documents = list(zip(passages, loaded.find_evidence(query, passages).read, scores, strict=True))
 
         def pruned(bar: float) -> str:
-            found = ((p.text, cuts(p.text, one.attention, score, bar=bar)[-1].spans) for p, one, score in documents)
-            return " ".join(joined(text, spans) if spans else text for text, spans in found)
+            parts = ((p.text, cuts(p.text, doc.attention, score, bar=bar)[-1].spans) for p, doc, score in documents)
+            return " ".join(joined(text, spans) if spans else text for text, spans in parts)
 
         return [holds_all(pruned(bar), needed) for bar in _PRUNING_BARS]
 
-    if not asked:
+    if not cases:
         return None
-    shares = map(fmean, zip(*each(kept_at_each_bar, asked, runtime.device, track, "Pruning"), strict=True))
+    shares = map(fmean, zip(*each(kept_at_each_bar, cases, runtime.device, track, "Pruning"), strict=True))
     return max(compress(_PRUNING_BARS, (share >= needed_kept for share in shares)), default=_PRUNING_BARS[0])

@@ -91,14 +91,14 @@ def reports(pool: Sequence[Example], random: Random) -> Example:
     words = {"row": rows[0], "other": rows[1], "late": late, "early": late - 1}
     figures = {name: _figure(random) for name in ("first", "second", "third")}
     years = [late - back for back in range(random.randint(2, 3))]
-    holder = _table(rows[: random.randint(2, 5)], years, random)
+    relevant = _table(rows[: random.randint(2, 5)], years, random)
     if random.random() < 0.25:
-        holder = random.choice(_WITH_FIGURES).format(**words, **figures)
-    query, near = random.choice(_QUESTIONS).format(**words), random.choice(_WITHOUT_FIGURES).format(**words)
+        relevant = random.choice(_WITH_FIGURES).format(**words, **figures)
+    query, near_miss = random.choice(_QUESTIONS).format(**words), random.choice(_WITHOUT_FIGURES).format(**words)
     if random.random() < 0.2:
-        query, near = f"Why did {rows[0]} rise in {late}?", holder
-        holder = f"The rise in {rows[0]} in {late} came mostly from {random.choice(_CAUSES)}."
-    texts = (holder, near, _table(rows[5:], years, random))
+        query, near_miss = f"Why did {rows[0]} rise in {late}?", relevant
+        relevant = f"The rise in {rows[0]} in {late} came mostly from {random.choice(_CAUSES)}."
+    texts = (relevant, near_miss, _table(rows[5:], years, random))
     named = [f"| {row} |" for row in rows if row.lower() in query.lower()]
     return MarkedExample.by_phrases(Example(query, tuple(map(Passage, texts)), (True, False, False)), named)
 
@@ -124,16 +124,16 @@ def small_talk(pool: Sequence[Example], random: Random) -> Example:
 def identifiers(pool: Sequence[Example], random: Random) -> Example:
     """An error code or ticket id, among documents that hold a similar one, another one or none."""
     shape = random.choice(_ID_SHAPES)
-    wanted, other = (re.sub("[A#]", lambda slot: _character(slot[0], random), shape) for _ in range(2))
-    at = random.choice([i for i, character in enumerate(wanted) if character.isdigit()])
-    similar = wanted[:at] + random.choice(string.digits.replace(wanted[at], "")) + wanted[at + 1 :]
+    target, other = (re.sub("[A#]", lambda slot: _random_character(slot[0], random), shape) for _ in range(2))
+    index = random.choice([i for i, character in enumerate(target) if character.isdigit()])
+    similar = target[:index] + random.choice(string.digits.replace(target[index], "")) + target[index + 1 :]
     texts = []
-    for identifier in (wanted, similar, other):
+    for identifier in (target, similar, other):
         parts = [_sentence(pool, random) for _ in range(random.choice((0, 0, 1, 2)))]
         parts.insert(random.randint(0, len(parts)), random.choice(_ID_SENTENCES).format(identifier))
         texts.append(" ".join(parts))
     passages = tuple(map(Passage, [*texts, _sentence(pool, random)]))
-    return Example(random.choice(_ID_QUERIES).format(wanted), passages, (True, False, False, False))
+    return Example(random.choice(_ID_QUERIES).format(target), passages, (True, False, False, False))
 
 
 def records(pool: Sequence[Example], random: Random) -> Example:
@@ -158,7 +158,7 @@ def off_topic(pool: Sequence[Example], random: Random) -> Example:
 def strays(pool: Sequence[Example], random: Random) -> Example:
     """A real query over another query's documents, to which nothing is relevant."""
     asked, other = random.choices(pool, k=2)
-    passages = tuple(one for one in other.passages[:2] if one not in asked.passages) or (Passage(_SMALL_TALK[0]),)
+    passages = tuple(p for p in other.passages[:2] if p not in asked.passages) or (Passage(_SMALL_TALK[0]),)
     return Example(asked.query, passages, (False,) * len(passages))
 
 
@@ -176,16 +176,16 @@ def buried(pool: Sequence[Example], random: Random) -> Example:
     """One sentence of evidence in unrelated text, and that text without it."""
     example, evidence = _short_evidence(pool, random)
     filler = [_sentence(pool, random) for _ in range(random.randint(4, 10))]
-    at = random.randint(0, len(filler))
-    texts = (" ".join([*filler[:at], evidence, *filler[at:]]), " ".join(filler))
+    index = random.randint(0, len(filler))
+    texts = (" ".join([*filler[:index], evidence, *filler[index:]]), " ".join(filler))
     return MarkedExample.by_phrases(Example(example.query, tuple(map(Passage, texts)), (True, False)), [evidence])
 
 
 def rambling(pool: Sequence[Example], random: Random) -> Example:
-    """A question in the middle of talk, with its evidence and two of its distractors."""
+    """A question in the middle of chatty sentences, with its evidence and two of its distractors."""
     example, evidence = _short_evidence(pool, random)
     texts = [evidence, *_distractors(example)[:2]]
-    return Example(ramble(example.query, random), tuple(map(Passage, texts)), _first_of(texts))
+    return Example(ramble(example.query, random), tuple(map(Passage, texts)), _first_is_relevant(texts))
 
 
 def chunks(pool: Sequence[Example], random: Random) -> Example:
@@ -193,9 +193,9 @@ def chunks(pool: Sequence[Example], random: Random) -> Example:
     example, evidence = _short_evidence(pool, random)
     filler = [*_distractors(example), *(_passage(pool, random).text for _ in range(6))]
     words = " ".join(filler).split()[: random.randint(250, 650)]
-    at = random.choice([0, *(i for i, word in enumerate(words, 1) if word.endswith("."))])
-    texts = [" ".join([*words[:at], evidence, *words[at:]]), " ".join(words[len(words) // 2 :])]
-    return Example(example.query, tuple(map(Passage, texts)), _first_of(texts))
+    index = random.choice([0, *(i for i, word in enumerate(words, 1) if word.endswith("."))])
+    texts = [" ".join([*words[:index], evidence, *words[index:]]), " ".join(words[len(words) // 2 :])]
+    return Example(example.query, tuple(map(Passage, texts)), _first_is_relevant(texts))
 
 
 def any_size(pool: Sequence[Example], random: Random) -> Example:
@@ -216,18 +216,18 @@ def several(pool: Sequence[Example], random: Random) -> Example:
     """Two or three questions in one, with the evidence of each and a distractor."""
     parts = [_short_evidence(pool, random) for _ in range(random.choice((2, 3, 3)))]
     first, *rest = (example.query.rstrip("?. ") for example, _ in parts)
-    joint = random.choice((", and ", " and ", "? Also, ", "? ", ", "))
-    query = joint.join([first, *(one[:1].lower() + one[1:] for one in rest)]) + "?"
+    joiner = random.choice((", and ", " and ", "? Also, ", "? ", ", "))
+    query = joiner.join([first, *(question[:1].lower() + question[1:] for question in rest)]) + "?"
     texts = [*(evidence for _, evidence in parts), *_distractors(parts[0][0])[:1]]
-    return Example(query, tuple(map(Passage, texts)), tuple(at < len(parts) for at in range(len(texts))))
+    return Example(query, tuple(map(Passage, texts)), tuple(i < len(parts) for i in range(len(texts))))
 
 
 def repeated(pool: Sequence[Example], random: Random) -> Example:
     """A question's evidence, alone or as a FAQ's entry, beside a page that only repeats the question."""
     example, evidence = _short_evidence(pool, random)
-    others = [one.query for one in random.sample(pool, min(len(pool), 5))]
+    others = [other.query for other in random.sample(pool, min(len(pool), 5))]
     texts = [random.choice((evidence, answered(example.query, evidence, random))), echo(example.query, others, random)]
-    return Example(example.query, tuple(map(Passage, texts)), _first_of(texts))
+    return Example(example.query, tuple(map(Passage, texts)), _first_is_relevant(texts))
 
 
 def editions(pool: Sequence[Example], random: Random) -> Example:
@@ -252,18 +252,18 @@ _ALL = (
     several,
     repeated,
 )
-GENERATORS: dict[str, Callable[[Sequence[Example], Random], Example]] = {one.__name__: one for one in _ALL}
+GENERATORS: dict[str, Callable[[Sequence[Example], Random], Example]] = {make.__name__: make for make in _ALL}
 
 
 def _distractors(example: Example) -> list[str]:
     return [passage.text for passage, relevant in zip(example.passages, example.relevant, strict=True) if not relevant]
 
 
-def _first_of(texts: Sequence[str]) -> tuple[bool, ...]:
+def _first_is_relevant(texts: Sequence[str]) -> tuple[bool, ...]:
     return (True, *[False] * (len(texts) - 1))
 
 
-def _character(slot: str, random: Random) -> str:
+def _random_character(slot: str, random: Random) -> str:
     return random.choice(string.ascii_uppercase if slot == "A" else string.digits)
 
 
@@ -278,7 +278,7 @@ def _sentence(pool: Sequence[Example], random: Random) -> str:
 
 
 def _short_evidence(pool: Sequence[Example], random: Random) -> tuple[Example, str]:
-    """An example whose one relevant document is among the shortest, and that document."""
+    """Draw a few examples with one relevant document, and return the one where it is shortest, and its text."""
     singles = [(e, e.passages[e.relevant.index(True)].text) for e in pool if sum(e.relevant) == 1]
     return min(random.choices(singles, k=4), key=lambda pair: len(pair[1]))
 

@@ -21,9 +21,9 @@ from rag_filters_training.filter.variations import reword
 
 _PROMPT = "Write a question that this passage answers. Passage:"
 _INPUT_TOKENS, _QUESTION_TOKENS = 480, 32
-_FEWEST_WORDS = 5
-# A hit counts as relevant if the cross-encoder gives it this logit, and at least that of the question's source.
-_SURE = 3.0
+_MIN_WORDS = 5
+# A hit counts as relevant if the cross-encoder gives it at least this logit, and at least the source passage's.
+_MIN_RELEVANT_LOGIT = 3.0
 
 
 def chunk(passages: Iterable[Passage], words: int) -> list[Passage]:
@@ -38,7 +38,7 @@ def chunk(passages: Iterable[Passage], words: int) -> list[Passage]:
 
 def _cut(text: str, words: int) -> Iterator[str]:
     current, size = "", 0
-    for sentence in (text[start:end] for start, end in pairwise([*(one.start for one in split(text)), len(text)])):
+    for sentence in (text[start:end] for start, end in pairwise([*(part.start for part in split(text)), len(text)])):
         for piece in re.findall(rf"\s*(?:\S+\s*){{1,{words}}}|\s+", sentence):
             if size + len(piece.split()) > words:
                 yield current.strip()
@@ -49,7 +49,7 @@ def _cut(text: str, words: int) -> Iterator[str]:
 
 
 class QuestionWriter:
-    """Has an instruction-tuned model ask about a passage."""
+    """Writes questions about passages with an instruction-tuned model."""
 
     def __init__(self, writer: Seq2Seq, tokenizer: Tokenizer) -> None:
         """Take a loaded model and its tokenizer."""
@@ -60,7 +60,7 @@ class QuestionWriter:
     def __call__(self, passage: Passage) -> str:
         """Sample one question."""
         tokenizer = self.tokenizer
-        body = tokenizer.encode(f"{_PROMPT} {clean(_whole(passage))}")[:_INPUT_TOKENS]
+        body = tokenizer.encode(f"{_PROMPT} {clean(_with_heading(passage))}")[:_INPUT_TOKENS]
         ids = torch.tensor([tokenizer.opening + body + tokenizer.closing], device=self._model.device)
         written = self._model.generate(ids, do_sample=True, top_p=0.9, max_new_tokens=_QUESTION_TOKENS)
         return tokenizer.decode(written[0].tolist()).strip()
@@ -86,11 +86,11 @@ def label_corpus(
     usable = [
         number
         for number, passage in enumerate(passages)
-        if len(passage.text.split()) >= _FEWEST_WORDS and is_readable(clean(passage.text), write.tokenizer.knows)
+        if len(passage.text.split()) >= _MIN_WORDS and is_readable(clean(passage.text), write.tokenizer.knows)
     ]
     if not usable or len(passages) < 2:
-        raise ValueError(f"The corpus needs two passages, one of them English and of {_FEWEST_WORDS} words or more.")
-    vectors = torch.cat([embed([_whole(passage)]) for passage in track(passages, "Embedding")])
+        raise ValueError(f"The corpus needs two passages, one of them English and of {_MIN_WORDS} words or more.")
+    vectors = torch.cat([embed([_with_heading(passage)]) for passage in track(passages, "Embedding")])
     order = random.sample(usable, len(usable))
     examples: dict[str, Example] = {}
     for number in track(range(count), "Writing questions"):
@@ -103,11 +103,11 @@ def label_corpus(
         hits = hits if source in hits else [*hits[:-1], source]
         example = Example(query, tuple(passages[hit] for hit in hits), ())
         logits = judge(example)
-        bar = max(_SURE, logits[hits.index(source)])
-        labels = tuple(hit == source or logit >= bar for hit, logit in zip(hits, logits, strict=True))
+        threshold = max(_MIN_RELEVANT_LOGIT, logits[hits.index(source)])
+        labels = tuple(hit == source or logit >= threshold for hit, logit in zip(hits, logits, strict=True))
         examples[question.casefold()] = replace(example, relevant=labels)
     return list(examples.values())
 
 
-def _whole(passage: Passage) -> str:
+def _with_heading(passage: Passage) -> str:
     return f"{passage.heading}: {passage.text}" if passage.heading else passage.text

@@ -17,8 +17,8 @@ from rag_filters_training.filter.recipe import ListSource
 from rag_filters_training.filter.sources import READERS, Data
 from rag_filters_training.filter.variations import reword
 
-# The cross-encoder's logits span about -11 to 11. These put its "maybe" at one half, and soften its certainty.
-_MIDDLE, _TEMPERATURE = 2.0, 2.5
+# The cross-encoder's logits span about -11 to 11. These map an unsure logit to 0.5, and soften the extremes.
+_UNSURE_LOGIT, _TEMPERATURE = 2.0, 2.5
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class TrainingList:
 
     @property
     def targets(self) -> tuple[float, ...]:
-        """What training asks of each document."""
+        """Each document's training target: its soft label if there are any, or else its label."""
         return self.soft_labels or tuple(map(float, self.example.relevant))
 
 
@@ -57,36 +57,36 @@ def draw_lists(sources: Sequence[ListSource], data: Data, seed: int = 0) -> list
                 raise ValueError(f"{source.name} gives no lists of the kind {source.kind!r}.")
             pool += examples * source.lends_text
         random = Random(f"{seed} {source.name} {source.documents}")
-        drawn += [TrainingList(_varied(MarkedExample.of(example), source, random), source) for example in examples]
+        drawn += [TrainingList(_augment(MarkedExample.of(example), source, random), source) for example in examples]
     return drawn
 
 
 def with_documents(example: MarkedExample, chosen: Sequence[int]) -> MarkedExample:
-    """An example with only the documents at these places."""
+    """An example with only the documents at these indices."""
     passages, relevant, evidence = zip(
         *((example.passages[i], example.relevant[i], example.evidence[i]) for i in chosen), strict=True
     )
     return replace(example, passages=passages, relevant=relevant, evidence=evidence)
 
 
-def soften(one: TrainingList, cross_encoder: Callable[[Example], list[float]], cache: Path) -> TrainingList:
-    """Let the cross-encoder say how relevant the hits are, if the source asks. A known positive stays at 1."""
-    if not one.source.soft_labels:
-        return one
-    logits = remembered(cache / "cross-encoder", one.example, lambda: cross_encoder(one.example))
-    chances = (sigmoid((logit - _MIDDLE) / _TEMPERATURE) for logit in logits)
-    return replace(one, soft_labels=tuple(map(max, chances, map(float, one.example.relevant))))
+def soften(drawn: TrainingList, cross_encoder: Callable[[Example], list[float]], cache: Path) -> TrainingList:
+    """Add soft labels from the cross-encoder, if the list's source asks for them. A known positive stays at 1."""
+    if not drawn.source.soft_labels:
+        return drawn
+    logits = remembered(cache / "cross-encoder", drawn.example, lambda: cross_encoder(drawn.example))
+    chances = (sigmoid((logit - _UNSURE_LOGIT) / _TEMPERATURE) for logit in logits)
+    return replace(drawn, soft_labels=tuple(map(max, chances, map(float, drawn.example.relevant))))
 
 
-def _varied(example: MarkedExample, source: ListSource, random: Random) -> MarkedExample:
+def _augment(example: MarkedExample, source: ListSource, random: Random) -> MarkedExample:
     if source.documents:
         order = random.sample(range(len(example.passages)), len(example.passages))
-        chosen = [i for i in order if example.relevant[i]][: max(2, source.documents - 2)]
+        kept = [i for i in order if example.relevant[i]][: max(2, source.documents - 2)]
         if source.hard:
             texts = [f"{passage.heading} {passage.text}" for passage in example.passages]
             index = BM25(texts)
             order.sort(key=lambda i: -index.score(example.query, texts[i]))
-        example = with_documents(example, [*chosen, *(i for i in order if not example.relevant[i])][: source.documents])
+        example = with_documents(example, [*kept, *(i for i in order if not example.relevant[i])][: source.documents])
     if random.random() < source.retitled and not example.needs_headings:
         name = None if any(passage.heading for passage in example.passages) else example.collection or None
         example = replace(example, passages=tuple(Passage(passage.text, source=name) for passage in example.passages))

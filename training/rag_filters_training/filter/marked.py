@@ -30,21 +30,24 @@ class MarkedExample(Example):
 
     @classmethod
     def of_row(cls, row: Any, where: str) -> "MarkedExample":
-        """With no offsets, evidence is the sentences that hold a short answer or, in a first hop, the next's title."""
+        """Parse a row. A relevant document with no offsets gets as evidence its sentences that hold a short answer.
+
+        In the first hop of a multi-hop question, sentences that hold the next document's title count too.
+        """
         example = Example.parse(row, where)
-        answers = tuple(one for one in row.get("answers") or () if isinstance(one, str))
-        short = [one for one in answers if len(one.split()) <= _SHORT_ANSWER_WORDS and one.lower() not in ("yes", "no")]
+        answers = tuple(answer for answer in row.get("answers") or () if isinstance(answer, str))
+        short = [a for a in answers if len(a.split()) <= _SHORT_ANSWER_WORDS and a.lower() not in ("yes", "no")]
         titles = {p.title for p, label in zip(example.passages, example.relevant, strict=True) if label and p.title}
         evidence = []
         for passage, label, document in zip(example.passages, example.relevant, row["docs"], strict=True):
             spans = document.get("evidence") or ()
-            if not all(_is_span(one, len(passage.text)) for one in spans):
+            if not all(_is_span(span, len(passage.text)) for span in spans):
                 raise ValueError(f'{where}: "evidence" must be a list of [start, end] offsets into "text".')
             if label and short and "evidence" not in document:
                 spans = holding(passage.text, [*short, *(titles - {passage.title})])
             evidence.append(tuple((start, end) for start, end in spans))
-        more = answers, row.get("kind") == "heading", str(row.get("collection", ""))
-        return cls(example.query, example.passages, example.relevant, tuple(evidence), *more)
+        extras = answers, row.get("kind") == "heading", str(row.get("collection", ""))
+        return cls(example.query, example.passages, example.relevant, tuple(evidence), *extras)
 
     @classmethod
     def of(cls, example: Example) -> "MarkedExample":
@@ -55,7 +58,7 @@ class MarkedExample(Example):
 
     @classmethod
     def by_phrases(cls, example: Example, phrases: Sequence[str]) -> "MarkedExample":
-        """An example whose relevant documents answer with the units that hold these phrases."""
+        """An example whose evidence is the sentences and rows of its relevant documents that hold these phrases."""
         pairs = zip(example.passages, example.relevant, strict=True)
         evidence = tuple(holding(passage.text, phrases) if label else () for passage, label in pairs)
         return cls(example.query, example.passages, example.relevant, evidence)
@@ -63,9 +66,9 @@ class MarkedExample(Example):
 
 def holding(text: str, phrases: Sequence[str]) -> tuple[Span, ...]:
     """The sentences and rows of a text that hold any of some phrases."""
-    found = [one.span() for phrase in phrases for one in re.finditer(re.escape(phrase), text, re.IGNORECASE)]
-    segments = ((one.start, one.end) for one in (split(text) if found else ()))
-    return tuple(one for one in segments if any(one[0] < end and start < one[1] for start, end in found))
+    hits = [match.span() for phrase in phrases for match in re.finditer(re.escape(phrase), text, re.IGNORECASE)]
+    segments = ((part.start, part.end) for part in (split(text) if hits else ()))
+    return tuple(span for span in segments if any(span[0] < end and start < span[1] for start, end in hits))
 
 
 def without(text: str, spans: Sequence[Span]) -> str:

@@ -1,4 +1,4 @@
-"""A filter's recipe, which holds every figure that shapes its weights."""
+"""A filter's recipe, which holds every setting that affects its weights."""
 
 import math
 import re
@@ -25,7 +25,7 @@ class ListSource:
         hard: Whether it keeps the distractors that share most words with the query, or random ones.
         reworded: Whether about half of the queries become keywords, typos or requests.
         retitled: The share of lists that lose their titles, file names and headings, or get a name if they have none.
-        soft_labels: Whether the MiniLM cross-encoder judges the distractors, which nobody else has.
+        soft_labels: Whether the MiniLM cross-encoder labels the distractors, which nobody has judged.
         lends_text: Whether generators may take queries and sentences from this source.
         withheld: Whether a list without its relevant documents has no answer. That holds for questions, and not for
             a search, to which the other hits may still be of use.
@@ -71,23 +71,23 @@ class FilterRecipe:
         share: Draw this share of each source's lists.
         passes: How often training goes through them.
         seed: Decides the lists, their order and the first weights.
-        rank: LoRA's. With 0, only the head trains.
+        rank: The LoRA rank. With 0, only the head trains.
         frozen_layers: How many layers lie below the adapter.
         kept_share: The finished update is multiplied by this. Less than 1 keeps more of what the encoder knew.
         probes: How many learned vectors attend over the document, and how many over the query.
         prompt: For a T5 or BART, one with {query} and then {text}, in place of the usual one.
         batch_size: Lists in a step.
-        warm_up_steps: Over so many, the rates rise from 0. They then fall to 0 in a straight line.
+        warm_up_steps: The steps over which the rates rise from 0. They then decay linearly to 0.
         learning_rate: The adapter's peak rate.
-        head_learning_rate: The head's.
-        answer_learning_rate: That of the head's weights for answerability, which see one window of each list.
+        head_learning_rate: The head's peak rate.
+        answer_learning_rate: The peak rate of the head's answerability weights, which see one window of each list.
         dropout: The share of the states' dimensions that the head does not see.
-        sure_gradient: A T5's or BART's window with a smaller gradient gets its backward pass by lot, and then counts
-            for more, so the sum is unbiased. Most windows are easy, so this saves most of the backward passes.
+        sure_gradient: For a T5 or BART, windows with a gradient norm below this are skipped at random, and those kept
+            are scaled up, so the sum is unbiased. Most windows are easy, so this saves most of the backward passes.
         teacher: A filter whose raw scores and answerability are learned beside the labels.
         recall: The default target of the saved filter.
-        needed_kept: Of the validation answers that the filter keeps, the share whose needed strings pruning must too.
-        query_free: The noise recipe of the adapter that runs when there is no query, if there is to be one.
+        needed_kept: Of the validation answers that the filter keeps, the share that must also survive pruning.
+        query_free: The noise recipe for an optional adapter that runs when there is no query.
         query_free_data: The names of the sources that it takes its passages from.
         card: What the model card says of the model's limits and licence.
         credits: What it says of the data.
@@ -138,7 +138,7 @@ class FilterRecipe:
         if any(s.kind == "generated" for s in self.sources) and not any(s.lends_text for s in self.sources):
             raise ValueError("Generated sources need text: set lends_text = true on another source.")
         trained = {source.name for source in self.sources}
-        if both := trained.intersection(source.name for own in self.validation.values() for source in own):
+        if both := trained.intersection(source.name for group in self.validation.values() for source in group):
             raise ValueError(f"{min(both)} is both trained on and validated on. Hold whole domains out.")
         if self.query_free and not self.query_free_data:
             raise ValueError("query_free needs query_free_data.")
@@ -155,7 +155,7 @@ class FilterRecipe:
         table = (read_recipe(table.pop("mixture"), "mixtures", dict) if "mixture" in table else {}) | table
         left_out = table.pop("left_out", ())
         sources = [ListSource(**source) for source in table.pop("sources", ()) if source.get("name") not in left_out]
-        validation = {name: [ListSource(**one) for one in own] for name, own in table.pop("validation", {}).items()}
+        validation = {name: [ListSource(**s) for s in group] for name, group in table.pop("validation", {}).items()}
         return cls(sources=sources, validation=validation, **table)
 
 

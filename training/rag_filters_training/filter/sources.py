@@ -19,19 +19,19 @@ from rag_filters_training.filter.variations import answered, echo, keywords, nam
 if TYPE_CHECKING:
     from rag_filters_training.labelled.lists import Library
 
-_WORDS, _HITS = 100, 4
+_OPENING_WORDS, _HITS = 100, 4
 
 
 class Data:
     """The data folder, and the package's own model-labelled lists."""
 
     def __init__(self, folder: Path, cache: Path) -> None:
-        """`cache` gets the manuals that those lists point into."""
+        """`cache` stores the manuals that the model-labelled lists refer to."""
         self.folder, self._cache = folder, cache
         self._library: Library | None = None
 
     def rows(self, name: str) -> list[tuple[str, Any]]:
-        """Each row's place, for errors, and the row."""
+        """Each row's location, for errors, and the row."""
         if name.startswith("labelled/"):
             from rag_filters_training.labelled.lists import Library
 
@@ -55,45 +55,45 @@ def conversations(data: Data, name: str, random: Random) -> Iterator[Example]:
 
 
 def crossed(data: Data, name: str, random: Random) -> Iterator[Example]:
-    """The lists of LANGUAGE.REST, each under the query that has its "id" in another language's file of that REST."""
+    """Cross-language lists: those of the file LANGUAGE.REST, with the query of the same "id" from another language."""
     path = data.folder / name
     if not (files := sorted(set(path.parent.glob(f"*.{path.name.partition('.')[2]}")) - {path})):
         raise FileNotFoundError(f"{path} has no file in another language beside it.")
-    queries = [{row["id"]: row["query"] for _, row in data.rows(str(one.absolute()))} for one in files]
+    queries = [{row["id"]: row["query"] for _, row in data.rows(str(file.absolute()))} for file in files]
     for where, row in _shuffled(data.rows(name), random):
-        if others := [own[row["id"]] for own in queries if row["id"] in own]:
+        if others := [by_id[row["id"]] for by_id in queries if row["id"] in by_id]:
             yield Example.parse(row | {"query": random.choice(others)}, where)
 
 
 def summaries(data: Data, name: str, random: Random) -> Iterator[Example]:
-    """A summary, or some of its keywords, finds its document among BM25's best others."""
+    """A summary, or some of its keywords, as the query for its document. BM25's other top hits are distractors."""
     rows = [(row["summary"], " ".join(row["documents"])) for _, row in _shuffled(data.rows(name), random)]
     texts = [text for _, text in rows]
     index = BM25(texts)
-    for number, (summary, own) in enumerate(rows):
+    for number, (summary, gold) in enumerate(rows):
         query = summary if number % 2 else " ".join(keywords(summary).split()[-7:])
-        yield _own_first(query, [own, *_best(index, query, [text for text in texts if text != own], _HITS)])
+        yield _first_relevant(query, [gold, *_top_hits(index, query, [text for text in texts if text != gold], _HITS)])
 
 
 def topics(data: Data, name: str, random: Random) -> Iterator[Example]:
-    """A search for a summary's subject. Several of the hits may be on it, so such lists want soft labels."""
+    """A search for a summary's subject. Several of the hits may be on it, so such lists need soft labels."""
     rows = [(row["summary"], _opening(" ".join(row["documents"]))) for _, row in _shuffled(data.rows(name), random)]
     texts = [text for _, text in rows]
     index = BM25(texts)
-    for summary, own in rows:
+    for summary, gold in rows:
         subject, query = search_request(summary, random)
-        hits = _best(index, subject, [text for text in texts if text != own], 4 * _HITS)
-        yield _own_first(query, [own, *_shuffled(hits, random)[: _HITS - 1]])
+        hits = _top_hits(index, subject, [text for text in texts if text != gold], 4 * _HITS)
+        yield _first_relevant(query, [gold, *_shuffled(hits, random)[: _HITS - 1]])
 
 
 def answers(data: Data, name: str, random: Random) -> Iterator[Example]:
     """A question's written answer, among the answers to other questions on the same story or meeting."""
     groups = [
-        {one["query"]: _opening(one["summary"]) for one in row["summaries"] if one["query"]}
+        {entry["query"]: _opening(entry["summary"]) for entry in row["summaries"] if entry["query"]}
         for _, row in data.rows(name)
     ]
-    for query, group in _shuffled([(asked, own) for own in groups for asked in own if len(own) > 1], random):
-        yield _own_first(query, [group[query], *(text for other, text in group.items() if other != query)])
+    for query, group in _shuffled([(q, texts) for texts in groups for q in texts if len(texts) > 1], random):
+        yield _first_relevant(query, [group[query], *(text for other, text in group.items() if other != query)])
 
 
 def near_misses(data: Data, name: str, random: Random) -> Iterator[Example]:
@@ -106,9 +106,9 @@ def near_misses(data: Data, name: str, random: Random) -> Iterator[Example]:
 def mismatches(data: Data, name: str, random: Random) -> Iterator[Example]:
     """A relevant document, beside itself with a number or a name of the query's changed."""
     lists = (Example.parse(row, where) for where, row in _shuffled(data.rows(name), random))
-    found = [(one.query, passage.text) for one in lists for passage in compress(one.passages, one.relevant)]
-    names = [name for _, text in found for name in names_in(text)] or ["Finch"]
-    return filter(None, (swapped(query, text, names, random) for query, text in found))
+    pairs = [(item.query, passage.text) for item in lists for passage in compress(item.passages, item.relevant)]
+    names = [name for _, text in pairs for name in names_in(text)] or ["Finch"]
+    return filter(None, (swapped(query, text, names, random) for query, text in pairs))
 
 
 def echoes(data: Data, name: str, random: Random) -> Iterator[Example]:
@@ -127,22 +127,22 @@ READERS: dict[str, Callable[[Data, str, Random], Iterable[Example]]] = {read.__n
 
 
 def _marked_documents(data: Data, name: str, random: Random) -> list[tuple[str, str, tuple[Span, ...]]]:
-    lists = [one for one in examples(data, name, random) if not one.needs_headings]
-    found = [(one.query, p.text, spans) for one in lists for p, spans in zip(one.passages, one.evidence, strict=True)]
-    return _shuffled([one for one in found if one[2]], random)
+    lists = [example for example in examples(data, name, random) if not example.needs_headings]
+    docs = [(e.query, p.text, spans) for e in lists for p, spans in zip(e.passages, e.evidence, strict=True)]
+    return _shuffled([doc for doc in docs if doc[2]], random)
 
 
 def _shuffled(items: Sequence[Any], random: Random) -> list[Any]:
     return random.sample(items, len(items))
 
 
-def _best(index: BM25, query: str, texts: Sequence[str], count: int) -> list[str]:
+def _top_hits(index: BM25, query: str, texts: Sequence[str], count: int) -> list[str]:
     return heapq.nlargest(count, texts, key=lambda text: index.score(query, text))
 
 
-def _own_first(query: str, texts: Sequence[str]) -> Example:
+def _first_relevant(query: str, texts: Sequence[str]) -> Example:
     return Example(query, tuple(map(Passage, texts)), (True, *[False] * (len(texts) - 1)))
 
 
 def _opening(text: str) -> str:
-    return " ".join(text.split()[:_WORDS])
+    return " ".join(text.split()[:_OPENING_WORDS])

@@ -35,9 +35,9 @@ from rag_filters_training.filter.recipe import FilterRecipe
 _ANSWER_WEIGHT, _EVIDENCE_WEIGHT = 0.5, 0.3
 # A list that was made by withholding its answer is less like a real one, and counts for less.
 _WITHHELD_WEIGHT = 0.3
-# Further below any threshold than this, all of a teacher's scores are as good as each other.
-_FAR_BELOW = -8.0
-_MEASURED_LISTS = 60
+# A teacher's scores below this are far under any threshold, so the loss treats them all alike.
+_TEACHER_FLOOR = -8.0
+_STATS_LISTS = 60
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class ListReader:
     """Cuts lists into windows as inference does, and encodes them with no gradient."""
 
     def __init__(self, stored: StoredFilter, device: torch.device, prompt: str = "") -> None:
-        """Load the encoder in the format that it has in use. A model with no head gets settings for a new one."""
+        """Load the encoder in the dtype that inference uses. A model with no head gets settings for a new one."""
         kind = read_json(stored.base_folder / "config.json")["model_type"]
         self.int8 = choose_dtype(None, device, kind, under_head=True) == torch.int8
         self.encoder = load_any_encoder(stored, device, torch.int8 if self.int8 else torch.float32)
@@ -68,12 +68,12 @@ class ListReader:
     def scorable(self, lists: Sequence[TrainingList]) -> list[TrainingList]:
         """The lists without the documents that inference would not score, with a warning if there are any."""
         kept, lost = [], []
-        for one in lists:
-            wanted = self.tokenizer.legible(one.example.query, one.example.passages).has_words
-            lost += [one.example.query] * wanted.count(False)
-            if chosen := list(compress(range(len(wanted)), wanted)):
-                soft = tuple(compress(one.soft_labels, wanted))
-                kept.append(replace(one, example=with_documents(one.example, chosen), soft_labels=soft))
+        for drawn in lists:
+            readable = self.tokenizer.legible(drawn.example.query, drawn.example.passages).has_words
+            lost += [drawn.example.query] * readable.count(False)
+            if indices := list(compress(range(len(readable)), readable)):
+                soft = tuple(compress(drawn.soft_labels, readable))
+                kept.append(replace(drawn, example=with_documents(drawn.example, indices), soft_labels=soft))
         if lost:
             message = f"Left out {len(lost)} empty or unreadable documents, the first under the query {lost[0]!r}."
             warnings.warn(message, stacklevel=2)
@@ -91,26 +91,26 @@ class ListReader:
         layers, logits = encode(self.encoder, *packed(windows, self.encoder.device), self.settings.layers)
         return list(map(unit_scale, layers)), logits
 
-    def read(self, one: TrainingList, head: AttentionHead) -> EncodedList:
-        """A list as this head, or any that is trained from it, sees it."""
-        windows, counts = self.cut(one.example)
+    def read(self, drawn: TrainingList, head: AttentionHead) -> EncodedList:
+        """Encode a list as the input of this head, or of any head that is trained from it."""
+        windows, counts = self.cut(drawn.example)
         states, logits = self.states(windows)
-        return EncodedList(one, head.read(windows, states, self.tokenizer, logits), counts)
+        return EncodedList(drawn, head.read(windows, states, self.tokenizer, logits), counts)
 
     def evidence_loss(self, passage: Passage, spans: Sequence[Span], window: Window, attention: Tensor) -> Tensor:
-        """Asks the log attention of a document's one window to cover each unit of evidence, by its length."""
+        """Cross-entropy between a one-window document's attention over its sentences and their shares of evidence."""
         text = passage.text
         letters = self.tokenizer.letters(self.cutter.parts(clean(passage.heading), clean(text))[1])
         ends = token_ends(np.pad(letters, (window.heading, 0)), clean(text))
-        starts, owners = token_words(text, ends)
-        places = torch.tensor(np.where(ends > 0, np.array(starts)[owners], -1), device=attention.device)
+        starts, word_ids = token_words(text, ends)
+        offsets = torch.tensor(np.where(ends > 0, np.array(starts)[word_ids], -1), device=attention.device)
 
-        def inside(some: Iterable[Span]) -> Tensor:
-            return torch.stack([(start <= places) & (places < end) for start, end in some])
+        def inside(ranges: Iterable[Span]) -> Tensor:
+            return torch.stack([(start <= offsets) & (offsets < end) for start, end in ranges])
 
-        members = inside((one.start, one.end) for one in split(text))
+        members = inside((part.start, part.end) for part in split(text))
         shares = functional.normalize((members & inside(spans).any(dim=0)).sum(dim=1).float(), p=1, dim=0)
-        return -shares @ attention[: len(places)].masked_fill(~members, -1e4).logsumexp(dim=1)
+        return -shares @ attention[: len(offsets)].masked_fill(~members, -1e4).logsumexp(dim=1)
 
 
 def load_any_encoder(stored: StoredFilter, device: torch.device, dtype: torch.dtype) -> Encoder | PairEncoder:
@@ -120,13 +120,13 @@ def load_any_encoder(stored: StoredFilter, device: torch.device, dtype: torch.dt
 
 
 def packed(windows: Sequence[Window], device: torch.device) -> tuple[Tensor, Packing]:
-    """Windows' token ids end to end, and where each lies."""
+    """The windows' token ids, concatenated, and where each window lies."""
     ids = torch.tensor([token for window in windows for token in window.ids], device=device)
     return ids, Packing([len(window.ids) for window in windows], device)
 
 
 class _SkipSmallGradients(torch.autograd.Function):
-    """Lays windows' states end to end, and passes back the gradients that matter."""
+    """Concatenates windows' states. Small gradients are skipped at random, and those that are kept are scaled up."""
 
     @staticmethod
     def forward(context: Any, sure: float, *windows: Tensor) -> Tensor:
@@ -135,22 +135,22 @@ class _SkipSmallGradients(torch.autograd.Function):
 
     @staticmethod
     def backward(context: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        # A gradient's size is its seed too, so that a run repeats on any number of threads.
-        chances = [(one, float(one.norm()) / context.sure) for one in gradients[0].split(context.lengths)]
-        return None, *(one / min(chance, 1) if Random(chance).random() < chance else None for one, chance in chances)
+        # The gradient's norm also seeds the draw, so that a run is reproducible on any number of threads.
+        chances = [(grad, float(grad.norm()) / context.sure) for grad in gradients[0].split(context.lengths)]
+        return None, *(grad / min(chance, 1) if Random(chance).random() < chance else None for grad, chance in chances)
 
 
 class FilterLearner:
-    """The encoder with its low-rank updates, and a new head. Where use is in int8, so are the frozen weights."""
+    """The encoder with its LoRA updates, and a new head. If inference runs in int8, so do the frozen weights."""
 
     def __init__(
         self, stock: StoredFilter, reader: ListReader, recipe: FilterRecipe, lists: Sequence[TrainingList]
     ) -> None:
-        """The head standardises the states of the first of `lists`."""
+        """The head standardises its input by the mean and deviation of the states of the first few `lists`."""
         self._stock, self._reader, self._recipe, self.device = stock, reader, recipe, reader.encoder.device
         if recipe.rank and recipe.frozen_layers >= reader.encoder.depth:
             raise ValueError(f"frozen_layers must be under the model's {reader.encoder.depth} layers, or rank be 0.")
-        states = torch.cat([reader.states(reader.cut(one.example)[0])[0][-1] for one in lists[:_MEASURED_LISTS]]).cpu()
+        states = torch.cat([reader.states(reader.cut(item.example)[0])[0][-1] for item in lists[:_STATS_LISTS]]).cpu()
         torch.manual_seed(recipe.seed)
         moments = states.mean(dim=0, keepdim=True), states.std(dim=0, keepdim=True).clamp(min=1e-4)
         self.head = AttentionHead.initial(*moments, recipe.probes, bool(stock.cross_encoder)).to(self.device)
@@ -166,20 +166,20 @@ class FilterLearner:
         self.parameters, self.rates = list(rates), list(rates.values())
 
     def stored(self) -> StoredFilter:
-        """The filter as it stands, with no calibration."""
+        """The filter with its current weights, and no calibration."""
         adapters = dict(self._stock.adapters)
         if self._layers:
             adapters["query"] = as_adapter(self._layers, self._stock, self._recipe.kept_share)
         head = AttentionHead({name: weight.cpu() for name, weight in self.head.state_dict().items()}).to_bytes()
         return replace(self._stock, method="query", query=self._reader.settings, head=head, adapters=adapters)
 
-    def cost(self, one: TrainingList) -> int:
-        """The size of its documents."""
-        return sum(len(passage.text) for passage in one.example.passages)
+    def cost(self, drawn: TrainingList) -> int:
+        """The number of characters in a list's documents."""
+        return sum(len(passage.text) for passage in drawn.example.passages)
 
-    def read(self, one: TrainingList) -> tuple[EncodedList, list[Window]]:
+    def read(self, drawn: TrainingList) -> tuple[EncodedList, list[Window]]:
         """A list as the head sees it, with gradients, and its windows."""
-        windows, counts = self._reader.cut(one.example)
+        windows, counts = self._reader.cut(drawn.example)
         encoder, lower, frozen = self._encoder, self._reader.encoder, self._recipe.frozen_layers
         ids, packing = packed(windows, self.device)
         if self._layers and isinstance(encoder, Encoder) and isinstance(lower, Encoder):
@@ -192,24 +192,24 @@ class FilterLearner:
         else:
             (last,), logits = encode(encoder, ids, packing, [encoder.depth])
             states = unit_scale(last)
-        return EncodedList(one, self.head.read(windows, [states], self._reader.tokenizer, logits), counts), windows
+        return EncodedList(drawn, self.head.read(windows, [states], self._reader.tokenizer, logits), counts), windows
 
-    def gradients(self, one: TrainingList) -> tuple[float, int, Sequence[Tensor]]:
+    def gradients(self, drawn: TrainingList) -> tuple[float, int, Sequence[Tensor]]:
         """A list's loss on scores, answerability and evidence, the tokens read for it, and its gradients."""
-        read, windows = self.read(one)
-        seen = dropped_out(read.windows, self._recipe.dropout, crc32(ascii(one.example).encode()))
-        logits, penalty = self.head(seen), self._reader.settings.window_penalty
+        read, windows = self.read(drawn)
+        inputs = dropped_out(read.windows, self._recipe.dropout, crc32(ascii(drawn.example).encode()))
+        logits, penalty = self.head(inputs), self._reader.settings.window_penalty
         raw = best_windows(logits, read.counts, penalty)
-        answers = self.head.answer_features(seen, logits) @ self.head.get_parameter("answer_weights")
-        loss = list_loss(raw, one) + _ANSWER_WEIGHT * _answer_loss(read, logits, answers)
-        if one.taught:
-            *scores, answer = raw.new_tensor(one.taught)
-            own = best_windows(answers, read.counts, penalty).max()
-            loss = loss + teacher_loss(raw, torch.stack(scores)) + _ANSWER_WEIGHT * teacher_loss(own, answer)
-        places = zip(one.example.passages, one.example.evidence, accumulate(read.counts), read.counts, strict=True)
+        answers = self.head.answer_features(inputs, logits) @ self.head.get_parameter("answer_weights")
+        loss = list_loss(raw, drawn) + _ANSWER_WEIGHT * _answer_loss(read, logits, answers)
+        if drawn.taught:
+            *scores, answer = raw.new_tensor(drawn.taught)
+            answer_logit = best_windows(answers, read.counts, penalty).max()
+            loss = loss + teacher_loss(raw, torch.stack(scores)) + _ANSWER_WEIGHT * teacher_loss(answer_logit, answer)
+        places = zip(drawn.example.passages, drawn.example.evidence, accumulate(read.counts), read.counts, strict=True)
         if marked := [(passage, spans, end - 1) for passage, spans, end, count in places if spans and count == 1]:
-            attention = self.head.attention(seen)
-            losses = [self._reader.evidence_loss(p, spans, windows[at], attention[at]) for p, spans, at in marked]
+            attention = self.head.attention(inputs)
+            losses = [self._reader.evidence_loss(p, spans, windows[i], attention[i]) for p, spans, i in marked]
             loss = loss + _EVIDENCE_WEIGHT * torch.stack(losses).mean()
         tokens = sum(len(window.ids) for window in windows)
         return loss.item(), tokens, torch.autograd.grad(loss, self.parameters, materialize_grads=True)
@@ -229,10 +229,10 @@ def best_windows(logits: Tensor, counts: Sequence[int], window_penalty: float) -
     return padded.amax(dim=1) - window_penalty * documents.mask.sum(dim=1).log()
 
 
-def list_loss(raw: Tensor, one: TrainingList) -> Tensor:
+def list_loss(raw: Tensor, drawn: TrainingList) -> Tensor:
     """Binary loss on a list's raw scores, which sets their scale, plus listwise loss, which orders them."""
-    targets = raw.new_tensor(one.targets)
-    raw = raw + raw.new_tensor([0.0 if label else one.source.margin for label in one.example.relevant])
+    targets = raw.new_tensor(drawn.targets)
+    raw = raw + raw.new_tensor([0.0 if label else drawn.source.margin for label in drawn.example.relevant])
     listwise = -raw.log_softmax(dim=0) @ functional.normalize(targets, p=1, dim=0)
     return functional.binary_cross_entropy_with_logits(raw, targets) + listwise
 
@@ -243,12 +243,12 @@ def teacher_loss(raw: Tensor, wanted: Tensor) -> Tensor:
     >>> teacher_loss(torch.tensor([1.0, -10.0]), torch.tensor([2.0, -30.0]))
     tensor(0.2500)
     """
-    raw = torch.where(wanted < _FAR_BELOW, raw.clamp(min=_FAR_BELOW), raw)
-    return functional.huber_loss(raw, wanted.clamp(min=_FAR_BELOW), delta=2)
+    raw = torch.where(wanted < _TEACHER_FLOOR, raw.clamp(min=_TEACHER_FLOOR), raw)
+    return functional.huber_loss(raw, wanted.clamp(min=_TEACHER_FLOOR), delta=2)
 
 
 def _answer_loss(read: EncodedList, logits: Tensor, answers: Tensor) -> Tensor:
-    """On the list's best window, and on that of the list without its relevant documents."""
+    """The answerability loss on the list's best window, and on its best one with the relevant documents withheld."""
     relevant = torch.tensor(read.drawn.example.relevant).repeat_interleave(torch.tensor(read.counts)).to(logits.device)
     loss = functional.binary_cross_entropy_with_logits(answers[logits.argmax()], relevant.any().float())
     if read.drawn.source.withheld and relevant.any() and not relevant.all():

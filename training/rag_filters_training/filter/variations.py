@@ -45,8 +45,8 @@ _CLOSINGS = ("", "Any pointers welcome.", "No rush, and thanks a lot in advance!
 _NUMBER = re.compile(r"(?<![\w.,])[A-Za-z]*\d[\w.]*\w")
 _NAME = re.compile(r"(?<=[a-z,] )[A-Z][a-z]{3,}(?: [A-Z][a-z]{2,})*\b")
 _DATES = ("{0:%Y-%m-%d}", "{0.day} {0:%B %Y}", "{0:%B} {0.day}, {0.year}", "{0.day} {0:%b %Y}", "{0:%d.%m.%Y}")
-_HEADS = ("{label}: {text}", "# {label}\n\n{text}", "{text} ({label})", "{text}\nThis applies to {label} only.")
-_TAILS = ("{query} ({label})", "{label}: {query}", "{query}, for {label}?", "{query} in {label}?")
+_TEXT_FORMS = ("{label}: {text}", "# {label}\n\n{text}", "{text} ({label})", "{text}\nThis applies to {label} only.")
+_QUERY_FORMS = ("{query} ({label})", "{label}: {query}", "{query}, for {label}?", "{query} in {label}?")
 _INDEX_TITLES = ("", "Contents", "FAQ", "Common questions", "Help topics", "Related articles", "People also ask")
 _INDEX_LINES = (
     "- {question}",
@@ -64,7 +64,7 @@ _POSTS = (
     "Previous: {other} | Next: {question} | Was this page helpful? Yes No",
     'No results for "{question}". Check the spelling, or try fewer words.',
 )
-_PAIRS = (
+_FAQ_ENTRIES = (
     "Q: {question}\nA: {answer}",
     "## {question}\n\n{answer}",
     "{question}\n{answer}",
@@ -87,9 +87,9 @@ def misspell(query: str, random: Random) -> str:
     candidates = [i for i, word in enumerate(words) if len(word) > 3]
     for i in random.sample(candidates, min(len(candidates), random.randint(1, 2))):
         word = words[i]
-        at = random.randrange(1, len(word) - 1)
-        slip = random.choice((word[at + 1], word[at] + word[at : at + 2], word[at + 1] + word[at]))
-        words[i] = word[:at] + slip + word[at + 2 :]
+        j = random.randrange(1, len(word) - 1)
+        typo = random.choice((word[j + 1], word[j] + word[j : j + 2], word[j + 1] + word[j]))
+        words[i] = word[:j] + typo + word[j + 2 :]
     return " ".join(words)
 
 
@@ -114,7 +114,7 @@ def search_request(summary: str, random: Random) -> tuple[str, str]:
 
 
 def ramble(query: str, random: Random) -> str:
-    """Bury a query in talk."""
+    """Bury a query in chatty sentences."""
     return " ".join([*random.sample(_PREAMBLES, random.randint(1, 3)), query, random.choice(_CLOSINGS)]).strip()
 
 
@@ -132,30 +132,30 @@ def swapped(query: str, text: str, names: Sequence[str], random: Random) -> Exam
 
     Half of the queries ask for the changed one, so that a text that reads oddly is no shortcut.
     """
-    numbers = [one for one in _NUMBER.findall(query) if _whole(one).search(text)]
-    shared = [one for one in names_in(text) if _whole(one).search(query)]
+    numbers = [number for number in _NUMBER.findall(query) if _whole_word(number).search(text)]
+    shared = [name for name in names_in(text) if _whole_word(name).search(query)]
     if not (numbers or shared):
         return None
     old = random.choice(numbers or shared)
     new = _other_digit(old, random) if numbers else random.choice(names)
-    other = _whole(old).sub(new, text)
-    if _whole(new).search(f"{query} {text}") or any(_whole(word).search(other) for word in old.split()):
+    other = _whole_word(old).sub(new, text)
+    if _whole_word(new).search(f"{query} {text}") or any(_whole_word(word).search(other) for word in old.split()):
         return None
     if random.random() < 0.5:
-        query, text, other = _whole(old).sub(new, query), other, text
+        query, text, other = _whole_word(old).sub(new, query), other, text
     return Example(query, (Passage(text), Passage(other)), (True, False))
 
 
 def labelled(query: str, evidence: str, random: Random) -> Example:
     """Evidence under the year, date, version or model that the query asks about, and under a neighbouring one."""
     asked, right, wrong = _labels(random)
-    head = random.choice(_HEADS)
-    passages = tuple(Passage(head.format(label=label, text=evidence)) for label in (right, wrong))
-    return Example(random.choice(_TAILS).format(query=query.rstrip("?. "), label=asked), passages, (True, False))
+    template = random.choice(_TEXT_FORMS)
+    passages = tuple(Passage(template.format(label=label, text=evidence)) for label in (right, wrong))
+    return Example(random.choice(_QUERY_FORMS).format(query=query.rstrip("?. "), label=asked), passages, (True, False))
 
 
 def _labels(random: Random) -> tuple[str, str, str]:
-    """A label as the query spells it, the same as a document does, and another."""
+    """Draw a label as the query spells it, the same label as a document spells it, and a different label."""
     day, number = date(2008, 1, 1) + timedelta(random.randrange(7000)), random.randint(1, 12)
     kind = random.choice(("date", "year", "version", "model"))
     if kind == "date":
@@ -173,29 +173,29 @@ def _labels(random: Random) -> tuple[str, str, str]:
     return asked.format(value), written.format(value), written.format(_other_digit(value, random))
 
 
-def _whole(phrase: str) -> re.Pattern[str]:
+def _whole_word(phrase: str) -> re.Pattern[str]:
     return re.compile(rf"(?<!\w){re.escape(phrase)}(?!\w)", re.IGNORECASE)
 
 
 def _other_digit(value: str, random: Random) -> str:
-    at = random.choice([i for i, character in enumerate(value) if character.isdigit()][-2:])
-    return f"{value[:at]}{(int(value[at]) + random.randint(1, 9)) % 10}{value[at + 1 :]}"
+    index = random.choice([i for i, character in enumerate(value) if character.isdigit()][-2:])
+    return f"{value[:index]}{(int(value[index]) + random.randint(1, 9)) % 10}{value[index + 1 :]}"
 
 
 def echo(question: str, others: Sequence[str], random: Random) -> str:
-    """An index of questions, an unanswered post, a pointer or a footer."""
-    shown = [_typed(one, random) for one in (question, *random.sample(others, min(len(others), random.randint(2, 5))))]
+    """A page that repeats a question without answering it: an index, an unanswered post, a pointer or a footer."""
+    shown = [_retyped(q, random) for q in (question, *random.sample(others, min(len(others), random.randint(2, 5))))]
     if random.random() < 0.5:
         return random.choice(_POSTS).format(question=shown[0], other=shown[-1], number=random.randint(2, 30))
     line = random.choice(_INDEX_LINES)
-    lines = (line.format(question=one, number=n) for n, one in enumerate(random.sample(shown, len(shown)), 1))
+    lines = (line.format(question=text, number=n) for n, text in enumerate(random.sample(shown, len(shown)), 1))
     return "\n".join([random.choice(_INDEX_TITLES), *lines])
 
 
 def answered(question: str, answer: str, random: Random) -> str:
     """A FAQ's entry."""
-    return random.choice(_PAIRS).format(question=_typed(question, random), answer=answer)
+    return random.choice(_FAQ_ENTRIES).format(question=_retyped(question, random), answer=answer)
 
 
-def _typed(question: str, random: Random) -> str:
+def _retyped(question: str, random: Random) -> str:
     return question if random.random() < 0.3 else f"{question[:1].upper()}{question[1:].rstrip('?. ')}?"

@@ -29,7 +29,7 @@ from rag_filters_training.hqfs.recipe import AdapterRecipe
 # The filter drops most irrelevant documents before the generator could read them.
 _IRRELEVANT_KEPT = 0.4
 
-_USUAL_TOKENS, _INPUT_STEP = 100, 32
+_TYPICAL_TOKENS, _PAD_MULTIPLE = 100, 32
 
 
 class ReferenceSentence(NamedTuple):
@@ -41,7 +41,7 @@ class ReferenceSentence(NamedTuple):
 
 @dataclass(frozen=True)
 class GeneratorExample:
-    """An input's tokens, its references, and what they count for."""
+    """An input's tokens, its references, and their weight in the loss."""
 
     ids: list[int]
     references: Sequence[Sequence[ReferenceSentence]]
@@ -49,18 +49,16 @@ class GeneratorExample:
 
 
 def prompt_for(task: Task, ranker: Ranker, tokenizer: Tokenizer, recipe: AdapterRecipe, random: Random) -> Prompt:
-    """What the generator would be given. Of a retrieved list, the relevant documents are sure to get in."""
+    """Build the generator's input for a task. A retrieved list's relevant documents always get in."""
     relevant = {span.index for span in task.evidence} if len(task.passages) > 1 else set()
-    kept = {
-        at for at in range(len(task.passages)) if not relevant or at in relevant or random.random() < _IRRELEVANT_KEPT
-    }
-    sentences = [one for one in task.sentences if one.citation.index in kept] or task.sentences
+    kept = {i for i in range(len(task.passages)) if not relevant or i in relevant or random.random() < _IRRELEVANT_KEPT}
+    sentences = [sentence for sentence in task.sentences if sentence.citation.index in kept] or task.sentences
     ranked = sentences
-    # What fits whole needs no ranking.
-    if sum(len(tokenizer.encode(one.labelled)) for one in sentences) > recipe.settings.input_tokens // 2:
+    # Sentences that all fit in the input need no ranking.
+    if sum(len(tokenizer.encode(sentence.labelled)) for sentence in sentences) > recipe.settings.input_tokens // 2:
         ranking = ranker.rank(task.query, sentences)
-        chosen = ranker.evidence(ranking)
-        ranked = [*(one for one in ranking.sentences if one.citation.index in relevant), *chosen]
+        evidence = ranker.evidence(ranking)
+        ranked = [*(sentence for sentence in ranking.sentences if sentence.citation.index in relevant), *evidence]
     # A request to summarize everything is general summarization too.
     general = task.query.general and not task.query.topic and random.random() < 0.3
     guidance = LONE_MASK if general else task.query.guidance(random.random() < recipe.masked_share)
@@ -71,7 +69,7 @@ class GeneratorLearner:
     """The generator with its low-rank updates. On a CPU with AVX2, the frozen weights are int8."""
 
     def __init__(self, folder: Path, recipe: AdapterRecipe, device: torch.device, seed: int) -> None:
-        """Start from the stock model, with length tokens that say nothing."""
+        """Start from the stock model, with the length tokens' embeddings at zero."""
         torch.manual_seed(seed)
         model = load_writer(folder, device, torch.float32).requires_grad_(False)
         if model.config.model_type != "bart":
@@ -81,9 +79,9 @@ class GeneratorLearner:
             # In bfloat16, plain products are over twice as fast there as the fused attention.
             model.set_attn_implementation("eager")
         self._layers: dict[str, LowRankLinear] = {}
-        for name, layer in [one for one in model.named_modules() if isinstance(one[1], nn.Linear)]:
-            place = re.search(r"(encoder|decoder)\.layers\.(\d+)", name)
-            if place and (place[1] == "decoder" or int(place[2]) >= recipe.frozen_layers):
+        for name, layer in [item for item in model.named_modules() if isinstance(item[1], nn.Linear)]:
+            match = re.search(r"(encoder|decoder)\.layers\.(\d+)", name)
+            if match and (match[1] == "decoder" or int(match[2]) >= recipe.frozen_layers):
                 self._layers[name] = LowRankLinear(layer.weight, layer.bias, recipe.rank, int8)
                 model.set_submodule(name, self._layers[name])
             elif int8:
@@ -91,11 +89,11 @@ class GeneratorLearner:
         self._lengths = nn.Parameter(torch.zeros(LENGTH_BINS, model.config.d_model, device=device))
         self._generator = Generator(model, Tokenizer.load(folder), recipe.settings, self._lengths)
         self._recipe, self.device = recipe, device
-        self.parameters = [self._lengths, *(p for one in self._layers.values() for p in (one.a, one.b))]
+        self.parameters = [self._lengths, *(p for layer in self._layers.values() for p in (layer.a, layer.b))]
 
     def adapter(self) -> Adapter:
-        """The updates as they stand."""
-        factors = {name: (one.a, one.scale * one.b) for name, one in self._layers.items()}
+        """The current LoRA updates, as an adapter."""
+        factors = {name: (layer.a, layer.scale * layer.b) for name, layer in self._layers.items()}
         return Adapter.from_factors(factors, self._recipe.model)
 
     def lengths(self) -> bytes:
@@ -103,34 +101,34 @@ class GeneratorLearner:
         return safetensors.torch.save({"lengths": self._lengths.detach().cpu()})
 
     def cost(self, example: GeneratorExample) -> int:
-        """Its tokens."""
-        return len(example.ids) + sum(len(one.tokens) for reference in example.references for one in reference)
+        """The number of tokens in an example's input and references."""
+        return len(example.ids) + sum(len(part.tokens) for reference in example.references for part in reference)
 
     def gradients(self, example: GeneratorExample) -> tuple[float, int, Sequence[Tensor]]:
         """An example's loss, its tokens and its gradients. The references share the input's keys and values."""
         # oneDNN compiles and keeps kernels for each new shape, so inputs and targets are padded to few lengths.
-        padding = [self._generator.model.config.pad_token_id] * (-len(example.ids) % _INPUT_STEP)
+        padding = [self._generator.model.config.pad_token_id] * (-len(example.ids) % _PAD_MULTIPLE)
         ids = torch.tensor([example.ids + padding], device=self.device)
         mask = (torch.arange(ids.shape[1], device=self.device) < len(example.ids))[None]
         with torch.autocast(self.device.type, torch.bfloat16, enabled=fastest_float(self.device) == torch.bfloat16):
             encoded = self._generator.model.get_encoder()(input_ids=ids, attention_mask=mask)
-            given, shared = {"encoder_outputs": encoded, "attention_mask": mask}, DynamicCache()
-            losses = torch.stack([self._loss(given, shared, reference) for reference in example.references])
+            inputs, cross_cache = {"encoder_outputs": encoded, "attention_mask": mask}, DynamicCache()
+            losses = torch.stack([self._loss(inputs, cross_cache, reference) for reference in example.references])
         loss = example.weight * losses.sum() / len(losses) ** 0.5
         return losses.mean().item(), self.cost(example), torch.autograd.grad(loss, self.parameters)
 
-    def _loss(self, given: dict[str, object], shared: DynamicCache, reference: Sequence[ReferenceSentence]) -> Tensor:
-        generator, least = self._generator, self._recipe.unsupported_weight
-        start, target = decoder_start(generator.model), [token for one in reference for token in one.tokens]
-        weights = [least + (1 - least) * one.support for one in reference for _ in one.tokens] + [1.0]
+    def _loss(self, inputs: dict[str, object], cache: DynamicCache, reference: Sequence[ReferenceSentence]) -> Tensor:
+        generator, floor = self._generator, self._recipe.unsupported_weight
+        start, target = decoder_start(generator.model), [token for sentence in reference for token in sentence.tokens]
+        weights = [floor + (1 - floor) * sentence.support for sentence in reference for _ in sentence.tokens] + [1.0]
         padding = [start[0]] * (padded_rows(size := len(start) + len(target)) - size)
         logits = generator.model(
-            **given,
+            **inputs,
             decoder_inputs_embeds=generator.decoder_inputs(start + target + padding, 0, len(target)),
-            cache=EncoderDecoderCache(DynamicCache(), shared),
+            cache=EncoderDecoderCache(DynamicCache(), cache),
             use_cache=True,
         ).logits[0, len(start) - 1 : size]
-        wanted = torch.tensor(target + generator.tokenizer.closing, device=self.device)
-        losses = cross_entropy(logits.float(), wanted, reduction="none") * torch.tensor(weights, device=self.device)
+        labels = torch.tensor(target + generator.tokenizer.closing, device=self.device)
+        losses = cross_entropy(logits.float(), labels, reduction="none") * torch.tensor(weights, device=self.device)
         # A long reference has more labels, and counts for more, but not in proportion.
-        return losses.sum() / math.sqrt(len(weights) * _USUAL_TOKENS)
+        return losses.sum() / math.sqrt(len(weights) * _TYPICAL_TOKENS)

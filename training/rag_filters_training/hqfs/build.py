@@ -36,29 +36,29 @@ _CARD = Path(__file__).with_name("card.md")
 def build_summarizer(
     recipe: BuildRecipe, data: Path, cache: Path, device: str | None, progress: Progress
 ) -> StoredSummarizer:
-    """Each stage keeps its work in `cache`, under a digest of all that shapes it."""
-    hub, chosen, track, own = Hub(progress=True), choose_device(device), tracking(progress), recipe.generator
-    stock = Weights(own.model, own.revision) if own.revision else Weights.stock(own.model, hub)
+    """Train a summarizer. Each stage caches its work in `cache`, under a digest of everything that affects it."""
+    hub, target, track, config = Hub(progress=True), choose_device(device), tracking(progress), recipe.generator
+    stock = Weights(config.model, config.revision) if config.revision else Weights.stock(config.model, hub)
     folder, split = stock.locate(hub), draw(recipe.sources, data, library=Library(data, cache))
-    ranked = _with_ranker(recipe, split, cache, chosen, hub, track)
-    examples = _examples(recipe, split, ranked, Tokenizer.load(folder), cache, chosen, hub, track)
-    if not (drawn := [one for some in examples.values() for one in some]):
+    stored = _with_ranker(recipe, split, cache, target, hub, track)
+    examples = _examples(recipe, split, stored, Tokenizer.load(folder), cache, target, hub, track)
+    if not (drawn := [example for group in examples.values() for example in group]):
         raise ValueError("No source of the recipe gives the generator a summary to learn from.")
     Random(recipe.ranker.seed).shuffle(drawn)
-    steps = schedule(drawn, (own.learning_rate, 0), own.batch_size, own.warm_up_steps)
-    learner = GeneratorLearner(folder, own, chosen, recipe.ranker.seed)
-    checkpoint = cache / f"generator-{short_digest(stock.identity, own, recipe.ranker.seed, steps)}.pt"
+    steps = schedule(drawn, (config.learning_rate, 0), config.batch_size, config.warm_up_steps)
+    learner = GeneratorLearner(folder, config, target, recipe.ranker.seed)
+    checkpoint = cache / f"generator-{short_digest(stock.identity, config, recipe.ranker.seed, steps)}.pt"
     tokens = train(learner, steps, checkpoint, progress)
     facts = {
         "ranker": recipe.ranker.model,
-        "generator": own.model,
+        "generator": config.model,
         "tokens": tokens,
-        "sources": _rows(examples, ranked),
+        "sources": _card_rows(examples, stored),
     }
-    card = _CARD.read_text(encoding="utf-8").format(**facts, references=sum(len(one.references) for one in drawn))
+    card = _CARD.read_text(encoding="utf-8").format(**facts, references=sum(len(item.references) for item in drawn))
     generator = replace(stock, adapter=learner.adapter())
     return replace(
-        ranked, generator=generator, generator_settings=own.settings, lengths=learner.lengths(), card=card.encode()
+        stored, generator=generator, generator_settings=config.settings, lengths=learner.lengths(), card=card.encode()
     )
 
 
@@ -66,16 +66,16 @@ def _with_ranker(
     recipe: BuildRecipe, split: TaskSplit, cache: Path, device: torch.device, hub: Hub, track: Track
 ) -> StoredSummarizer:
     """The shipped filter, checker and intents, with a new ranker and no generator."""
-    own, shipped = recipe.ranker, StoredSummarizer.open("base", hub)
-    shipped = replace(shipped, ranker_settings=own.settings, blend=None, generator=None, lengths=b"", card=b"")
-    folder = cache / f"ranker-{short_digest(own, split.ranker, split.blend)}"
+    config, shipped = recipe.ranker, StoredSummarizer.open("base", hub)
+    shipped = replace(shipped, ranker_settings=config.settings, blend=None, generator=None, lengths=b"", card=b"")
+    folder = cache / f"ranker-{short_digest(config, split.ranker, split.blend)}"
     if not (folder / SUMMARIZER_FILE).exists():
         run = Run(folder, cpu=device.type == "cpu")
         train_ranker(split, recipe, run, hub, track, lambda part: replace(shipped, ranker=part).save(folder))
     stored = StoredSummarizer.open(folder, hub)
-    if own.blend and not stored.blend:
+    if config.blend and not stored.blend:
         ranker = cached_ranker(stored, hub, device, cache)
-        (stored := replace(stored, blend=fit_blend(ranker, split.blend, own, device, track))).save(folder)
+        (stored := replace(stored, blend=fit_blend(ranker, split.blend, config, device, track))).save(folder)
     return replace(shipped, ranker=stored.ranker, blend=stored.blend)
 
 
@@ -89,50 +89,53 @@ def _examples(
     hub: Hub,
     track: Track,
 ) -> dict[TaskSource, list[GeneratorExample]]:
-    """The checker judges references against their inputs. A source with none judged counts as wholly supported."""
-    own, ranker = recipe.generator, cached_ranker(stored, hub, device, cache)
+    """Build each source's examples. The checker scores how well the input supports each reference sentence.
+
+    A source with no judged task counts as wholly supported.
+    """
+    config, ranker = recipe.generator, cached_ranker(stored, hub, device, cache)
     checker = SummarizerRuntime(stored, hub, device, None).checker()
-    judged_by = (stored.checker.encoder.identity, stored.checker.settings.figure_penalty)
+    checker_key = (stored.checker.encoder.identity, stored.checker.settings.figure_penalty)
 
     def example(item: tuple[TaskSource, int, Task]) -> GeneratorExample:
         source, number, task = item
-        prompt = prompt_for(task, ranker, tokenizer, own, Random(f"{recipe.ranker.seed} {source.name} {number}"))
-        references = [encoded_sentences(summary, tokenizer, own.summary_tokens) for summary in task.summaries]
+        prompt = prompt_for(task, ranker, tokenizer, config, Random(f"{recipe.ranker.seed} {source.name} {number}"))
+        references = [encoded_sentences(summary, tokenizer, config.summary_tokens) for summary in task.summaries]
 
         def supports() -> Any:
-            check = OwnCheck(checker, sorted(prompt.sentences, key=lambda one: one.citation))
-            return [check.scores([tokenizer.decode(one).strip() for one in some]) for some in references]
+            check = OwnCheck(checker, sorted(prompt.sentences, key=lambda sentence: sentence.citation))
+            return [check.scores([tokenizer.decode(ids).strip() for ids in reference]) for reference in references]
 
         if number >= source.judged:
-            chances = [[1.0] * len(some) for some in references]
+            scores = [[1.0] * len(reference) for reference in references]
         else:
-            chances = remembered(
-                cache / "support", (judged_by, [one.text for one in prompt.sentences], references), supports
+            scores = remembered(
+                cache / "support", (checker_key, [sentence.text for sentence in prompt.sentences], references), supports
             )
-        pairs = zip(references, chances, strict=True)
+        pairs = zip(references, scores, strict=True)
         return GeneratorExample(prompt.ids, [list(map(ReferenceSentence, *pair)) for pair in pairs], source.weight)
 
-    found = {}
+    by_source = {}
     for source, tasks in split.generator.items():
         usable = [task for task in tasks if task.summaries and not task.short and task.sentences] * source.passes
         if items := [(source, number, task) for number, task in enumerate(usable)]:
-            some = each(example, items, device, track, f"Inputs of {source.name}")
-            mean = fmean(_supports(some[: source.judged]) or [1.0])
-            found[source] = some[: source.judged] + [
-                replace(one, references=[[part._replace(support=mean) for part in own] for own in one.references])
-                for one in some[source.judged :]
+            built = each(example, items, device, track, f"Inputs of {source.name}")
+            mean = fmean(_supports(built[: source.judged]) or [1.0])
+            by_source[source] = built[: source.judged] + [
+                replace(item, references=[[part._replace(support=mean) for part in ref] for ref in item.references])
+                for item in built[source.judged :]
             ]
-    return found
+    return by_source
 
 
 def _supports(examples: Sequence[GeneratorExample]) -> list[float]:
-    return [sentence.support for one in examples for reference in one.references for sentence in reference]
+    return [sentence.support for item in examples for reference in item.references for sentence in reference]
 
 
-def _rows(examples: Mapping[TaskSource, Sequence[GeneratorExample]], stored: StoredSummarizer) -> str:
+def _card_rows(examples: Mapping[TaskSource, Sequence[GeneratorExample]], stored: StoredSummarizer) -> str:
     rows = []
-    for source, some in examples.items():
-        count, judged = sum(len(one.references) for one in some) // source.passes, _supports(some[: source.judged])
+    for source, group in examples.items():
+        count, judged = sum(len(item.references) for item in group) // source.passes, _supports(group[: source.judged])
         share = (
             f"{fmean(x >= stored.checker.settings.threshold for x in judged):.0%} of {len(judged):,}" if judged else "-"
         )

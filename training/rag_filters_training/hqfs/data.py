@@ -24,12 +24,12 @@ from rag_filters_training.labelled.lists import Library
 
 LOW_TARGET = 0.05
 _UNIGRAM_WEIGHT = 0.15
-_OUTSIDE_EVIDENCE = 0.1
+_NON_EVIDENCE_WEIGHT = 0.1
 
 
 @dataclass
 class TaskSplit:
-    """The tasks of the three stages, and those held out from all of them by their source's name."""
+    """The tasks of each of the three stages, and the tasks held out from all of them, by source name."""
 
     ranker: list[Task] = field(default_factory=list)
     blend: list[Task] = field(default_factory=list)
@@ -47,16 +47,16 @@ def draw(
 ) -> TaskSplit:
     """Read a recipe's sources below a folder, or one file."""
     if bool(sources) != data.is_dir() or (sources and validation):
-        wanted = "names its own files, so --data is their folder, with no --validation"
-        raise ValueError(f"The recipe {wanted if sources else 'names no sources, so --data must be a file'}.")
+        usage = "names its own files, so --data is their folder, with no --validation"
+        raise ValueError(f"The recipe {usage if sources else 'names no sources, so --data must be a file'}.")
     if not sources:
         train, held_out = _read(data, validation)
         return TaskSplit(train, train, {TaskSource(data.name): train}, {data.name: held_out})
     split = TaskSplit()
     for source in sources:
         if source.kind != "labelled":
-            other = data / source.validation if source.validation else None
-            train, held_out = _read(data / source.name, other, source.kind)
+            held_out_path = data / source.validation if source.validation else None
+            train, held_out = _read(data / source.name, held_out_path, source.kind)
         elif library:
             train, held_out = (labelled_tasks(library, name) for name in (source.name, "validation"))
             Random(0).shuffle(train)
@@ -74,10 +74,10 @@ def labelled_tasks(library: Library, split: str) -> list[Task]:
     """Our model-labelled summaries. The evidence is each relevant chunk, whole."""
     return [
         Task(
-            tuple(passages := [read_page(one).passage for one in row["passages"]]),
+            tuple(passages := [read_page(page).passage for page in row["passages"]]),
             read_query(clean(row["query"])),
             tuple(map(clean, row["summaries"])),
-            tuple(Citation(at, 0, len(passages[at].text)) for at in row["relevant"]),
+            tuple(Citation(index, 0, len(passages[index].text)) for index in row["relevant"]),
         )
         for row in library.summaries(split)
     ]
@@ -90,10 +90,10 @@ def read_with_intents(path: Path, kind: str = "tasks") -> list[Task]:
 
 
 def _read(path: Path, validation: Path | None, kind: str = "tasks") -> tuple[list[Task], list[Task]]:
-    """Training tasks in a fixed random order of their documents, and held-out ones on other documents."""
+    """Read training tasks, in a fixed random order of their documents, and held-out tasks on other documents."""
     documents: dict[object, list[Task]] = defaultdict(list)
     for task in read_with_intents(path, kind):
-        # Retrieved lists share passages, so they go by the title of the relevant one.
+        # Retrieved lists share passages, so they are grouped by the title of the relevant one.
         titles = {task.passages[span.index].title for span in task.evidence} - {None, ""}
         documents[min(map(str, titles)) if titles else task.passages].append(task)
     groups = Random(path.name).sample(list(documents.values()), len(documents))
@@ -101,16 +101,16 @@ def _read(path: Path, validation: Path | None, kind: str = "tasks") -> tuple[lis
         return [task for group in groups for task in group], read_with_intents(validation, kind)
     if len(groups) < 2:
         raise ValueError(f"{path} needs two documents or more, since some are held out for validation.")
-    held = max(len(groups) // 10, 1)
-    return [task for group in groups[held:] for task in group], [task for group in groups[:held] for task in group]
+    cut = max(len(groups) // 10, 1)
+    return [task for group in groups[cut:] for task in group], [task for group in groups[:cut] for task in group]
 
 
 def _with_withheld(tasks: list[Task], source: TaskSource) -> list[Task]:
     def rest(task: Task) -> tuple[Passage, ...]:
-        return tuple(one for index, one in enumerate(task.passages) if all(index != s.index for s in task.evidence))
+        return tuple(passage for i, passage in enumerate(task.passages) if all(i != s.index for s in task.evidence))
 
-    some = [task for task in tasks[: round(source.withheld * len(tasks))] if task.evidence and rest(task)]
-    return tasks + [replace(task, passages=rest(task), summaries=(), evidence=(), answerable=False) for task in some]
+    usable = [task for task in tasks[: round(source.withheld * len(tasks))] if task.evidence and rest(task)]
+    return tasks + [replace(task, passages=rest(task), summaries=(), evidence=(), answerable=False) for task in usable]
 
 
 def mask_summary(summary: str, pipeline: str) -> Guidance:
@@ -118,7 +118,9 @@ def mask_summary(summary: str, pipeline: str) -> Guidance:
     from spacy.util import filter_spans
 
     document = _pipeline(pipeline)(summary)
-    phrases = [one for one in document.noun_chunks if one.root.pos_ != "PRON"] if document.has_annotation("DEP") else []
+    phrases = (
+        [span for span in document.noun_chunks if span.root.pos_ != "PRON"] if document.has_annotation("DEP") else []
+    )
     parts, start = [], 0
     for span in filter_spans([*document.ents, *phrases]):
         parts.append(summary[start : span.start_char])
@@ -127,7 +129,7 @@ def mask_summary(summary: str, pipeline: str) -> Guidance:
 
 
 def guided(task: Task, tasks: str, entities: str, masked: bool) -> Iterator[tuple[Guidance, Task]]:
-    """A task under its own query or, with none, under a lone mask and under the UMR of each summary."""
+    """Pair a task with its query. With no query, pair it with a lone mask and with each masked summary (UMR)."""
     if task.query.text:
         yield task.query.guidance(masked), task
         return
@@ -158,7 +160,7 @@ def rouge_target(sentence: str, summary: str) -> float:
     """
     unigrams, bigrams = (
         2 * (ours & theirs).total() / (ours.total() + theirs.total() or 1)
-        for ours, theirs in zip(_grams(sentence), _grams(summary), strict=True)
+        for ours, theirs in zip(_ngrams(sentence), _ngrams(summary), strict=True)
     )
     return bigrams + _UNIGRAM_WEIGHT * unigrams
 
@@ -167,26 +169,26 @@ def rouge_targets(task: Task) -> Array:
     """Each sentence's mean target over the references. With none, or with short answers, its `worth`."""
     if task.short or not task.summaries:
         return worth(task)
-    return np.array([fmean(rouge_target(one.text, summary) for summary in task.summaries) for one in task.sentences])
+    return np.array([fmean(rouge_target(s.text, summary) for summary in task.summaries) for s in task.sentences])
 
 
 def worth(task: Task) -> Array:
-    """From 0 to 1, for losses that compare the sentences of a task. It also uses the evidence and short answers."""
-    inside = np.array([task.in_evidence(one) for one in task.sentences], dtype=float)
+    """Each sentence's target from 0 to 1, for losses within a task. It also uses the evidence and short answers."""
+    inside = np.array([task.in_evidence(sentence) for sentence in task.sentences], dtype=float)
     if not task.summaries:
         return inside
     if task.short:
         answers = [answer.casefold() for answer in task.summaries]
-        holds = np.array([any(answer in one.text.casefold() for answer in answers) for one in task.sentences])
-        found = holds * (inside if task.evidence else 1.0)
-        return np.asarray(found if found.any() else inside)
-    found = rouge_targets(task) ** 2 * (np.maximum(inside, _OUTSIDE_EVIDENCE) if task.evidence else 1)
-    return np.asarray(found / (found.max() or 1))
+        has_answer = np.array([any(answer in s.text.casefold() for answer in answers) for s in task.sentences])
+        targets = has_answer * (inside if task.evidence else 1.0)
+        return np.asarray(targets if targets.any() else inside)
+    targets = rouge_targets(task) ** 2 * (np.maximum(inside, _NON_EVIDENCE_WEIGHT) if task.evidence else 1)
+    return np.asarray(targets / (targets.max() or 1))
 
 
 def down_sampled(targets: Sequence[float] | Array, share: float, random: Random) -> list[int]:
-    """The places of all high targets, and of a share of the low ones."""
-    return [place for place, target in enumerate(targets) if target >= LOW_TARGET or random.random() < share]
+    """The indices of all high targets, and of a random share of the low ones."""
+    return [index for index, target in enumerate(targets) if target >= LOW_TARGET or random.random() < share]
 
 
 class _Stemmer:
@@ -202,7 +204,7 @@ _stemmer = cache(_Stemmer)
 
 
 @lru_cache(maxsize=20_000)
-def _grams(text: str) -> tuple[Counter[Any], Counter[Any]]:
+def _ngrams(text: str) -> tuple[Counter[Any], Counter[Any]]:
     from rouge_score.tokenize import tokenize
 
     tokens = tokenize(text, _stemmer())

@@ -1,4 +1,4 @@
-"""The paper's training of the generator, on all of its tasks at once. ROUGE-1 selects it."""
+"""The paper's training of the generator, on all of its tasks at once. ROUGE-1 picks the best epoch."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -52,17 +52,17 @@ def samples(
     task: Task, recipe: QFSRecipe, ranker: Ranker, generator: Generator, random: Random
 ) -> Iterator[Seq2SeqPair]:
     """One sample for each reference and each guidance."""
-    own, tokenizer = recipe.generator, generator.tokenizer
-    settings = replace(generator.settings, input_tokens=own.train_tokens)
+    config, tokenizer = recipe.generator, generator.tokenizer
+    settings = replace(generator.settings, input_tokens=config.train_tokens)
     if not (task.summaries and (sentences := task.sentences)):
         return
-    for guidance, one in guided(task, recipe.tasks, recipe.entities, settings.masked):
-        ranked = ranker.evidence(ranker.rank(one.query, sentences, None if one.query.text else guidance))
-        for summary in one.summaries:
+    for guidance, variant in guided(task, recipe.tasks, recipe.entities, settings.masked):
+        ranked = ranker.evidence(ranker.rank(variant.query, sentences, None if variant.query.text else guidance))
+        for summary in variant.summaries:
             # A request to summarize everything is general summarization too.
-            shown = LONE_MASK if one.query.text and not one.query.topic and random.random() < 0.5 else guidance
+            shown = LONE_MASK if variant.query.text and not variant.query.topic and random.random() < 0.5 else guidance
             if target := [
-                token for tokens in encoded_sentences(summary, tokenizer, own.summary_tokens) for token in tokens
+                token for tokens in encoded_sentences(summary, tokenizer, config.summary_tokens) for token in tokens
             ]:
                 yield Seq2SeqPair(
                     generator_input(shown, len(target), sentences, ranked, tokenizer, settings).ids, target
@@ -79,40 +79,40 @@ def train_generator(
     stored: StoredSummarizer, ranker: Ranker, split: TaskSplit, recipe: QFSRecipe, run: Run, hub: Hub, track: Track
 ) -> float | None:
     """Train, and save the best epoch with the ranker. Returns its ROUGE-1, or None in all processes but the first."""
-    own = recipe.generator
-    base = Weights.stock(own.model, hub)
-    folder, random = base.locate(hub), Random(own.seed)
-    set_seed(own.seed)
+    config = recipe.generator
+    base = Weights.stock(config.model, hub)
+    folder, random = base.locate(hub), Random(config.seed)
+    set_seed(config.seed)
     model = load_writer(folder, torch.device("cpu"), torch.float32)
     with tempfile.TemporaryDirectory() as temporary:
-        tokenizer_folder = _with_length_tokens(model, folder, own, Path(temporary))
-        generator = Generator(model, Tokenizer.load(tokenizer_folder), own.settings)
+        tokenizer_folder = _with_length_tokens(model, folder, config, Path(temporary))
+        generator = Generator(model, Tokenizer.load(tokenizer_folder), config.settings)
 
         def drawn(tasks: Sequence[Task], stage: str) -> list[Seq2SeqPair]:
-            return [one for task in track(tasks, stage) for one in samples(task, recipe, ranker, generator, random)]
+            return [pair for task in track(tasks, stage) for pair in samples(task, recipe, ranker, generator, random)]
 
         train = drawn([task for tasks in split.generator.values() for task in tasks], "Ranking")
-        long = [task for task in split.validation if task.summaries]
-        validation = drawn(random.sample(long, min(len(long), own.validation_samples)), "Ranking for validation")
+        usable = [task for task in split.validation if task.summaries]
+        validation = drawn(random.sample(usable, min(len(usable), config.validation_samples)), "Ranking for validation")
         if not train or not validation:
             raise ValueError("The training and the validation rows both need a summary.")
-        validation = random.sample(validation, min(len(validation), own.validation_samples))
+        validation = random.sample(validation, min(len(validation), config.validation_samples))
         trainer = JudgedTrainer(
             lambda _: _rouge_1(generator, validation),
-            model=trainable(model, own, _TASK),
-            args=run.arguments(own, len(train), (train, validation)),
+            model=trainable(model, config, _TASK),
+            args=run.arguments(config, len(train), (train, validation)),
             train_dataset=train,
             data_collator=partial(_collate, generator),
         )
 
         def finish(checkpoint: Path) -> None:
-            part = trained_part(base, tokenizer_folder, checkpoint, own, _TASK)
-            replace(stored, generator=part, generator_settings=own.settings, lengths=b"", card=b"").save(run.out)
+            part = trained_part(base, tokenizer_folder, checkpoint, config, _TASK)
+            replace(stored, generator=part, generator_settings=config.settings, lengths=b"", card=b"").save(run.out)
 
         return train_and_keep_best(trainer, finish)
 
 
-def _with_length_tokens(model: Any, folder: Path, recipe: GeneratorRecipe, spare: Path) -> Path:
+def _with_length_tokens(model: Any, folder: Path, recipe: GeneratorRecipe, scratch: Path) -> Path:
     """The folder of a tokenizer that has length tokens. T5 uses its sentinels, and BART gets new ones."""
     if model.config.model_type == "t5" or "{length}" not in recipe.settings.prompt:
         return folder
@@ -121,25 +121,25 @@ def _with_length_tokens(model: Any, folder: Path, recipe: GeneratorRecipe, spare
         if recipe.lora_rank:
             raise ValueError("BART needs new length tokens, which LoRA cannot learn. Use --lora-rank 0, or `build`.")
         model.resize_token_embeddings(max(len(tokenizer), model.config.vocab_size), mean_resizing=False)
-    tokenizer.save_pretrained(spare)
-    return spare
+    tokenizer.save_pretrained(scratch)
+    return scratch
 
 
-def _collate(generator: Generator, some: Sequence[Seq2SeqPair]) -> dict[str, Tensor]:
+def _collate(generator: Generator, batch: Sequence[Seq2SeqPair]) -> dict[str, Tensor]:
     start, pad = decoder_start(generator.model), generator.model.config.pad_token_id
-    given, closing = [IGNORED] * (len(start) - 1), generator.tokenizer.closing
+    ignored, closing = [IGNORED] * (len(start) - 1), generator.tokenizer.closing
     return {
-        "input_ids": padded([one.ids for one in some], pad),
-        "attention_mask": padded([[1] * len(one.ids) for one in some], 0),
-        "decoder_input_ids": padded([start + one.target for one in some], pad),
-        "labels": padded([given + one.target + closing for one in some], IGNORED),
+        "input_ids": padded([pair.ids for pair in batch], pad),
+        "attention_mask": padded([[1] * len(pair.ids) for pair in batch], 0),
+        "decoder_input_ids": padded([start + pair.target for pair in batch], pad),
+        "labels": padded([ignored + pair.target + closing for pair in batch], IGNORED),
     }
 
 
-def _rouge_1(generator: Generator, some: Sequence[Seq2SeqPair]) -> float:
-    """As in the paper, each summary is written at its reference's length."""
-    written = [generator.sentences(one.ids, len(one.target), len(one.target) + 30) for one in some]
+def _rouge_1(generator: Generator, pairs: Sequence[Seq2SeqPair]) -> float:
+    """The mean ROUGE-1 of generated summaries. As in the paper, each is written at its reference's length."""
+    written = [generator.sentences(pair.ids, len(pair.target), len(pair.target) + 30) for pair in pairs]
     return rouge(
-        [" ".join(draft.text for draft in one) for one in written],
-        [generator.tokenizer.decode(one.target) for one in some],
+        [" ".join(draft.text for draft in drafts) for drafts in written],
+        [generator.tokenizer.decode(pair.target) for pair in pairs],
     )["rouge1"]

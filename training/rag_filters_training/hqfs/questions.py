@@ -29,12 +29,12 @@ _EXAMPLES = (
 
 def query_prompt(task: Task, summary: str) -> str:
     """The paper's prompt: an instruction, two examples, and an open query. Brackets in the texts become parentheses."""
-    sections = [one for one in task.passages if "abstract" in one.heading.lower()] or task.passages
-    abstract = " ".join(" ".join(one.text for one in sections).split()[:_ABSTRACT_WORDS])
-    own = tuple(clean(text).translate(str.maketrans("[]", "()")) for text in (abstract, summary))
-    shown = "[Abstract] {} [/Abstract] [Summary] {} [/Summary] [Query]"
-    examples = [f"{shown.format(*texts)} {query} [/Query]" for *texts, query in _EXAMPLES]
-    return "\n\n".join([_INSTRUCTION, *examples, shown.format(*own)])
+    sections = [passage for passage in task.passages if "abstract" in passage.heading.lower()] or task.passages
+    abstract = " ".join(" ".join(passage.text for passage in sections).split()[:_ABSTRACT_WORDS])
+    task_texts = tuple(clean(text).translate(str.maketrans("[]", "()")) for text in (abstract, summary))
+    template = "[Abstract] {} [/Abstract] [Summary] {} [/Summary] [Query]"
+    examples = [f"{template.format(*texts)} {query} [/Query]" for *texts, query in _EXAMPLES]
+    return "\n\n".join([_INSTRUCTION, *examples, template.format(*task_texts)])
 
 
 def write_query(task: Task, summary: str, ask: Ask) -> str:

@@ -1,4 +1,4 @@
-"""Fitting a summarizer's quoting to its filter: what a quotation must bring, and when to decline."""
+"""Fitting a summarizer's quoting to its filter: the quote budgets, and the threshold for declining to answer."""
 
 import hashlib
 import math
@@ -20,10 +20,10 @@ from rag_filters_training.common.cache import remembered, weights_identity
 from rag_filters_training.common.tasks import holds_all
 from rag_filters_training.common.workers import Track
 
-# An answer is worth 1 if it holds its needed strings, less this if it also quotes a source that has no part of it.
+# An answer is worth 1 if it holds its needed strings, minus this if it also quotes an irrelevant source.
 _STRAY_COST = 0.1
-# Whoever asks for a fact wants little else, so there a word costs so many times as much.
-_FACT_PRICE = 4
+# Someone who asks for a fact wants little else, so each word of such an answer costs this many times as much.
+_FACT_PRICE_FACTOR = 4
 _GRID: dict[str, tuple[Any, ...]] = {
     "word_cost": (0.001, 0.0015, 0.002, 0.0025, 0.003, 0.004, 0.006),
     "temperature": (0.5, 0.7, 1.0, 1.5, 2.0),
@@ -36,7 +36,7 @@ _GRID: dict[str, tuple[Any, ...]] = {
 
 @dataclass(frozen=True)
 class Question:
-    """A labelled list, with what the filter made of it. If it kept nothing, the answerability is 0."""
+    """A labelled list, with the filter's results for it. If the filter kept nothing, the answerability is 0."""
 
     relevant: Sequence[bool]
     needed: Sequence[str]
@@ -45,14 +45,14 @@ class Question:
     answerability: float
 
     def worth(self, budget: QuoteBudget, word_price: float) -> float:
-        """What its answer is worth to the asker."""
+        """Score its answer: 1 if it has the needed strings, minus the costs of its words and of irrelevant quotes."""
         answer = Summary(tuple(self.quoter.quote(budget)))
-        stray = any(not self.relevant[one.citations[0].index] for one in answer.sentences)
+        stray = any(not self.relevant[sentence.citations[0].index] for sentence in answer.sentences)
         return holds_all(answer.text, self.needed) - _STRAY_COST * stray - word_price * len(answer.text.split())
 
 
 def read_questions(path: Path, runtime: SummarizerRuntime, folder: Path, track: Track) -> Iterator[Question]:
-    """Examples with their needed strings as "answers". The filter's readings are cached."""
+    """Read examples whose "answers" are the strings that an answer needs. The filter's results are cached."""
     stored = runtime.stored.filter
     if stored is None:
         raise ValueError("This summarizer has no filter, so it does not quote.")
@@ -62,8 +62,8 @@ def read_questions(path: Path, runtime: SummarizerRuntime, folder: Path, track: 
         request = read_request(example.query, example.passages, Options(), runtime)
 
         def read(request: SummaryRequest = request) -> Any:
-            found = runtime.filter().find_evidence(request.query.text, request.passages)
-            return found.answerability, [(i, raw, own.starts, own.weights) for i, raw, own in found.kept]
+            result = runtime.filter().find_evidence(request.query.text, request.passages)
+            return result.answerability, [(i, raw, attn.starts, attn.weights) for i, raw, attn in result.kept]
 
         answerability, rows = remembered(folder, (identity, request.query.text, request.passages), read)
         kept = [Evidence(index, raw, Attention(tuple(starts), tuple(weights))) for index, raw, starts, weights in rows]
@@ -78,24 +78,24 @@ def fit_quoting(questions: Sequence[Question], word_price: float, declined: floa
 
     Args:
         questions: The lists.
-        word_price: What each word costs an answer whose needed strings are worth 1.
+        word_price: The cost of each word of an answer, where having the needed strings is worth 1.
         declined: The share of lists with an answer that may be declined.
         track: Shows progress.
     """
-    answerable = [one for one in questions if any(one.relevant)]
+    answerable = [question for question in questions if any(question.relevant)]
     if not answerable:
         raise ValueError("None of the lists has a relevant document.")
-    floor = sorted(one.answerability for one in answerable)[int(declined * len(answerable))]
-    answered = [one for one in answerable if one.answerability >= floor and one.answerability]
-    facts, others = ([one for one in answered if one.fact == kind] for kind in (True, False))
-    budgets = _best_budget(facts, _FACT_PRICE * word_price, track), _best_budget(others, word_price, track)
-    return QuoteSettings(math.floor(floor * 1e4) / 1e4, *budgets)
+    threshold = sorted(question.answerability for question in answerable)[int(declined * len(answerable))]
+    answered = [question for question in answerable if question.answerability >= threshold and question.answerability]
+    facts, others = ([question for question in answered if question.fact == kind] for kind in (True, False))
+    budgets = _best_budget(facts, _FACT_PRICE_FACTOR * word_price, track), _best_budget(others, word_price, track)
+    return QuoteSettings(math.floor(threshold * 1e4) / 1e4, *budgets)
 
 
 def _best_budget(questions: Sequence[Question], word_price: float, track: Track) -> QuoteBudget:
-    """Coordinate ascent. The temperature and a word's cost move together, so it starts at their best pair."""
-    worth = cache(lambda budget: sum(one.worth(budget, word_price) for one in questions))
-    starts = [QuoteBudget(250, cost, 0.03, 0.03, heat) for cost in _GRID["word_cost"] for heat in _GRID["temperature"]]
+    """Search the grid by coordinate ascent, from the best pair of temperature and word cost, as those two interact."""
+    worth = cache(lambda budget: sum(question.worth(budget, word_price) for question in questions))
+    starts = [QuoteBudget(250, cost, 0.03, 0.03, temp) for cost in _GRID["word_cost"] for temp in _GRID["temperature"]]
     best: QuoteBudget = max(track(starts, "Starting"), key=worth)
     for name in track([*_GRID, *_GRID], "Fitting"):
         best = max([best, *(replace(best, **{name: value}) for value in _GRID[name])], key=worth)

@@ -1,4 +1,4 @@
-"""Training the ranker's model, which Kendall's tau selects, and keeping its logits on disk."""
+"""Training the ranker's model, and caching its logits on disk. Kendall's tau picks the best epoch."""
 
 import hashlib
 import sqlite3
@@ -36,22 +36,22 @@ from rag_filters_training.hqfs.recipe import BuildRecipe, QFSRecipe, RankerRecip
 def cached_ranker(
     stored: StoredSummarizer, hub: Hub, device: torch.device, cache: Path, dtype: str | None = None
 ) -> Ranker:
-    """The summarizer's ranker. A run that is killed, or another process, reuses what this one has scored."""
+    """The summarizer's ranker, with its logits cached on disk for a resumed run or another process to reuse."""
     ranker = SummarizerRuntime(stored, hub, device, dtype).ranker()
     cache.mkdir(parents=True, exist_ok=True)
     path = cache / f"{stored.ranker.identity}-{dtype}.sqlite"
 
     def logits(pairs: Sequence[Pair]) -> list[float]:
         keys = [hashlib.sha256(repr(pair).encode()).digest()[:16] for pair in pairs]
-        with closing(sqlite3.connect(path, timeout=60)) as table, table:
-            table.execute("PRAGMA synchronous = OFF")
-            table.execute("CREATE TABLE IF NOT EXISTS logits (key BLOB PRIMARY KEY, logit REAL)")
-            known = dict(row for key in keys for row in table.execute("SELECT * FROM logits WHERE key = ?", (key,)))
-            new = {key: pair for key, pair in zip(keys, pairs, strict=True) if key not in known}
-            found = dict(zip(new, ranker.logits(list(new.values())), strict=True))
-            table.executemany("INSERT OR IGNORE INTO logits VALUES (?, ?)", found.items())
-        known |= found
-        return [known[key] for key in keys]
+        with closing(sqlite3.connect(path, timeout=60)) as db, db:
+            db.execute("PRAGMA synchronous = OFF")
+            db.execute("CREATE TABLE IF NOT EXISTS logits (key BLOB PRIMARY KEY, logit REAL)")
+            cached = dict(row for key in keys for row in db.execute("SELECT * FROM logits WHERE key = ?", (key,)))
+            new = {key: pair for key, pair in zip(keys, pairs, strict=True) if key not in cached}
+            computed = dict(zip(new, ranker.logits(list(new.values())), strict=True))
+            db.executemany("INSERT OR IGNORE INTO logits VALUES (?, ?)", computed.items())
+        cached |= computed
+        return [cached[key] for key in keys]
 
     return Ranker(logits, ranker.tokenizer, ranker.settings, ranker.blend)
 
@@ -68,47 +68,50 @@ def train_ranker(
     split: TaskSplit, recipe: QFSRecipe | BuildRecipe, run: Run, hub: Hub, track: Track, keep: Callable[[Weights], None]
 ) -> float | None:
     """Train, and hand the best epoch to `keep`. Returns its tau, or None in all processes but the first."""
-    own = recipe.ranker
-    base = Weights.stock(own.model, hub)
-    folder, random = base.locate(hub), Random(own.seed)
+    config = recipe.ranker
+    base = Weights.stock(config.model, hub)
+    folder, random = base.locate(hub), Random(config.seed)
     tokenizer = Tokenizer.load(folder)
 
     def groups(tasks: Sequence[Task], stage: str, choose: Callable[[Task], Iterator[dict[int, float]]]) -> list[Group]:
         return [
-            Group([ranker_input(guidance, task.sentences[i], tokenizer, own.settings) for i in some], [*some.values()])
-            for whole in track(tasks, stage)
-            for guidance, task in guided(whole, recipe.tasks, recipe.entities, own.settings.masked)
-            for some in choose(task)
+            Group(
+                [ranker_input(guidance, task.sentences[i], tokenizer, config.settings) for i in picks],
+                [*picks.values()],
+            )
+            for original in track(tasks, stage)
+            for guidance, task in guided(original, recipe.tasks, recipe.entities, config.settings.masked)
+            for picks in choose(task)
         ]
 
-    train = groups(split.ranker, "Targets", partial(_samples, own, random))
-    validation = groups(split.validation, "Validation targets", partial(_validation_sample, own, random))
+    train = groups(split.ranker, "Targets", partial(_samples, config, random))
+    validation = groups(split.validation, "Validation targets", partial(_validation_sample, config, random))
     if not train or not validation:
         raise ValueError("No sentence shares words with its summary in the training or the validation rows.")
-    set_seed(own.seed)
+    set_seed(config.seed)
     with quiet_transformers():
         model, report = AutoModelForSequenceClassification.from_pretrained(
             folder, num_labels=1, dtype=torch.float32, output_loading_info=True
         )
-    if own.lora_rank and report["missing_keys"]:
-        raise ValueError(f"{own.model} has no scoring head, and LoRA cannot add one. Use --lora-rank 0.")
+    if config.lora_rank and report["missing_keys"]:
+        raise ValueError(f"{config.model} has no scoring head, and LoRA cannot add one. Use --lora-rank 0.")
     trainer = _RankerTrainer(
-        own.loss,
+        config.loss,
         judge=partial(kendall_tau, validation),
-        model=trainable(model, own, None),
-        args=run.arguments(own, len(train), (train, validation)),
+        model=trainable(model, config, None),
+        args=run.arguments(config, len(train), (train, validation)),
         train_dataset=train,
         data_collator=_collate,
     )
 
     def finish(checkpoint: Path) -> None:
-        keep(trained_part(base, folder, checkpoint, own, None))
+        keep(trained_part(base, folder, checkpoint, config, None))
 
     return train_and_keep_best(trainer, finish)
 
 
 def kendall_tau(groups: Sequence[Group], model: Any) -> float:
-    """The mean over tasks, since scores are only ever compared within one."""
+    """The mean Kendall's tau over tasks, since scores are only ever compared within a task."""
     taus = [kendalltau(model_logits(model, group.pairs), group.targets).statistic for group in groups]
     return fmean(np.nan_to_num(taus))
 
@@ -124,25 +127,28 @@ def ranking_loss(kind: str, scores: Tensor, targets: Tensor) -> Tensor:
 
 
 def _samples(recipe: RankerRecipe, random: Random, task: Task) -> Iterator[dict[int, float]]:
-    """A group has a sentence drawn by its worth, some from near it, which are the hard ones, and some from anywhere."""
+    """Draw a task's training groups, each as targets by sentence index. For regression, a group is one sentence.
+
+    Otherwise it has a sentence drawn by its worth, some from near it (the hard ones), and some from anywhere.
+    """
     if recipe.loss == "regression":
         targets = rouge_targets(task)
-        yield from ({place: float(targets[place])} for place in down_sampled(targets, recipe.low_share, random))
+        yield from ({i: float(targets[i])} for i in down_sampled(targets, recipe.low_share, random))
         return
     targets = worth(task)
-    places, topic = range(len(targets)), set(task.query.topic)
-    for best in random.choices(places, targets.tolist(), k=recipe.groups) if targets.any() else ():
-        near = [4 * (abs(i - best) < 5) + len(topic.intersection(task.sentences[i].stems)) ** 2 + 0.1 for i in places]
-        some = {place: float(targets[place]) for place in (best, *random.choices(places, near, k=recipe.group - 1))}
-        if len(set(some.values())) > 1:
-            yield some
+    indices, topic = range(len(targets)), set(task.query.topic)
+    for best in random.choices(indices, targets.tolist(), k=recipe.groups) if targets.any() else ():
+        near = [4 * (abs(i - best) < 5) + len(topic.intersection(task.sentences[i].stems)) ** 2 + 0.1 for i in indices]
+        group = {i: float(targets[i]) for i in (best, *random.choices(indices, near, k=recipe.group - 1))}
+        if len(set(group.values())) > 1:
+            yield group
 
 
 def _validation_sample(recipe: RankerRecipe, random: Random, task: Task) -> Iterator[dict[int, float]]:
     targets = rouge_targets(task)
     if len(set(targets)) > 1:
-        some = random.sample(range(len(targets)), min(len(targets), recipe.validation_sentences - 1))
-        yield {place: float(targets[place]) for place in (int(targets.argmax()), *some)}
+        indices = random.sample(range(len(targets)), min(len(targets), recipe.validation_sentences - 1))
+        yield {index: float(targets[index]) for index in (int(targets.argmax()), *indices)}
 
 
 def _collate(groups: Sequence[Group]) -> dict[str, Tensor]:

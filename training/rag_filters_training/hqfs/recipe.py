@@ -22,13 +22,13 @@ class TaskSource:
             split's, and "tasks" for any other format.
         validation: The path of its held-out rows. Without it, a tenth of its documents are held out.
         ranker: Tasks for the ranker's model.
-        blend: Tasks for the blend. They are other documents than the model's, as far as the file has enough.
+        blend: Tasks for the blend. They come from other documents than the ranker's, if the file has enough.
         generator: Tasks for the generator.
         held_out: The most tasks to validate on.
-        withheld: The share of the blend's lists that it also sees without their relevant documents.
-        weight: For `build`, what its references count for in the generator's loss.
-        passes: For `build`, how often the generator sees each.
-        judged: For `build`, of how many tasks the checker judges the references. The others get their mean support.
+        withheld: The share of the blend's lists that are repeated without their relevant documents.
+        weight: For `build`, the weight of its references in the generator's loss.
+        passes: For `build`, how often the generator sees each task.
+        judged: For `build`, how many tasks have their references scored by the checker. The rest get the mean score.
     """
 
     name: str
@@ -121,8 +121,8 @@ class QFSRecipe:
         ranker: Read by the `ranker` command.
         generator: Read by the `generator` command.
         sources: With none, `--data` is one file and every stage takes all of it.
-        tasks: What a summary with no query trains: "qfs" with its masked form as the query, "gs" with a lone mask,
-            or "both".
+        tasks: How to train on a summary with no query: "qfs" uses the masked summary as the query, "gs" (general
+            summarization) uses a lone mask, and "both" does both.
         entities: The spaCy pipeline that finds the spans to mask.
     """
 
@@ -139,7 +139,7 @@ class QFSRecipe:
     @classmethod
     def read(cls, name: str | Path) -> "QFSRecipe":
         """Read a shipped recipe by its name, or any other by its path."""
-        return read_recipe(name, "qfs", lambda table: cls(*_parts(table, GeneratorRecipe), **table))
+        return read_recipe(name, "qfs", lambda table: cls(*_pop_tables(table, GeneratorRecipe), **table))
 
 
 @dataclass(frozen=True)
@@ -150,13 +150,13 @@ class AdapterRecipe:
         model: The hub id or folder of a BART.
         revision: Its commit.
         frozen_layers: How many of the encoder's layers lie below the adapter. All of the decoder's are adapted.
-        rank: LoRA's.
+        rank: The LoRA rank.
         learning_rate: AdamW's peak rate, with linear decay.
         batch_size: Inputs in a step, each with all of its references.
-        warm_up_steps: Over so many, the rate rises from 0.
+        warm_up_steps: The steps over which the rate rises from 0.
         summary_tokens: The longest target.
-        unsupported_weight: What a reference's sentence counts for if the checker is sure that the input lacks it.
-        masked_share: The share of the queries that are given as their UMR.
+        unsupported_weight: The loss weight of a reference sentence that the checker is sure the input does not support.
+        masked_share: The share of the queries that are given in masked form (the paper's UMR).
         settings: The table [generator.settings].
     """
 
@@ -198,14 +198,14 @@ class BuildRecipe:
     @classmethod
     def parse(cls, table: dict[str, Any]) -> "BuildRecipe":
         """Read a TOML file's content."""
-        return cls(*_parts(table, AdapterRecipe), **table)
+        return cls(*_pop_tables(table, AdapterRecipe), **table)
 
 
-def _parts(table: dict[str, Any], kind: Callable[..., T]) -> tuple[RankerRecipe, T, tuple[TaskSource, ...]]:
+def _pop_tables(table: dict[str, Any], build: Callable[..., T]) -> tuple[RankerRecipe, T, tuple[TaskSource, ...]]:
     """Take the ranker's, the generator's and the sources' tables out of a recipe."""
     ranker, generator = table.pop("ranker", {}), table.pop("generator", {})
     return (
         RankerRecipe(**ranker | {"settings": RankerSettings(**ranker.get("settings", {}))}),
-        kind(**generator | {"settings": GeneratorSettings(**generator.get("settings", {}))}),
+        build(**generator | {"settings": GeneratorSettings(**generator.get("settings", {}))}),
         tuple(TaskSource(**source) for source in table.pop("sources", ())),
     )
