@@ -1,7 +1,7 @@
 """Measure written summaries beside extraction, BM25 and an earlier release.
 
-`rouge` scores them on meetings and stories, and `selection` the ranker alone. `office` prints summaries of the office
-documents to be read against their sources, and times them.
+`rouge` scores them on meetings and stories, `selection` the ranker alone, and `length` their size. `office` prints
+summaries of the office documents to be read against their sources, and times them.
 """
 
 import argparse
@@ -17,8 +17,10 @@ from releases import HERE, Call, run_calls
 from reporting import cell, data_parser, mean_cell, table
 from rouge_score.rouge_scorer import RougeScorer
 
+from rag_filters import HQFSSummarizer
 from rag_filters.models.hub import Hub
 from rag_filters.models.tokenizer import Tokenizer
+from rag_filters.summarizing.hqfs.inputs import length_bin
 from rag_filters.summarizing.hqfs.ranker import Ranker
 from rag_filters.summarizing.runtime import SummarizerRuntime
 from rag_filters.summarizing.stored import StoredSummarizer
@@ -110,6 +112,19 @@ def selection(arguments: argparse.Namespace) -> None:
     table(f"ROUGE-2 recall of the {SELECTED_TOKENS:,} tokens selected", ["Set", *rankers], rows)
 
 
+def length(arguments: argparse.Namespace) -> None:
+    """How often the default summary of a long source is within one of the paper's bins of the length asked for."""
+    summarizer, rows = HQFSSummarizer.from_pretrained(), []
+    for name in arguments.sets:
+        tasks = [task for task in sampled(arguments, name) if not task.query.question]
+        for asked in (30, 120, 240):
+            texts = (summarizer.summarize(task.passages, task.query.text, length=asked).text for task in tasks)
+            sizes = [len(_tokenizer().encode(text)) for text in texts]
+            within = [abs(length_bin(size) - length_bin(asked)) <= 1 for size in sizes]
+            rows.append([f"{name}, {len(tasks)}", str(asked), f"{fmean(sizes):.0f}", cell(fmean(within))])
+    table("Length", ["Requests", "Tokens asked for", "Written", "Within one bin"], rows)
+
+
 def office(arguments: argparse.Namespace) -> None:
     """The first summary loads the models, so it is not timed."""
     rows = list(Library(arguments.data, arguments.cache).summaries(arguments.split))[: arguments.queries]
@@ -133,7 +148,7 @@ def office(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     """Run one part."""
-    parts = {part.__name__: part for part in (rouge, selection, office)}
+    parts = {part.__name__: part for part in (rouge, selection, length, office)}
     parser = data_parser(__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--split", choices=("validation", "test"), default="test")

@@ -146,10 +146,11 @@ def test_an_invention_made_of_the_sources_words_is_caught(summarizer, monkeypatc
     ("source", "written", "kept"),
     [
         ("To fire:\n\n1. Load the shelves.\n2. Close the lid.\n3. Press start.", "Close the lid.", 3),
+        ("Follow these steps to fire.\n\n1. Load the shelves.\n2. Press start.", "Follow these steps to bake.", 2),
         ("| Plan | Fee |\n|---|---|\n| Basic | 10 |\n| Plus | 25 |", "The fee of the Plus plan is 25.", 1),
         ("Never do these:\n\n- Open the lid while it is hot.\n- Fire wet clay.", "Fire wet clay.", 2),
     ],
-    ids=["steps", "row", "ban"],
+    ids=["steps", "lead-in", "row", "ban"],
 )
 def test_steps_rows_and_items_that_lost_their_lead_in_are_quoted(summarizer, monkeypatch, source, written, kept):
     monkeypatch.setattr(Generator, "sentences", lambda *_: drafts([written]))

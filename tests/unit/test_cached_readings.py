@@ -11,9 +11,7 @@ from samples import HIT, MISS, UNRELATED, Q
 @pytest.fixture
 def windows(monkeypatch):
     seen, forward = [], scorer.QueryScorer._forward
-    monkeypatch.setattr(
-        scorer.QueryScorer, "_forward", lambda self, batch: seen.extend(batch) or forward(self, batch)
-    )
+    monkeypatch.setattr(scorer.QueryScorer, "_forward", lambda self, batch: seen.extend(batch) or forward(self, batch))
     return seen
 
 

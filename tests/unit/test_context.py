@@ -162,3 +162,21 @@ def test_a_long_source_is_covered_by_sections_that_carry_their_headings():
         part = re.findall(r"Part \d", text[: place.end])[-1]
         assert (passage.text, len(passage.text) <= 1400) == (text[place.start : place.end], True)
         assert passage.heading == "Book, One" + f", {part}" * (part not in passage.text)
+
+
+@pytest.mark.parametrize(
+    ("text", "visible"),
+    [
+        ("{% list icon='x' size=2 %}\nFire it.\n{% endlist %}", "\nFire it.\n"),
+        ("{% item %} Fire it.{% enditem %}\r\n{%- include a.html -%}\r\n{: .wide}", "Fire it.\r\n\r\n"),
+        ("<b>Fire</b>\n{% endif %}\n<b>it</b>", "Fire\n\nit"),
+        ("{% details When is it fired? %}", None),
+        ("Ask in {% channel 'kilns' %}\nor add {% token %} to it.", None),
+        ("```\n{% endif %}\n```\n\n    {% endif %}\n\n`{% endif %}`", None),
+    ],
+)
+def test_template_tags_are_hidden_unless_they_say_something(text, visible):
+    page = read_page(Passage(text))
+    assert page.passage.text == (visible or text)
+    start = page.passage.text.find("Fire")
+    assert start < 0 or text[slice(*page.origin(start, start + 4))] == "Fire"

@@ -18,7 +18,7 @@ from rag_filters.summarizing.hqfs.sentences import Sentence, read_sentences
 from rag_filters.summarizing.quoting import Quoter, QuoteSettings
 from rag_filters.summarizing.request import Section, SummaryRequest, cut_sections, in_source
 from rag_filters.summarizing.results import EVIDENCE_TOKENS, SummarySentence
-from rag_filters.summarizing.writing import OwnCheck, is_too_brief, write, write_plainly
+from rag_filters.summarizing.writing import OwnCheck, SummaryWriter, evidence_groups, is_too_brief, write_plainly
 
 if TYPE_CHECKING:
     from rag_filters.summarizing.runtime import SummarizerRuntime
@@ -106,7 +106,11 @@ def _write(call: _Call) -> Iterator[SummarySentence]:
     unsupported, evidence, answered = request.options.unsupported, call.runtime.ranker().evidence(ranking), False
     flag = unsupported == "flag"
     if not is_too_brief(evidence, call.length):
-        written = write(request.query, evidence, sentences, call.runtime.generator(), _judge(call), call.length, flag)
+        generator, query = call.runtime.generator(), request.query
+        # Only a generator whose decoder reads the length can write to a share of it.
+        divides = generator.lengths is not None and generator.settings.layout.startswith("R-")
+        groups = evidence_groups(query, evidence, set(ranking.worthy), call.length) if divides else [evidence]
+        written = SummaryWriter(query, sentences, generator, _judge(call), flag).write(groups, evidence[0], call.length)
         for sentence in tidied(written, sentences):
             if sentence.supported or flag:
                 answered = True

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from rag_filters.summarizing.extracts import quotes, repeats, with_antecedent
@@ -18,11 +19,17 @@ Judge = Callable[[Sequence[Sentence]], Callable[[str], SummarySentence]]
 
 
 class SummaryPart(NamedTuple):
-    """Some sentences for a summary, the sources that they rest on, and whether they are set out as a quotation."""
+    """Some sentences for a summary, and the sources that they rest on.
+
+    Attributes:
+        quoted: Whether they are set out as a quotation.
+        rejected: Whether they failed the check, and so are only reported.
+    """
 
     sentences: list[SummarySentence]
     sources: list[Sentence]
     quoted: bool = False
+    rejected: bool = False
 
 
 class SummaryBuilder:
@@ -35,8 +42,10 @@ class SummaryBuilder:
         self._said: list[list[str]] = []
 
     def has_said(self, words: Sequence[str]) -> bool:
-        """Whether some stems only repeat the request, or a sentence of the summary."""
-        return any(repeats(words, earlier) for earlier in (self._query, *self._said))
+        """Whether some stems nearly repeat the request or one sentence of the summary, or add no word to it."""
+        return set(words).issubset(chain(*self._said)) or any(
+            repeats(words, earlier) for earlier in (self._query, *self._said)
+        )
 
     def lacks(self, topic: Sequence[str]) -> bool:
         """Whether there is a topic, and no word of it has been said."""
@@ -65,7 +74,9 @@ class SummaryBuilder:
         new = [one for one in _whole(source, self._sentences) if one.verbatim not in given]
         if source.text.endswith("?") or all(self.has_said(one.stems) for one in new):
             return None
-        new = [one for one in new if one.procedure is not None or one.lead_in or not self.has_said(one.stems)]
+        new = [
+            one for one in new if one.procedure is not None or one.lead_in.endswith(":") or not self.has_said(one.stems)
+        ]
         known = set(self._query).union(*self._said, *(one.stems for one in new))
         plain = all(one.prose and not (one.lead_in or one.speaker or one.procedure is not None) for one in new)
         named = self._goes_on(new) or known.issuperset(stems(source.heading))
@@ -86,9 +97,10 @@ def _whole(source: Sentence, sentences: Sequence[Sentence]) -> list[Sentence]:
 
     A fragment gives nothing, and nor does a lead-in without its items.
     """
-    if source.procedure is not None:
+    steps = (one for one in (source, *sentences) if one is source or source.quoted in one.context[-1:])
+    if step := next((one for one in steps if one.procedure is not None), None):
         return [
-            one for one in sentences if (one.citation.index, one.procedure) == (source.citation.index, source.procedure)
+            one for one in sentences if (one.citation.index, one.procedure) == (step.citation.index, step.procedure)
         ]
     announces = source.text.endswith(":") and not source.speaker
     lead = source.quoted if announces else source.context[-1] if source.lead_in.endswith(":") else None

@@ -1,19 +1,19 @@
 """Answering in the generator's words, with every sentence checked against its sources."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, islice
 
 from rag_filters.checking.checker import Check, Checker
 from rag_filters.checking.figures import has_identifiers
 from rag_filters.checking.results import choose_citations
 from rag_filters.passages import Passage
-from rag_filters.summarizing.assembly import Judge, SummaryBuilder
+from rag_filters.summarizing.assembly import Judge, SummaryBuilder, SummaryPart
 from rag_filters.summarizing.extracts import with_antecedent
 from rag_filters.summarizing.hqfs.generator import Draft, Generator
-from rag_filters.summarizing.hqfs.inputs import Prompt, Query, generator_input
-from rag_filters.summarizing.hqfs.sentences import Sentence
+from rag_filters.summarizing.hqfs.inputs import FACT_TOKENS, Prompt, Query, generator_input
+from rag_filters.summarizing.hqfs.sentences import Sentence, is_speech
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.words import stems
 
@@ -25,6 +25,10 @@ _LARGEST_SHARE, _BRIEF, _TOO_BRIEF = 0.6, 80, 24
 _LEAST_SHARE = 0.75
 # Sentences are whole, so a summary may run over its length, by up to `_OVERRUN`. At `_FULL`, no more would fit.
 _OVERRUN, _FULL = 1.35, 1.15
+# Once a group of evidence has used so much of its share of the length, the next one gets its turn.
+_FULL_SHARE = 0.8
+# A summary this long is written in parts of about `_PART_TOKENS`, each from at least `_PART_CHARACTERS` of evidence.
+_LONG, _PART_TOKENS, _PART_CHARACTERS = 160, 80, 1000
 
 
 class OwnCheck:
@@ -57,55 +61,103 @@ class OwnCheck:
         ]
 
 
-def write(
-    query: Query,
-    evidence: Sequence[Sentence],
-    sentences: Sequence[Sentence],
-    generator: Generator,
-    judge: Judge,
-    length: int,
-    flag: bool,
-) -> Iterator[SummarySentence]:
-    """About `length` tokens. A sentence that fails the check is given too, and its source follows unless `flag`.
+class SummaryWriter:
+    """Writes one summary. A sentence that fails the check is yielded too, and its source follows unless `flag`."""
 
-    One that the generator was unsure of gives way to its source unchecked. It has usually joined two sources, and the
-    checker misses what that changes.
+    def __init__(
+        self, query: Query, sentences: Sequence[Sentence], generator: Generator, judge: Judge, flag: bool
+    ) -> None:
+        """`sentences` are all of the sources', in order."""
+        self._query, self._sentences, self._generator, self._judge = query, sentences, generator, judge
+        self._flag, self._summary = flag, SummaryBuilder(query, sentences, judge)
+
+    def write(self, groups: Sequence[Sequence[Sentence]], best: Sentence, length: int) -> Iterator[SummarySentence]:
+        """About `length` tokens, shared among the groups of evidence. `best` is the top sentence of them all."""
+        tokenizer, settings, used = self._generator.tokenizer, self._generator.settings, 0
+        for done, group in enumerate(groups):
+            left = len(groups) - done
+            share = max((length - used) // left, min(length, FACT_TOKENS))
+            enough = min(used + share * (_FULL if left == 1 else _FULL_SHARE), _FULL * length)
+            guidance = self._query.guidance(settings.masked)
+            for part in self._parts(
+                generator_input(guidance, share, self._sentences, group, tokenizer, settings), share
+            ):
+                cost = sum(len(tokenizer.encode(sentence.text)) for sentence in part.sentences)
+                if part.rejected:
+                    yield from part.sentences
+                elif not used or used + cost <= _OVERRUN * length:
+                    yield from self._summary.add(part)
+                    used += cost
+                if used >= enough:
+                    break
+            if used >= length:
+                break
+        # Among many stray sentences, the generator may miss the only one on the subject.
+        if not self._flag and self._summary.lacks(self._query.topic) and set(self._query.topic) <= set(best.stems):
+            quotation = self._summary.quotation(best)
+            yield from quotation.sentences if quotation else ()
+
+    def _parts(self, prompt: Prompt, length: int) -> Iterator[SummaryPart]:
+        """Each new sentence that the generator writes for a prompt, or the quotation that replaces it.
+
+        One that the generator was unsure of is replaced unchecked. It has usually joined two sources, and the checker
+        misses what that changes.
+        """
+        headings = {name for source in prompt.sentences for name in (source.heading, source.title, *source.headings)}
+        generator = _with_speech_settings(self._generator, prompt)
+        min_confidence = None if self._flag else generator.settings.least_log_probability
+        for draft, confidence in _drafts(generator, prompt, _aim(prompt, length)):
+            # The prompt names each heading, and the model may copy that.
+            label, _, body = draft.partition(": ")
+            text = body if body and label in headings else draft
+            if text.endswith("?") or self._summary.has_said(stems(text)):
+                continue
+            sources = _closest(text, prompt.sentences)
+            if min_confidence is None or confidence >= min_confidence:
+                checked, cited = self._check(text, sources, prompt)
+                if not _must_be_quoted(text, cited, generator) if checked.supported else self._flag:
+                    yield self._summary.written(checked, cited)
+                    continue
+                if not checked.supported:
+                    yield SummaryPart([checked], cited, rejected=True)
+            yield from islice(filter(None, map(self._summary.quotation, sources)), 1)
+
+    def _check(self, text: str, sources: Sequence[Sentence], prompt: Prompt) -> tuple[SummarySentence, list[Sentence]]:
+        """A sentence with its verdict, and what it cites.
+
+        With only its own sources in view, the checker is stricter and quicker. Speech needs all of its context.
+        """
+        needed = {part for source in sources for part in with_antecedent(source, self._sentences)}
+        whole = not needed or is_speech(prompt.sentences)
+        shown = {source.citation: source for source in _in_order(prompt) if whole or source in needed}
+        checked = self._judge(list(shown.values()))(text)
+        return checked, [shown[place] for place in checked.citations]
+
+
+def evidence_groups(
+    query: Query, evidence: Sequence[Sentence], on_subject: Collection[Sentence], length: int
+) -> list[list[Sentence]]:
+    """Divide ranked evidence into groups to write from, in source order. Within a group, the best stays first.
+
+    Given everything at once, the generator spends a short summary on the first sections, and ends a long one early.
     """
-    tokenizer, settings = generator.tokenizer, generator.settings
-    prompt = generator_input(query.guidance(settings.masked), length, sentences, evidence, tokenizer, settings)
-    read = {one.citation: one for one in _in_order(prompt)}
-    headings = {name for one in prompt.sentences for name in (one.heading, one.title, *one.headings)}
-    generator, spoken = _suited(generator, prompt), _is_speech(prompt)
-    least = None if flag else generator.settings.least_log_probability
-    summary = SummaryBuilder(query, sentences, judge)
-    used = 0
-    for draft, confidence in _drafts(generator, prompt, _aim(prompt, length)):
-        # The prompt names each heading, and the model may copy that.
-        label, _, body = draft.partition(": ")
-        text = body if body and label in headings else draft
-        if text.endswith("?") or summary.has_said(stems(text)):
-            continue
-        sources, part = _closest(text, prompt.sentences), None
-        if least is None or confidence >= least:
-            # With no other text in view, the checker is stricter, and quicker. Speech needs all of its context.
-            needed = {part for one in sources for part in with_antecedent(one, sentences)}
-            checked = judge([one for one in read.values() if spoken or not needed or one in needed])(text)
-            cited = [read[place] for place in checked.citations]
-            if not _must_be_quoted(text, cited, generator) if checked.supported else flag:
-                part = summary.written(checked, cited)
-            elif not checked.supported:
-                yield checked
-        part = part or next(filter(None, map(summary.quotation, sources)), None)
-        cost = sum(len(tokenizer.encode(one.text)) for one in part.sentences) if part else 0
-        if part and (not used or used + cost <= _OVERRUN * length):
-            yield from summary.add(part)
-            used += cost
-        if used >= _FULL * length:
-            break
-    # Among many stray sentences, the generator may miss the only one on the subject.
-    if not flag and summary.lacks(query.topic) and set(query.topic) <= set(evidence[0].stems):
-        best = summary.quotation(evidence[0])
-        yield from best.sentences if best else ()
+    sections: dict[object, list[Sentence]] = {}
+    for sentence in evidence:
+        sections.setdefault((sentence.title, sentence.headings), []).append(sentence)
+    if length >= _LONG:
+        units = [[sentence] for sentence in evidence]
+        count = min(length // _PART_TOKENS, sum(len(sentence.text) for sentence in evidence) // _PART_CHARACTERS)
+    else:
+        units = [section for section in sections.values() if any(sentence in on_subject for sentence in section)]
+        count = 1 if is_speech(evidence) else min(length // FACT_TOKENS, len(units))
+        units = units if query.general else units[:count]
+    if count < 2:
+        return [list(evidence)]
+    units.sort(key=lambda unit: min(sentence.citation for sentence in unit))
+    group_of = {sentence: number * count // len(units) for number, unit in enumerate(units) for sentence in unit}
+    return [
+        [sentence for sentence in evidence if group_of.get(sentence) == group] for group in sorted({*group_of.values()})
+    ]
 
 
 def is_too_brief(evidence: Sequence[Sentence], length: int) -> bool:
@@ -126,17 +178,13 @@ def write_plainly(
     prompt = generator_input(query.guidance(masked=True), length, sentences, evidence, tokenizer, settings)
     return map(
         judge(_in_order(prompt)),
-        (draft.text for draft in _drafts(_suited(generator, prompt), prompt, _aim(prompt, length))),
+        (draft.text for draft in _drafts(_with_speech_settings(generator, prompt), prompt, _aim(prompt, length))),
     )
 
 
-def _is_speech(prompt: Prompt) -> bool:
-    return 2 * sum(bool(one.speaker) for one in prompt.sentences) > len(prompt.sentences)
-
-
-def _suited(generator: Generator, prompt: Prompt) -> Generator:
+def _with_speech_settings(generator: Generator, prompt: Prompt) -> Generator:
     """The generator with its settings for this kind of source."""
-    changes = generator.settings.in_speech if _is_speech(prompt) else {}
+    changes = generator.settings.in_speech if is_speech(prompt.sentences) else {}
     return replace(generator, settings=replace(generator.settings, **changes))
 
 

@@ -12,6 +12,8 @@ from rag_filters.text.tables import record_starts, table_at
 # Lists, tables and indentation are left to rules that also hold for man pages, reST and PDF text.
 _PARSER = MarkdownIt("zero").enable(["fence", "heading"]).disable(["inline", "text_join"])
 _FENCE = re.compile(r"`{3,}+[^`]*|~{3,}.*")
+# Older Markdown needs no space behind a heading's marks. One word behind one mark is a hashtag or a channel.
+_TIGHT_HEADING = re.compile(r"^(?:#{2,6}(?=[A-Z][a-z])|#(?=[A-Z][a-z]++ ))(?=[^#]{1,100}(?<![.,:;])$)")
 _BARE_FENCE = re.compile(r"`{3,}|~{3,}")
 # Longer lines are rules between sections.
 LISTING = re.compile(r"-{4,8}|\.{4}")
@@ -85,7 +87,7 @@ def _as_markdown(lines: Sequence[Line]) -> Iterator[str]:
             yield ""
         else:
             fenced ^= bool(_FENCE.fullmatch(text))
-            yield text
+            yield text if above else _TIGHT_HEADING.sub(r"\g<0> ", text)
 
 
 def _opens_listing(lines: Sequence[Line], at: int, last: Mapping[str, int]) -> bool:

@@ -33,7 +33,7 @@ _ADDRESS = re.compile(r"(?<=\])\((?:[^()\s]|\([^()\s]{0,100}\)){0,2000}+\)")
 # Code is matched first, so that nothing inside it is touched. Stars within a word are operators, as in 2**10.
 _INLINE = re.compile(
     r"(?P<ticks>`++)(?P<code>[^`]{1,2000}+)(?P=ticks)|`{3,}+"
-    r"|(?<![\w*)\]])\*\*(?P<strong>[^\s*](?:[^*]|\*(?!\*)){0,500}?)(?<!\s)\*\*(?![\w(])"
+    r"|(?<![\w*)\]])(?P<stars>\*{2,3})(?P<strong>[^\s*](?:[^*]|\*(?!\*)){0,500}?)(?<!\s)(?P=stars)(?![\w(])"
     r"|!?\[(?P<link>[^\[\]]{0,500}+)\]\((?:\{[%{][^{}]{0,300}[%}]\}|[^()\s]|\([^()\s]{0,100}\)){0,2000}+\)"
 )
 

@@ -32,6 +32,12 @@ _FRONT_MATTER_REST = re.compile(
 )
 _CODE_SPAN = r"(?<!`)(`++)(?:[^`\n]|\n(?![ \t\r]*\n)|(?!\1(?!`))`++){1,2000}+\1(?!`)"
 _MARKUP = re.compile(rf"{_CODE_SPAN}|(?P<tag>{open_tag}|{close_tag}|<!--|<!(?i:doctype) [^<>]*>)|<")
+# Liquid's and kramdown's layout tags: one with no prose on a line of its own, or a bare one at either end of a line.
+_BARE_TAG = r"\{%-? *+\w++ *+-?%\}"
+_LONE_TAG = r"""\{%-? *+\w++(?: ++[^\s%]++)?(?: ++[\w-]++ ?[=:] ?(?:"[^"\n]*+"|[^\s%]++))*+ *+-?%\}|\{:[^{}\n]*+\}"""
+_TEMPLATE_TAG = re.compile(
+    rf"{_CODE_SPAN}|(?P<tag>^ *+(?:{_LONE_TAG})(?=[ \r]*+$)|^ *+{_BARE_TAG} *+|{_BARE_TAG}(?=[ \r]*+$))", re.MULTILINE
+)
 _TAG_REST = re.compile(r"""(?:[\w-]+=(?:"[^"<>]*"|'[^'<>]*')\s*)+/?>""")
 _CUT_TAG = re.compile(r"<(?P<name>[a-z][a-z0-9]*)(?:\s+[\w-]+=[^<>]*)?\s*\Z")
 _ENTITY = re.compile(r"&#?\w{1,32};")
@@ -102,7 +108,7 @@ def read_page(passage: Passage) -> Page:
     """Take the markup off a passage. Code, fenced or inline, stays as it is."""
     text = passage.text
     fronted = text.lstrip("\ufeff").startswith("---") or _FRONT_MATTER_REST.match(text)
-    if not (fronted or "<" in text or _ENTITY.search(text)):
+    if not (fronted or "<" in text or "{%" in text or "{:" in text or _ENTITY.search(text)):
         return Page(passage, text)
     title, body, code = _read_markdown(text)
     # A splitter may have cut a tag in two as well.
@@ -112,11 +118,23 @@ def read_page(passage: Passage) -> Page:
     cut = _CUT_TAG.search(text, max(len(text) - 300, done))
     if cut and cut["name"] in _ELEMENTS and (edits or "=" in cut[0]):
         edits.append(_Edit(*cut.span()))
+    edits = sorted([*edits, *_template_edits(text, [*code, *(edit[:2] for edit in edits)])])
     kept = zip((0, *(edit.end for edit in edits)), (*edits, _Edit(len(text), len(text))), strict=True)
     visible = "".join(text[start : edit.start] + edit.shown for start, edit in kept)
     if title and not passage.title:
         passage = replace(passage, title=title, shown=passage.shown and (title, *passage.shown[1:]))
     return Page(replace(passage, text=visible), text, body, edits)
+
+
+def _template_edits(text: str, taken: Sequence[Span]) -> Iterator[_Edit]:
+    """Hide the layout tags that lie outside the `taken` spans, which are code or are already edited."""
+    done = 0
+    for start, end in [*sorted(taken), (len(text), len(text))]:
+        # A match must be judged by its whole line, which a span may cut short.
+        for match in _TEMPLATE_TAG.finditer(text, done, start + 1):
+            if match["tag"] and match.end() <= start:
+                yield _Edit(*match.span())
+        done = max(done, end)
 
 
 def _has_words(text: str) -> bool:

@@ -30,6 +30,8 @@ _AROUND = re.compile(
     r"|(?<!\S)\[(?P<reference_link>(?:[^\W\d]|\0)[^\[\]]{0,200}+)\]\[\]"
     r"|(?<!\S)(?P<mark>\*|__?)(?P<emphasis>[^\W\d_]{1,40}+ [^*_]{1,500}+)(?<! )(?P=mark)(?![^\s.,:;)])"
 )
+# What is left of bold text that spans several sentences. "**kwargs" and "2**10" stay.
+_STRAY_BOLD = re.compile(r"(?<!\S)\*\*(?=[A-Z][a-z ])|(?<=[\w)][.!?:,])\*\*(?!\S)")
 _DIRECTIVE = re.compile(r"\.\. (?:_.*|[\w-]+::(?: +\S+)?(?:\s++:[a-z-]{1,30}:(?: .*+)?)*+)")
 _OPTION = re.compile(r":[a-z-]{1,30}:(?:\s|$)")
 _MARK_ALONE = re.compile(r"\.\.|::|\[source\b[^\]]*\]|\{%[^%]*%\}|\{:[^{}]*\}|([-*_])\1{2,}")
@@ -139,6 +141,7 @@ def as_prose(text: str) -> str:
     line = _BLOCK_COLONS.sub("", " ".join(line.split()))
     bullet = line[:2] if _BULLET.match(line) else ""
     prose = bullet + without_markup(_AROUND.sub(lambda found: found[found.lastgroup or 0], line.removeprefix(bullet)))
+    prose = _STRAY_BOLD.sub("", prose)
     pieces = (prose if prose.count("\0") == len(code) else line).split("\0")
     return "".join(map(add, pieces, [*code, ""]))
 

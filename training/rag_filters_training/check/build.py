@@ -37,7 +37,8 @@ def build_checker(
     for stage in recipe.stages:
         drawn = draw(data, library, stage, random)
         steps += schedule(drawn, stage.learning_rates, recipe.batch_size, recipe.warm_up_steps, len(steps))
-        checkpoints.append(cache / f"check-{_digest(stock, recipe, steps)}.pt")
+        digest = short_digest(stock.identity, recipe.frozen_layers, recipe.rank, recipe.seed, steps)
+        checkpoints.append(cache / f"check-{digest}.pt")
     answers, validation = [answer for step in steps for answer in step.examples], validation_sets(data, library)
     cache.mkdir(parents=True, exist_ok=True)
     *earlier, checkpoint = checkpoints
@@ -60,16 +61,6 @@ def build_checker(
     facts = {"model": recipe.model, "examples": len(answers), "tokens": tokens, "threshold": settings.threshold}
     card = _CARD.read_text(encoding="utf-8").format(**facts, figures="\n".join(figures))
     return replace(trained, settings=settings, card=card.encode())
-
-
-def _digest(stock: Weights, recipe: CheckRecipe, steps: Sequence[Step[Answer]]) -> str:
-    settings = (stock.identity, recipe.frozen_layers, recipe.rank, recipe.seed, [step.rate for step in steps])
-    answers = (answer for step in steps for answer in step.examples)
-    examples = [
-        (answer.text, answer.query, answer.unsupported, [passage.text for passage in answer.passages])
-        for answer in answers
-    ]
-    return short_digest(settings, examples)
 
 
 def _card_row(name: str, sentences: Sequence[Scored], settings: CheckerSettings) -> str:

@@ -126,7 +126,8 @@ def run_intent(arguments: argparse.Namespace) -> None:
     """Fit the model that tells a question from a request for a summary, and chooses an answer's length."""
     from rag_filters_training.hqfs.intents import EXAMPLES, fit_intents, read_examples
 
-    fitted = fit_intents(read_examples(arguments.data or EXAMPLES))
+    options.prepare_output(arguments.out, [examples := arguments.data or EXAMPLES])
+    fitted = fit_intents(read_examples(examples))
     arguments.out.write_bytes(fitted.to_bytes())
     print_line(f"Saved the weights of {len(fitted.weights):,} features to {arguments.out}.")
 

@@ -29,6 +29,7 @@ def run_corpus(arguments: argparse.Namespace) -> None:
     """Make a corpus for noise training from passages that have no summaries."""
     check_count("--rows", arguments.rows, 1)
     check_count("--documents", arguments.documents, 1)
+    options.prepare_output(arguments.out, arguments.files)
     records = (
         record
         for path in arguments.files

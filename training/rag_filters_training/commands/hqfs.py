@@ -137,12 +137,10 @@ def add_queries_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_queries(arguments: argparse.Namespace) -> None:
     """Write a model-labelled query for each summary that has none."""
-    if arguments.out.resolve() == arguments.data.resolve():
-        raise ValueError(f"--out would overwrite the corpus at {arguments.out}. Choose another file.")
+    options.prepare_output(arguments.out, [arguments.data])
     tasks = read_tasks(arguments.data)
     if not all(task.summaries for task in tasks):
         raise ValueError(f"Every row of {arguments.data} needs a summary.")
-    arguments.out.parent.mkdir(parents=True, exist_ok=True)
     ask = _load_query_writer(arguments)
     with options.workplace(None) as (_, track):
         rows = [_row_with_queries(task, ask) for task in track(tasks, "Writing queries")]

@@ -2,14 +2,14 @@
 
 import argparse
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from rag_filters.checks import check_count
-from rag_filters.console.printing import progress_bar
+from rag_filters.console.printing import check_output, progress_bar
 from rag_filters_training.code.data import CorpusSplit, Record, read_records, split_records
 from rag_filters_training.code.recipe import CORPORA, NoiseRecipe
 from rag_filters_training.common.recipes import Schedule
@@ -82,9 +82,16 @@ def noise_inputs(arguments: argparse.Namespace) -> tuple[NoiseRecipe, CorpusSpli
 
 def other_corpora(arguments: argparse.Namespace) -> dict[str, list[Record]]:
     """The cross-domain corpora, by file name."""
-    if len({path.name for path in arguments.other}) < len(arguments.other):
+    paths = {path.name.removesuffix(".gz").removesuffix(".jsonl"): path for path in arguments.other}
+    if len(paths) < len(arguments.other):
         raise ValueError("Each --other set is named after its file, so their file names must differ.")
-    return {path.name.removesuffix(".gz").removesuffix(".jsonl"): read_records(path) for path in arguments.other}
+    return {name: read_records(path) for name, path in paths.items()}
+
+
+def prepare_output(path: Path, inputs: Sequence[str | Path]) -> None:
+    """Refuse a file that would overwrite an input, and make its folder."""
+    check_output(path, inputs)
+    path.parent.mkdir(parents=True, exist_ok=True)
 
 
 @contextmanager

@@ -63,10 +63,8 @@ def run_label(arguments: argparse.Namespace) -> None:
     """Build model-labelled examples from a corpus, to calibrate or adapt on when there are no labels."""
     for name, minimum in (("queries", 1), ("documents", 2), ("chunk_words", 5)):
         check_count(f"--{name.replace('_', '-')}", getattr(arguments, name), minimum)
-    if arguments.out.resolve() in (Path(path).resolve() for path in arguments.paths):
-        raise ValueError(f"--out would overwrite the corpus at {arguments.out}. Choose another file.")
+    options.prepare_output(arguments.out, arguments.paths)
     documents = [passage for _, passage in read_documents(arguments.paths)]
-    arguments.out.parent.mkdir(parents=True, exist_ok=True)
 
     import torch
 

@@ -45,8 +45,9 @@ class TaskSource:
 
     def __post_init__(self) -> None:
         """Refuse bad values."""
-        for name in ("ranker", "blend", "generator", "held_out", "passes", "judged"):
+        for name in ("ranker", "blend", "generator", "held_out", "judged"):
             check_count(name, getattr(self, name), 0)
+        check_count("passes", self.passes, 1)
         check_choice("kind", self.kind, "tasks", "conversations", "labelled")
         check_number("weight", self.weight, 0)
         check_number("withheld", self.withheld, 0, 1)

@@ -161,6 +161,11 @@ def _row(header: str, row: str) -> str:
     return "; ".join(cells) + "." if cells else row
 
 
+def is_speech(sentences: Sequence[Sentence]) -> bool:
+    """Whether most of some sentences have a speaker."""
+    return 2 * sum(bool(sentence.speaker) for sentence in sentences) > len(sentences)
+
+
 def without_speaker(text: str, speaker: str) -> str:
     """What follows the name that opens a turn."""
     return re.sub(rf"^{re.escape(speaker)}(?: \([^()]*\))?: ", "", text) if speaker else text
