@@ -23,10 +23,10 @@ class Block:
     """Lines that belong together.
 
     Attributes:
-        kind: "text" is prose, and an "item" is prose behind a bullet or a number.
-        lines: Their numbers.
-        name: A heading's own words.
-        level: A heading's, from 1.
+        kind: "text" is prose, and an "item" is prose after a bullet or a number.
+        lines: Their line numbers.
+        name: A heading's text, without its marks.
+        level: A heading's level, from 1.
         cuts: In a table or a list of records, the offset at which each row but the header starts.
     """
 
@@ -39,10 +39,10 @@ class Block:
 
 def read_lines(text: str) -> list[Line]:
     """Every line, blank ones too."""
-    spans = ((found.start(), *trim(text, *found.span())) for found in _LINE.finditer(text))
+    spans = ((match.start(), *trim(text, *match.span())) for match in _LINE.finditer(text))
     lines = [
-        Line(text[start:end], start, end, len(text[opening:start].lstrip("\ufeff\f").expandtabs()))
-        for opening, start, end in spans
+        Line(text[start:end], start, end, len(text[line_start:start].lstrip("\ufeff\f").expandtabs()))
+        for line_start, start, end in spans
     ]
     # Splitters strip a chunk, so a sentence that runs on from its first line has lost that line's indentation.
     if (

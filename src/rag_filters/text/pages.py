@@ -1,4 +1,4 @@
-"""A document as its reader sees it: without front matter, tags, scripts and comments, and with the way back.
+"""A document as its reader sees it: no front matter, tags, scripts or comments. Offsets map back to the original.
 
 HTML that gives a text its structure becomes Markdown, so that one set of rules finds headings, lists and tables.
 """
@@ -41,12 +41,12 @@ _TEMPLATE_TAG = re.compile(
 _TAG_REST = re.compile(r"""(?:[\w-]+=(?:"[^"<>]*"|'[^'<>]*')\s*)+/?>""")
 _CUT_TAG = re.compile(r"<(?P<name>[a-z][a-z0-9]*)(?:\s+[\w-]+=[^<>]*)?\s*\Z")
 _ENTITY = re.compile(r"&#?\w{1,32};")
-_CLOSED = re.compile(r"</([a-z][a-z0-9]*)\s*>", re.IGNORECASE)
+_CLOSING_TAG = re.compile(r"</([a-z][a-z0-9]*)\s*>", re.IGNORECASE)
 _HIDDEN = ("script", "style", "svg", "template")
 _INLINE = """a abbr b big br button cite code del em font i img input ins kbd label mark picture pre q s samp select
     small span strike strong sub sup time tt u var video wbr"""
 _ELEMENTS = frozenset((*block_names, *_HIDDEN, *_INLINE.split()))
-# HTML need not close these. Any other name that stands bare and unclosed is a placeholder, as in "cp <source> <dir>".
+# HTML need not close these. Any other bare, unclosed tag is a placeholder, as in "cp <source> <dir>".
 _UNCLOSED = ("br", "hr", "li", "p", "td", "th", "tr")
 _MARKS = {"code": "`", "kbd": "`", "tt": "`", "pre": "\n```\n"}
 
@@ -79,11 +79,11 @@ class Page:
         return bool(self._edits)
 
     def origin(self, start: int, end: int) -> Span:
-        """The stretch of the original that a visible span comes from, with the markup in it."""
+        """The span of the original that a visible span comes from, with the markup in it."""
         return self._original_offset(start, closing=False), self._original_offset(end - 1, closing=True)
 
     def cite(self, index: int, start: int, end: int) -> tuple[Citation, ...]:
-        """The same stretch as citations of the text at `index`, which leave the markup out."""
+        """Like `origin`, but as citations of the text at `index`, with the markup left out."""
         start, end = self.origin(start, end)
         first, last = (bisect_left(self._edits, (offset,)) for offset in (start, end))
         tags = [edit for edit in self._edits[first:last] if self.original[edit.start] != "&"]
@@ -107,15 +107,15 @@ class Page:
 def read_page(passage: Passage) -> Page:
     """Take the markup off a passage. Code, fenced or inline, stays as it is."""
     text = passage.text
-    fronted = text.lstrip("\ufeff").startswith("---") or _FRONT_MATTER_REST.match(text)
-    if not (fronted or "<" in text or "{%" in text or "{:" in text or _ENTITY.search(text)):
+    has_front_matter = text.lstrip("\ufeff").startswith("---") or _FRONT_MATTER_REST.match(text)
+    if not (has_front_matter or "<" in text or "{%" in text or "{:" in text or _ENTITY.search(text)):
         return Page(passage, text)
     title, body, code = _read_markdown(text)
     # A splitter may have cut a tag in two as well.
     rest = None if body or (code and not code[0][0]) else _TAG_REST.match(text)
     edits = _HtmlEdits(text, rest.end() if rest else body, code).read()
-    done = max(edits[-1].end if edits else 0, code[-1][1] if code else 0)
-    cut = _CUT_TAG.search(text, max(len(text) - 300, done))
+    last_end = max(edits[-1].end if edits else 0, code[-1][1] if code else 0)
+    cut = _CUT_TAG.search(text, max(len(text) - 300, last_end))
     if cut and cut["name"] in _ELEMENTS and (edits or "=" in cut[0]):
         edits.append(_Edit(*cut.span()))
     edits = sorted([*edits, *_template_edits(text, [*code, *(edit[:2] for edit in edits)])])
@@ -128,13 +128,13 @@ def read_page(passage: Passage) -> Page:
 
 def _template_edits(text: str, taken: Sequence[Span]) -> Iterator[_Edit]:
     """Hide the layout tags that lie outside the `taken` spans, which are code or are already edited."""
-    done = 0
+    position = 0
     for start, end in [*sorted(taken), (len(text), len(text))]:
         # A match must be judged by its whole line, which a span may cut short.
-        for match in _TEMPLATE_TAG.finditer(text, done, start + 1):
+        for match in _TEMPLATE_TAG.finditer(text, position, start + 1):
             if match["tag"] and match.end() <= start:
                 yield _Edit(*match.span())
-        done = max(done, end)
+        position = max(position, end)
 
 
 def _has_words(text: str) -> bool:
@@ -154,7 +154,7 @@ def _read_markdown(text: str) -> tuple[str | None, int, list[Span]]:
         start, end = (starts[min(line, len(starts) - 1)] for line in token.map or (0, 0))
         if token.type == "front_matter" and _KEY.match(token.content):
             title = _title(token.content)
-            # With no title and more keys behind it, it is the first document of a YAML file.
+            # If it has no title and more keys follow, it is the first document of a YAML file.
             body = end if title or not _KEY.match(text, end) else 0
         elif token.type == "fence" or (
             token.type == "code_block" and not text[max(start - 80, 0) : start].rstrip().endswith(">")
@@ -164,10 +164,10 @@ def _read_markdown(text: str) -> tuple[str | None, int, list[Span]]:
 
 
 def _title(front_matter: str) -> str | None:
-    """Only the title's own lines are parsed, since splitters take the indentation off the rest."""
-    if not (found := _TITLE.search(front_matter)):
+    """Read the title from front matter. Only its lines are parsed, since splitters strip the others' indentation."""
+    if not (match := _TITLE.search(front_matter)):
         return None
-    value = found[0].partition(":")[2][:1000]
+    value = match[0].partition(":")[2][:1000]
     try:
         parsed = yaml.load(f"title: {value}", yaml.BaseLoader)["title"]
     except (yaml.YAMLError, RecursionError):
@@ -180,7 +180,7 @@ class _HtmlEdits(HTMLParser):
 
     def __init__(self, text: str, body: int, code: Sequence[Span]) -> None:
         super().__init__(convert_charrefs=False)
-        self._text, self._closed = text, {name.lower() for name in _CLOSED.findall(text)}
+        self._text, self._closed_tags = text, {name.lower() for name in _CLOSING_TAG.findall(text)}
         self._masked = "".join(self._mask([(0, body), *code]))
         self._edits = [_Edit(0, body)] * bool(body)
         self._lists: list[int | None] = []
@@ -189,42 +189,44 @@ class _HtmlEdits(HTMLParser):
 
     def read(self) -> list[_Edit]:
         self.feed(self._masked)
-        # What the parser has left is a comment that the chunk cuts short.
+        # Hide an element or a comment that the end of the chunk cuts short. The parser leaves the comment unread.
         if self._hidden or self.rawdata.startswith("<!--"):
             self._edit(self._hidden[1] if self._hidden else self.getpos()[1], len(self._text))
         return self._edits
 
     def _mask(self, code: Sequence[Span]) -> Iterator[str]:
-        """The text on one line, with a letter in place of all that only looks like markup."""
-        done, last_comment_end = 0, self._text.rfind("-->")
+        """The text on one line, with "x" in place of code and of anything else that only looks like markup."""
+        position, last_comment_end = 0, self._text.rfind("-->")
         for start, end in [*code, (len(self._text), len(self._text))]:
-            for found in _MARKUP.finditer(self._text, done, start):
-                yield self._prose(done, found.start())
-                done, at = found.end(), found.start()
-                unclosed = found[0] == "<!--" and at > last_comment_end and self._text[at - 1 : at] not in "\r\n"
-                yield (
-                    found[0].replace("\n", " ")
-                    if found["tag"] and not unclosed and self._is_html(found[0])
-                    else ("x" * len(found[0]))
+            for match in _MARKUP.finditer(self._text, position, start):
+                yield self._masked_prose(position, match.start())
+                position, begin = match.end(), match.start()
+                unclosed = (
+                    match[0] == "<!--" and begin > last_comment_end and self._text[begin - 1 : begin] not in "\r\n"
                 )
-            yield self._prose(done, start) + "x" * (end - start)
-            done = end
+                yield (
+                    match[0].replace("\n", " ")
+                    if match["tag"] and not unclosed and self._is_html(match[0])
+                    else ("x" * len(match[0]))
+                )
+            yield self._masked_prose(position, start) + "x" * (end - start)
+            position = end
 
-    def _prose(self, start: int, end: int) -> str:
+    def _masked_prose(self, start: int, end: int) -> str:
         return re.sub(r"&(?!(?:[A-Za-z]\w{1,31}|#\d{1,7}|#[xX][\da-fA-F]{1,6});)|\n", " ", self._text[start:end])
 
     def _is_html(self, tag: str) -> bool:
         name = re.split(r"[\s/>]", tag.lstrip("</").lower(), maxsplit=1)[0]
-        marked = name in self._closed or name in _UNCLOSED or "=" in tag or tag.endswith("/>")
+        marked = name in self._closed_tags or name in _UNCLOSED or "=" in tag or tag.endswith("/>")
         return tag.startswith("<!") or (name in _ELEMENTS and marked)
 
     def _edit(self, start: int, end: int, shown: str = "") -> None:
-        """A tag that starts a block takes the white space around it along, which means nothing in HTML."""
+        """Record an edit. A block tag also removes the white space around it, which means nothing in HTML."""
         if self._hidden and start > self._hidden[1]:
             return
         if not self._in_pre and ("\n" in shown or "|" in shown):
-            done = self._edits[-1].end if self._edits else 0
-            start = done + len(self._text[done:start].rstrip())
+            last_end = self._edits[-1].end if self._edits else 0
+            start = last_end + len(self._text[last_end:start].rstrip())
             while shown != _MARKS["pre"] and self._text[end : end + 1].isspace():
                 end += 1
         last = self._edits[-1] if self._edits else None

@@ -13,7 +13,7 @@ from rag_filters.text.units import Outline
 from rag_filters.text.words import unwrapped
 
 _BULLET = re.compile(r"[-+*•] ")
-# A typesetter's hyphen goes with its line break. A typed one may belong to the word.
+# A typesetter's hyphen is removed with its line break. A typed "-" stays, since it may belong to the word.
 _WRAP = re.compile(r"(?:(?<=\w)[\u2010\u00ad]|(?<=\w-))[ \t]*+\r?\n\s*+(?=\w)")
 # reStructuredText's role or link with its target, or else code. One pattern, so that backticks pair up from the left.
 _CODE_OR_REFERENCE = re.compile(
@@ -23,8 +23,8 @@ _CODE_OR_REFERENCE = re.compile(
 _BLOCK_COLONS = re.compile(r"(?<=[.:]) ::$|(?<=:):+$")
 # A heading's anchor, or the closing marks that splitters leave on its name.
 _ANCHOR = re.compile(r"(?:\s#+)?(?:\s\{:? ?#[\w-]+ ?\})?\s*$")
-# Marks around words that are kept. One word between stars may be a glob, and one between underscores a name.
-_AROUND = re.compile(
+# Links and emphasis, whose words are kept. A single word in stars may be a glob, and one in underscores a name.
+_MARKED_UP = re.compile(
     r"\bhttps?://[^\s\[?\0]{1,300}+\[(?P<asciidoc_link>[^\W\d][^\]\0]{2,200}+)\]"
     r"|<<[\w-]{1,100}+(?:#[\w-]{0,100}+)?,(?P<cross_reference>[^<>]{1,200}+)>>"
     r"|(?<!\S)\[(?P<reference_link>(?:[^\W\d]|\0)[^\[\]]{0,200}+)\]\[\]"
@@ -42,7 +42,7 @@ class Quotation(NamedTuple):
 
     Attributes:
         text: The run, below its headings if those differ from the last run's.
-        spans: Where the run lies in the text, and then those of its headings that do.
+        spans: Where the run lies in the text, followed by the spans of its headings that are in the text.
         gap: The line breaks that go in front of it.
     """
 
@@ -54,34 +54,34 @@ class Quotation(NamedTuple):
 def quotations(
     outline: Outline, parts: Collection[int], name: str = "", section: Sequence[str] = ()
 ) -> Iterator[Quotation]:
-    r"""Each run of neighbours under the same headings. The document's `name` and `section` stand in front of those.
+    r"""One quotation for each run of adjacent segments. The document's `name` and `section` go before its headings.
 
     >>> [one.text for one in quotations(Outline("## Not covered\n\n- Fire\n- Flood"), [0, 2], "Policy")]
     ['Policy > Not covered\n- Flood']
     """
     segments = outline.segments
-    worded = [at for at in sorted(parts) if not is_mark(outline, at)]
-    shown = [at for at in worded if segments[at].kind != "heading"] or worded[-1:]
-    margin = min((outline.indents[at] for at in shown if _is_item(outline, at)), default=0)
-    previous, labelled = None, None
+    content = [i for i in sorted(parts) if not is_mark(outline, i)]
+    shown = [i for i in content if segments[i].kind != "heading"] or content[-1:]
+    margin = min((outline.indents[i] for i in shown if _is_item(outline, i)), default=0)
+    previous, last_headings = None, None
     for _, pairs in groupby(enumerate(shown), lambda pair: pair[1] - pair[0]):
-        first, *rest = (at for _, at in pairs)
-        text = _opening(outline, first, margin) + _shown(outline, first)
-        text += "".join(_gap(outline, at, margin) + _shown(outline, at) for at in rest)
+        first, *rest = (i for _, i in pairs)
+        text = _prefix(outline, first, margin) + _display_text(outline, first)
+        text += "".join(_gap(outline, i, margin) + _display_text(outline, i) for i in rest)
         spans = [(segments[first].start, segments[first + len(rest)].end)]
-        listed = previous is not None and _is_item(outline, first) and _is_item(outline, previous, within=True)
-        gap = "\n" if listed or (previous is not None and segments[first].kind == "row") else "\n\n"
-        headings = [at for at in outline.context(first) if segments[at].kind == "heading"]
-        if headings != labelled:
-            line = label([name * (labelled is None), *section, *(segments[at].headings[-1] for at in headings)])
+        same_list = previous is not None and _is_item(outline, first) and _is_item(outline, previous, within=True)
+        gap = "\n" if same_list or (previous is not None and segments[first].kind == "row") else "\n\n"
+        headings = [i for i in outline.context(first) if segments[i].kind == "heading"]
+        if headings != last_headings:
+            line = label([name * (last_headings is None), *section, *(segments[i].headings[-1] for i in headings)])
             text, gap = f"{line}\n{text}" if line else text, "\n\n"
-            spans += [(segments[at].start, segments[at].end) for at in headings]
-        previous, labelled = first + len(rest), headings
+            spans += [(segments[i].start, segments[i].end) for i in headings]
+        previous, last_headings = first + len(rest), headings
         yield Quotation(text, spans, gap)
 
 
 def label(names: Iterable[str]) -> str:
-    """A document's name and its headings on one line. One that the next only spells better is left out.
+    """A document's name and its headings on one line. Of names that differ only in case or punctuation, the last stays.
 
     >>> label(["leave policy", "Leave Policy", "", "**Sick leave**"])
     'Leave Policy > Sick leave'
@@ -90,31 +90,31 @@ def label(names: Iterable[str]) -> str:
     return " > ".join({"".join(filter(str.isalnum, name.casefold())): name for name in shown}.values())
 
 
-def _is_item(outline: Outline, at: int, within: bool = False) -> bool:
+def _is_item(outline: Outline, i: int, within: bool = False) -> bool:
     """Whether a segment opens an item of a list or, with `within`, is any part of one."""
     if within:
-        return any(unit.kind in ("steps", "bullets") for unit in outline.around[at])
-    return at in outline.indents and outline.segments[at].kind == "sentence" and bool(ITEM.match(outline.part(at)))
+        return any(unit.kind in ("steps", "bullets") for unit in outline.around[i])
+    return i in outline.indents and outline.segments[i].kind == "sentence" and bool(ITEM.match(outline.part(i)))
 
 
-def _opening(outline: Outline, at: int, margin: int) -> str:
+def _prefix(outline: Outline, index: int, margin: int) -> str:
     """What goes in front of a run: its indentation, or its speaker if it starts in the middle of a turn."""
-    if (speaker := outline.segments[at].speaker) and at not in outline.indents:
+    if (speaker := outline.segments[index].speaker) and index not in outline.indents:
         return f"{speaker}: "
-    return _indent(outline, at, margin) if _is_item(outline, at) or "\n" in outline.part(at) else ""
+    return _indent(outline, index, margin) if _is_item(outline, index) or "\n" in outline.part(index) else ""
 
 
 def is_mark(outline: Outline, at: int) -> bool:
-    """Whether a segment speaks only to a typesetter."""
+    """Whether a segment is only markup, such as a directive or a horizontal rule."""
     text = outline.part(at)
     if _OPTION.match(text):
         return at > 0 and bool(_DIRECTIVE.fullmatch(outline.part(at - 1)))
     return bool(_DIRECTIVE.fullmatch(text) or _MARK_ALONE.fullmatch(text))
 
 
-def _shown(outline: Outline, at: int) -> str:
-    """Rows and code stay as they are."""
-    segment, text = outline.segments[at], outline.part(at)
+def _display_text(outline: Outline, index: int) -> str:
+    """A segment as it is shown: headings and sentences lose their markup, while rows and code stay as they are."""
+    segment, text = outline.segments[index], outline.part(index)
     if segment.kind == "heading":
         return label(segment.headings[-1:])
     if segment.kind != "sentence":
@@ -130,43 +130,45 @@ def as_prose(text: str) -> str:
     """
     code = []
 
-    def hide(found: re.Match[str]) -> str:
-        """A null, which no visible text has, stands in for code while the markup is taken off."""
-        if found["reference"] is not None:
-            return found["reference"]
-        code.append(re.sub(r"[ \t]*\r?\n\s*", " ", found[0]))
+    def hide(match: re.Match[str]) -> str:
+        """Replace code with a null character, which no visible text has, while the markup is removed."""
+        if match["reference"] is not None:
+            return match["reference"]
+        code.append(re.sub(r"[ \t]*\r?\n\s*", " ", match[0]))
         return "\0"
 
     line = _CODE_OR_REFERENCE.sub(hide, drop_invisible(_WRAP.sub("", unwrapped(text))))
     line = _BLOCK_COLONS.sub("", " ".join(line.split()))
     bullet = line[:2] if _BULLET.match(line) else ""
-    prose = bullet + without_markup(_AROUND.sub(lambda found: found[found.lastgroup or 0], line.removeprefix(bullet)))
+    prose = bullet + without_markup(
+        _MARKED_UP.sub(lambda match: match[match.lastgroup or 0], line.removeprefix(bullet))
+    )
     prose = _STRAY_BOLD.sub("", prose)
     pieces = (prose if prose.count("\0") == len(code) else line).split("\0")
     return "".join(map(add, pieces, [*code, ""]))
 
 
 def _without_delimiters(code: str) -> str:
-    """What stands between the two lines that mark an AsciiDoc listing, if it is one."""
+    """The code without its two delimiter lines, if it is an AsciiDoc listing."""
     first, _, rest = code.partition("\n")
     delimiter = first.strip()
     return rest.removesuffix(delimiter).rstrip() or code if LISTING.fullmatch(delimiter) else code
 
 
-def _gap(outline: Outline, at: int, margin: int) -> str:
+def _gap(outline: Outline, index: int, margin: int) -> str:
     """The white space in front of a segment, less the line break of a wrapped paragraph."""
-    before, own = outline.segments[at - 1 : at + 1]
-    breaks = min(outline.text.count("\n", before.end, own.start), 2)
-    if not breaks or (own.kind == "sentence" and at not in outline.indents):
-        return " " * (before.end < own.start)
-    return "\n" * breaks + _indent(outline, at, margin)
+    before, segment = outline.segments[index - 1 : index + 1]
+    breaks = min(outline.text.count("\n", before.end, segment.start), 2)
+    if not breaks or (segment.kind == "sentence" and index not in outline.indents):
+        return " " * (before.end < segment.start)
+    return "\n" * breaks + _indent(outline, index, margin)
 
 
-def _indent(outline: Outline, at: int, margin: int) -> str:
-    """That of code or of a row, or how far an item or its further paragraph stands in from the outermost item."""
-    continues = at in outline.indents and outline.segments[at].kind == "sentence" and _is_item(outline, at, within=True)
-    if continues or _is_item(outline, at):
-        return " " * (outline.indents[at] - margin)
-    segment = outline.segments[at]
+def _indent(outline: Outline, i: int, margin: int) -> str:
+    """The indentation of code or a row, or that of an item or its later paragraph relative to the outermost item."""
+    continues = i in outline.indents and outline.segments[i].kind == "sentence" and _is_item(outline, i, within=True)
+    if continues or _is_item(outline, i):
+        return " " * (outline.indents[i] - margin)
+    segment = outline.segments[i]
     before = outline.text[max(segment.start - 80, 0) : segment.start].rpartition("\n")[2]
     return before if segment.kind in ("code", "header", "row") and before.isspace() else ""

@@ -17,16 +17,16 @@ from rag_filters.text.words import JOINED
 
 LONGEST_SENTENCE = 600
 
-# sentencex takes quadratic time in a text's quotation marks, so it gets this much at once.
-_STRETCH = 4000
+# sentencex takes quadratic time in a text's quotation marks, so it gets this many characters at a time.
+_WINDOW_CHARS = 4000
 # A link or inline code. Nothing inside it ends a sentence.
-_WHOLE = re.compile(r"\[[^\[\]]{0,500}+\]\((?:[^()]|\([^()]{0,100}\)){0,500}+\)|`[^`]{1,300}`")
-_SPACE = re.compile(rf"{_WHOLE.pattern}|(?P<space>\s+)")
+_UNBREAKABLE = re.compile(r"\[[^\[\]]{0,500}+\]\((?:[^()]|\([^()]{0,100}\)){0,500}+\)|`[^`]{1,300}`")
+_SPACE = re.compile(rf"{_UNBREAKABLE.pattern}|(?P<space>\s+)")
 # These end a sentence whatever follows, unless they stand inside a quotation.
 _FULL_WIDTH_STOP = re.compile(r"[。\uff01\uff1f]++(?![」』”\u2019\uff09)\]\"'])\s*+")
-# Thai and its neighbours end a sentence with a space, and also a phrase. So a cut needs this much text on each side.
-_PHRASE_GAP, _SHORTEST_PHRASES = regex.compile(rf"(?<={JOINED}) +(?={JOINED}{{8}})"), (80, 30)
-_GLUED = re.compile(r"[A-Z][a-z]*,? \w")
+# In Thai and similar scripts a space ends a phrase as well as a sentence, so a cut needs this much text on each side.
+_PHRASE_GAP, _MIN_PHRASE_CHARS = regex.compile(rf"(?<={JOINED}) +(?={JOINED}{{8}})"), (80, 30)
+_GLUED_START = re.compile(r"[A-Z][a-z]*,? \w")
 _REFERS_BACK = re.compile(
     r"\W*+(?:(?:[\w-]++ ){0,4}[\w-]++, |(?:and|but|so|then|now|later|if|when) )?"
     r"(?:it|its|he|his|she|her|they|their|this|these|that|those|both|such|the (?:former|latter))\b"
@@ -36,8 +36,8 @@ _REFERS_BACK = re.compile(
 
 Kind = Literal["sentence", "heading", "header", "row", "code"]
 
-# Every segment carries its headings, so a very long one would be repeated without end.
-_LONGEST_HEADING = 300
+# Every segment carries its headings, so a very long one would be repeated many times over.
+_MAX_HEADING_CHARS = 300
 
 
 def sentences(text: str, start: int, end: int, skip: int = 0) -> Iterator[Span]:
@@ -47,7 +47,7 @@ def sentences(text: str, start: int, end: int, skip: int = 0) -> Iterator[Span]:
     >>> [text[slice(*span)] for span in sentences(text, 0, len(text))]
     ['Dr. Ito lifts max. 30 kg.[2]', 'See [the rota. It is new](a.md).']
     """
-    for cut in _cuts(text, start + skip, end):
+    for cut in _sentence_cuts(text, start + skip, end):
         yield from pieces(text, *trim(text, start, cut))
         start = cut
     yield from pieces(text, *trim(text, start, end))
@@ -58,9 +58,9 @@ def pieces(text: str, start: int, end: int) -> Iterator[Span]:
     if end - start > LONGEST_SENTENCE:
         for gap in _SPACE.finditer(text, start, end):
             if gap["space"] and gap.start() - start >= LONGEST_SENTENCE // 2 and end - gap.end() > 50:
-                yield from _chopped(text, start, gap.start())
+                yield from _fixed_size_spans(text, start, gap.start())
                 start = gap.end()
-    yield from _chopped(text, start, end)
+    yield from _fixed_size_spans(text, start, end)
 
 
 def refers_back(sentence: str) -> bool:
@@ -72,35 +72,35 @@ def refers_back(sentence: str) -> bool:
     return bool(_REFERS_BACK.match(sentence))
 
 
-def _chopped(text: str, start: int, end: int) -> Iterator[Span]:
+def _fixed_size_spans(text: str, start: int, end: int) -> Iterator[Span]:
     size = 5 * LONGEST_SENTENCE
-    spans = (trim(text, at, min(at + size, end)) for at in range(start, end, size))
+    spans = (trim(text, offset, min(offset + size, end)) for offset in range(start, end, size))
     return (span for span in spans if span[0] < span[1])
 
 
-def _cuts(text: str, start: int, end: int) -> Iterator[int]:
+def _sentence_cuts(text: str, start: int, end: int) -> Iterator[int]:
     while start < end:
-        stop = min(start + _STRETCH, end)
-        stretch = re.sub(r"\s", " ", blank_invisible(text[start:stop]))
-        whole = [edge for found in _WHOLE.finditer(stretch) for edge in (found.start() + 1, found.end())]
+        stop = min(start + _WINDOW_CHARS, end)
+        window = re.sub(r"\s", " ", blank_invisible(text[start:stop]))
+        edges = [edge for match in _UNBREAKABLE.finditer(window) for edge in (match.start() + 1, match.end())]
         last = 0
-        proposed = {found["end_index"] for found in sentencex.get_sentence_boundaries("en", stretch)[:-1]}
-        stops, phrases = ({found.end() for found in gap.finditer(stretch)} for gap in (_FULL_WIDTH_STOP, _PHRASE_GAP))
+        proposed = {boundary["end_index"] for boundary in sentencex.get_sentence_boundaries("en", window)[:-1]}
+        stops, phrases = ({match.end() for match in gap.finditer(window)} for gap in (_FULL_WIDTH_STOP, _PHRASE_GAP))
         for cut in sorted(proposed | stops | phrases):
-            before, after = stretch[last:cut], stretch[cut : cut + 40]
-            if bisect_right(whole, cut) % 2 == 0 and (
+            before, after = window[last:cut], window[cut : cut + 40]
+            if bisect_right(edges, cut) % 2 == 0 and (
                 (cut in stops and after)
-                or (cut in phrases and len(before) >= _SHORTEST_PHRASES[0] and len(after) >= _SHORTEST_PHRASES[1])
-                or (cut in proposed and _is_sound(before, after, text[start + cut - 1]))
+                or (cut in phrases and len(before) >= _MIN_PHRASE_CHARS[0] and len(after) >= _MIN_PHRASE_CHARS[1])
+                or (cut in proposed and _is_sentence_end(before, after, text[start + cut - 1]))
             ):
                 yield start + (last := cut)
         if stop == end:
             return
-        start = start + last if last > _STRETCH // 2 else stop
+        start = start + last if last > _WINDOW_CHARS // 2 else stop
 
 
-def _is_sound(before: str, after: str, gap: str) -> bool:
-    """A full stop also ends a short form ("max. 30 kg") and joins a name ("System.Console")."""
+def _is_sentence_end(before: str, after: str, gap: str) -> bool:
+    """Whether a cut ends a sentence. Full stops also abbreviate ("max. 30 kg") and join names ("System.Console")."""
     sentence, following = before.strip(), after.lstrip()
     if not any(map(str.isalnum, sentence)) or not following:
         return False
@@ -108,7 +108,9 @@ def _is_sound(before: str, after: str, gap: str) -> bool:
         return not following[0].islower() or sentence[-2:-1] == " " or sentence[0].islower()
     if before.endswith(".") and after == following:
         return (
-            bool(_GLUED.match(following)) and sentence.count(" ") > 2 and not sentence.rpartition(" ")[2][0].isupper()
+            bool(_GLUED_START.match(following))
+            and sentence.count(" ") > 2
+            and not sentence.rpartition(" ")[2][0].isupper()
         )
     if following[0].isdigit():
         return gap in "\r\n"
@@ -135,7 +137,7 @@ class Segment:
 
 
 class Placed(NamedTuple):
-    """A block, its first line that is not blank, and the numbers of its segments."""
+    """A block, its first line that is not blank, and the indices of its segments."""
 
     block: Block
     line: Line
@@ -143,7 +145,7 @@ class Placed(NamedTuple):
 
 
 def split(text: str) -> list[Segment]:
-    r"""Cover everything but white space, in order.
+    r"""Split a text into segments, in order. They cover everything but white space.
 
     >>> text = "# Kiln\nDr. Ito fires it on Tuesdays. See [the rota. It is new](a.md).\n- Bring clay"
     >>> [text[part.start : part.end] for part in split(text)]
@@ -162,10 +164,10 @@ def read(text: str) -> tuple[list[Segment], list[Placed]]:
         line = lines[block.lines.start]
         if block.kind == "heading":
             above = {level: name for level, name in above.items() if level < block.level}
-            above[block.level] = block.name[:_LONGEST_HEADING]
+            above[block.level] = block.name[:_MAX_HEADING_CHARS]
         speaker, headings = SPEAKER.match(line.text) if block.kind == "text" else None, tuple(above.values())
         first = len(segments)
-        for kind, start, end in _cut(text, block, line, lines[block.lines[-1]].end):
+        for kind, start, end in _split_block(text, block, line, lines[block.lines[-1]].end):
             if start < end:
                 segments.append(Segment(start, end, kind, headings, speaker[1] if speaker else ""))
         if len(segments) > first:
@@ -173,7 +175,7 @@ def read(text: str) -> tuple[list[Segment], list[Placed]]:
     return segments, placed
 
 
-def _cut(text: str, block: Block, line: Line, end: int) -> Iterator[tuple[Kind, int, int]]:
+def _split_block(text: str, block: Block, line: Line, end: int) -> Iterator[tuple[Kind, int, int]]:
     if block.kind == "table":
         for number, span in enumerate(pairwise([line.start, *block.cuts, end])):
             yield "row" if number else "header", *trim(text, *span)

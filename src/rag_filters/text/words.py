@@ -7,10 +7,10 @@ import regex
 from Stemmer import Stemmer
 
 _IDEOGRAPH = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
-# Unicode's class of the scripts whose words only a dictionary can find: Thai, Lao, Khmer and Burmese.
+# The Unicode class of scripts that need a dictionary to be split into words: Thai, Lao, Khmer and Burmese.
 JOINED = r"\p{Line_Break=Complex_Context}"
 _UNSPACED = rf"[{_IDEOGRAPH}{JOINED}]"
-_LETTERS_A_WORD = {regex.compile(rf"{_IDEOGRAPH}+"): 1.7, regex.compile(rf"{JOINED}+"): 4.5}
+_LETTERS_PER_WORD = {regex.compile(rf"{_IDEOGRAPH}+"): 1.7, regex.compile(rf"{JOINED}+"): 4.5}
 _CHARACTER = regex.compile(rf"(?={_UNSPACED})\X", regex.VERSION1)
 _WRAP = regex.compile(rf"(?<={_IDEOGRAPH}|[、。\uff0c])[ \t]*+\r?\n[ \t]*+(?={_IDEOGRAPH})")
 
@@ -37,7 +37,7 @@ FUNCTION_WORDS = frozenset(
 
 
 def spaced(text: str) -> str:
-    """The text with spaces around each character of a script that has none.
+    """The text with spaces around each character of a script that is written without spaces.
 
     >>> spaced("窯はv2").split()
     ['窯', 'は', 'v2']
@@ -46,20 +46,20 @@ def spaced(text: str) -> str:
 
 
 def word_count(text: str) -> int:
-    """How many words a text has, going by their usual length where no spaces tell.
+    """How many words a text has, estimated from the usual word length in scripts without spaces.
 
     >>> word_count("The kiln is fired on Tuesdays"), word_count("窑每周二烧制一次")
     (6, 5)
     """
     count = 0.0
-    for run, letters in () if text.isascii() else _LETTERS_A_WORD.items():
-        count += sum(map(len, run.findall(text))) / letters
-        text = run.sub(" ", text)
+    for pattern, letters in () if text.isascii() else _LETTERS_PER_WORD.items():
+        count += sum(map(len, pattern.findall(text))) / letters
+        text = pattern.sub(" ", text)
     return round(count) + sum(any(map(str.isalnum, word)) or not count for word in text.split())
 
 
 def unwrapped(text: str) -> str:
-    r"""The text without the line breaks that fall between ideographs, where they stand for no space.
+    r"""The text without the line breaks that fall between ideographs, where a break does not mean a space.
 
     >>> unwrapped("窑每周\n二烧制\nonce")
     '窑每周二烧制\nonce'
@@ -92,4 +92,4 @@ def stem(word: str) -> str:
 
 def stems(text: str) -> list[str]:
     """The stems of a text's content words, in order."""
-    return [found for word in words(text) if (found := stem(word))]
+    return [word_stem for word in words(text) if (word_stem := stem(word))]
