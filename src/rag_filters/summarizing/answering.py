@@ -1,4 +1,4 @@
-"""From a request to an answer of our own: one function chooses the route, and each route has a function."""
+"""Answering a request with our own models. One function chooses the route, and each route has a function."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,12 +23,13 @@ from rag_filters.summarizing.writing import OwnCheck, SummaryWriter, evidence_gr
 if TYPE_CHECKING:
     from rag_filters.summarizing.runtime import SummarizerRuntime
 
-# For a summary of long sources, the filter reads only so many windows, which reach so far around a ranked sentence.
-_LONGEST_READ, _WINDOWS, _REACH = 48_000, 8, 600
-# No answer, nor any LLM's evidence, has room for more of the filter's best sections.
-_MOST_KEPT = 100
-# The share of the filter's attention that any ranked sentence is granted, chosen on the validation sets.
-_LEAST_SHARE = 0.01
+# For a summary of long sources, the filter reads only `_WINDOWS` windows. Each extends up to `_RADIUS`
+# characters to either side of a top-ranked sentence.
+_LONGEST_READ, _WINDOWS, _RADIUS = 48_000, 8, 600
+# Keep at most this many of the filter's best sections. Neither an answer nor an LLM's evidence has room for more.
+_MAX_KEPT = 100
+# Added to every ranked sentence's share of the filter's attention. It was chosen on the validation sets.
+_MIN_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -46,19 +47,19 @@ def answer(
 ) -> Iterator[SummarySentence]:
     """The answer's sentences, each worked out when it is asked for. There are none if the sources do not answer."""
     options = request.options
-    usual = EVIDENCE_TOKENS if options.mode == "evidence" else request.query.length
-    call = _Call(request, runtime, usual if options.length == "auto" else int(options.length), on_progress)
-    for sentence in _choose_route(call)(call) if any(one.text for one in request.sources) else ():
+    auto_length = EVIDENCE_TOKENS if options.mode == "evidence" else request.query.length
+    call = _Call(request, runtime, auto_length if options.length == "auto" else int(options.length), on_progress)
+    for sentence in _choose_route(call)(call) if any(source.text for source in request.sources) else ():
         yield replace(sentence, citations=request.cite(sentence.citations))
 
 
 def check(
     request: SummaryRequest, runtime: "SummarizerRuntime", text: str, start: int = 0
 ) -> Iterator[SummarySentence]:
-    """Each sentence of anyone's text from `start` on, with its verdict."""
-    names = [name for one in request.passages for name in (one.source, one.id) if isinstance(name, str)]
-    known = [*names, *(page.original for page in request.pages if page.has_markup)]
-    for verdict in Check(runtime.checker(), request.sources, request.query.text, known).verdicts(text, start):
+    """Each sentence of any text from offset `start` on, with its verdict."""
+    names = [name for passage in request.passages for name in (passage.source, passage.id) if isinstance(name, str)]
+    known_texts = [*names, *(page.original for page in request.pages if page.has_markup)]
+    for verdict in Check(runtime.checker(), request.sources, request.query.text, known_texts).verdicts(text, start):
         first = max(verdict.start, start)
         doubted = tuple((max(a - first, 0), b - first) for a, b in verdict.doubted if b > first)
         cited, gap = request.cite(verdict.citations), text[start:first]
@@ -72,15 +73,15 @@ def _choose_route(call: _Call) -> Callable[[_Call], Iterable[SummarySentence]]:
     query, mode = call.request.query, call.request.options.mode
     if mode == "paper":
         return _write_as_the_paper
-    brief = query.question and (mode != "abstractive" or query.wants_fact(call.length))
-    if call.request.multilingual or (brief and mode != "extractive" and call.runtime.stored.filter):
+    short_answer = query.question and (mode != "abstractive" or query.wants_fact(call.length))
+    if call.request.multilingual or (short_answer and mode != "extractive" and call.runtime.stored.filter):
         return _quote
-    return _extract if brief or mode in ("extractive", "evidence") else _write
+    return _extract if short_answer or mode in ("extractive", "evidence") else _write
 
 
 def _quote(call: _Call) -> Iterable[SummarySentence]:
     request, options = call.request, call.request.options
-    if not (kept := _find(call, list(cut_sections(request.passages))).kept):
+    if not (kept := _run_filter(call, list(cut_sections(request.passages))).kept):
         return ()
     settings = QuoteSettings() if request.multilingual else call.runtime.stored.quoting
     budget = settings.fact if request.query.wants_fact(call.length) else settings.explanation
@@ -99,7 +100,7 @@ def _extract(call: _Call) -> Iterable[SummarySentence]:
 
 
 def _write(call: _Call) -> Iterator[SummarySentence]:
-    """Our generator's unsupported sentences come back only if they were asked for."""
+    """Write a summary, or else extract one. Unsupported sentences are yielded only with `unsupported="flag"`."""
     request, sentences = call.request, read_sentences(call.request.sources)
     if not (ranking := _rank(call, sentences)):
         return
@@ -107,7 +108,7 @@ def _write(call: _Call) -> Iterator[SummarySentence]:
     flag = unsupported == "flag"
     if not is_too_brief(evidence, call.length):
         generator, query = call.runtime.generator(), request.query
-        # Only a generator whose decoder reads the length can write to a share of it.
+        # Only a generator whose decoder reads the length can divide it among groups of evidence.
         divides = generator.lengths is not None and generator.settings.layout.startswith("R-")
         groups = evidence_groups(query, evidence, set(ranking.worthy), call.length) if divides else [evidence]
         written = SummaryWriter(query, sentences, generator, _judge(call), flag).write(groups, evidence[0], call.length)
@@ -131,20 +132,21 @@ def _write_as_the_paper(call: _Call) -> Iterable[SummarySentence]:
     return write_plainly(query, evidence, sentences, call.runtime.generator(), _judge(call), call.length)
 
 
-def _find(call: _Call, sections: Sequence[Section]) -> Findings:
-    """What the filter makes of the sources. It keeps nothing for a question whose answerability is too low."""
+def _run_filter(call: _Call, sections: Sequence[Section]) -> Findings:
+    """Run the filter on the sections. Nothing is kept for a question whose answerability is too low."""
     request, passages = call.request, [passage for _, passage in sections]
-    found = call.runtime.filter(request.multilingual).find_evidence(request.query.text, passages, call.on_progress)
-    request.notes.extend(found.notes)
+    findings = call.runtime.filter(request.multilingual).find_evidence(request.query.text, passages, call.on_progress)
+    request.notes.extend(findings.notes)
     floor = call.runtime.stored.quoting.floor if request.query.question and not request.multilingual else 0.0
-    kept = [] if found.answerability is not None and found.answerability < floor else found.kept[:_MOST_KEPT]
-    return found._replace(
-        read=[in_source(one, sections) for one in found.read], kept=[in_source(one, sections) for one in kept]
+    kept = [] if findings.answerability is not None and findings.answerability < floor else findings.kept[:_MAX_KEPT]
+    return findings._replace(
+        read=[in_source(scored, sections) for scored in findings.read],
+        kept=[in_source(scored, sections) for scored in kept],
     )
 
 
 def _rank(call: _Call, sentences: list[Sentence]) -> Ranking | None:
-    """The sentences in order, or None if the sources have nothing on the query."""
+    """Rank the sentences, or return None if the sources have nothing on the query."""
     request, query = call.request, call.request.query
     if not sentences:
         return None
@@ -152,50 +154,50 @@ def _rank(call: _Call, sentences: list[Sentence]) -> Ranking | None:
     if query.general or request.options.mode == "extractive" or not call.runtime.stored.filter:
         ranking = ranker.rank(query, sentences)
         return ranking if ranking.confidence >= 0 else None
-    sizes = [len(one.text) for one in request.passages]
-    if not query.question and (sum(sizes) > _LONGEST_READ or max(sizes) > 2 * _REACH * _WINDOWS):
+    sizes = [len(passage.text) for passage in request.passages]
+    if not query.question and (sum(sizes) > _LONGEST_READ or max(sizes) > 2 * _RADIUS * _WINDOWS):
         ranking = ranker.rank(query, sentences)
-        if not (found := _find(call, list(_windows(request, ranking, sentences)))).kept:
+        if not (findings := _run_filter(call, list(_windows(request, ranking, sentences)))).kept:
             return None
     else:
-        found = _find(call, list(cut_sections(request.passages)))
-        kept = {one.source for one in found.kept}
-        if not (sentences := [one for one in sentences if one.citation.index in kept]):
+        findings = _run_filter(call, list(cut_sections(request.passages)))
+        kept = {evidence.source for evidence in findings.kept}
+        if not (sentences := [sentence for sentence in sentences if sentence.citation.index in kept]):
             return None
         ranking = ranker.rank(query, sentences)
-    return ranker.reweighed(query, ranking, _gains(found.read, ranking.sentences))
+    return ranker.reweighed(query, ranking, _filter_log_odds(findings.read, ranking.sentences))
 
 
 def _windows(request: SummaryRequest, ranking: Ranking, sentences: Sequence[Sentence]) -> Iterator[Section]:
     """The text around the ranker's best sentences."""
-    taken: list[Citation] = []
+    windows: list[Citation] = []
     for best in ranking.sentences:
-        at = best.citation
-        if len(taken) < _WINDOWS and not any(
-            one.index == at.index and one.start <= at.start < one.end for one in taken
+        hit = best.citation
+        if len(windows) < _WINDOWS and not any(
+            span.index == hit.index and span.start <= hit.start < span.end for span in windows
         ):
-            own = (one.citation for one in sentences if one.citation.index == at.index)
-            near = [one for one in own if at.start - _REACH <= one.start and one.end <= at.end + _REACH]
-            taken.append(place := Citation(at.index, near[0].start, near[-1].end))
+            spans = (sentence.citation for sentence in sentences if sentence.citation.index == hit.index)
+            near = [span for span in spans if hit.start - _RADIUS <= span.start and span.end <= hit.end + _RADIUS]
+            windows.append(place := Citation(hit.index, near[0].start, near[-1].end))
             yield (
                 place,
-                Passage(request.passages[at.index].text[place.start : place.end], best.title, section=best.headings),
+                Passage(request.passages[hit.index].text[place.start : place.end], best.title, section=best.headings),
             )
 
 
-def _gains(read: Sequence[Evidence], sentences: Sequence[Sentence]) -> list[float]:
-    """Each sentence's log odds: the raw score of its text, and its share of the attention there.
+def _filter_log_odds(read: Sequence[Evidence], sentences: Sequence[Sentence]) -> list[float]:
+    """Each sentence's log odds: its text's raw score, plus the log of its share of the attention on that text.
 
-    One that was not read counts as an unheeded part of the worst text.
+    A sentence that the filter did not read is scored as if it got no attention in the lowest-scoring text.
     """
-    worst = min((one.raw_score for one in read if one.attention.weights), default=0.0)
-    gains = [worst + math.log(_LEAST_SHARE)] * len(sentences)
+    worst = min((evidence.raw_score for evidence in read if evidence.attention.weights), default=0.0)
+    log_odds = [worst + math.log(_MIN_SHARE)] * len(sentences)
     for source, raw_score, attention in read:
         total = sum(attention.weights)
-        for at, place in enumerate(one.citation for one in sentences):
-            if place.index == source and (weight := attention.between(place.start, place.end)):
-                gains[at] = max(gains[at], raw_score + math.log(weight / total + _LEAST_SHARE))
-    return gains
+        for index, span in enumerate(sentence.citation for sentence in sentences):
+            if span.index == source and (weight := attention.between(span.start, span.end)):
+                log_odds[index] = max(log_odds[index], raw_score + math.log(weight / total + _MIN_SHARE))
+    return log_odds
 
 
 def _judge(call: _Call) -> Judge:

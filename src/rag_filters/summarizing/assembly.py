@@ -11,10 +11,10 @@ from rag_filters.summarizing.hqfs.sentences import Sentence
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.words import stems
 
-# A list of up to so many words is quoted whole, since some of its items would pass for all.
-_SHORT_LIST = 70
+# A list of up to this many words is quoted whole, since part of it could be mistaken for all of it.
+_MAX_WHOLE_LIST_WORDS = 70
 
-# From the sentences that the generator read, to what judges each one that it writes.
+# Takes the sentences that the generator read, and returns a function that checks each sentence that it writes.
 Judge = Callable[[Sequence[Sentence]], Callable[[str], SummarySentence]]
 
 
@@ -36,7 +36,7 @@ class SummaryBuilder:
     """What a summary has said so far, and how its next part is set out."""
 
     def __init__(self, query: Query, sentences: Sequence[Sentence], judge: Judge) -> None:
-        """Take the request, every sentence of the sources, and what checks a sentence."""
+        """Take the request, every sentence of the sources, and the function that checks a sentence."""
         self._query, self._sentences, self._judge = stems(query.text), sentences, judge
         self._parts: list[SummaryPart] = []
         self._said: list[list[str]] = []
@@ -52,59 +52,58 @@ class SummaryBuilder:
         return bool(topic) and all(map(set(topic).isdisjoint, self._said))
 
     def add(self, part: SummaryPart) -> list[SummarySentence]:
-        """Take a part, and give its sentences."""
+        """Add a part to the summary, and return its sentences."""
         self._parts.append(part)
-        self._said += [stems(one.text) for one in part.sentences]
+        self._said += [stems(sentence.text) for sentence in part.sentences]
         return part.sentences
 
     def written(self, sentence: SummarySentence, sources: list[Sentence]) -> SummaryPart:
-        """After a quotation, a new paragraph shows that the sentence does not stand under its heading."""
+        """A part for a written sentence.
+
+        After a quotation it may start a new paragraph, to show that it does not belong under the quoted heading.
+        """
         if not (self._parts and self._parts[-1].quoted):
             return SummaryPart([sentence], sources)
-        if self._goes_on(sources) and not self._parts[-1].sources[-1].lead_in:
+        if self._in_current_section(sources) and not self._parts[-1].sources[-1].lead_in:
             return SummaryPart([sentence], sources, quoted=True)
         return SummaryPart([replace(sentence, gap="\n\n")], sources)
 
     def quotation(self, source: Sentence) -> SummaryPart | None:
-        """A source with all that it needs, unless it adds nothing.
+        """Quote a source sentence with the context that it needs, or return None if it adds nothing.
 
-        Its heading is left out only if the reader has had its words, and the checker finds the sentence true without.
+        Its heading is left out only if the reader has seen its words, and the checker supports the sentence without it.
         """
-        given = {one.text for part in self._parts for one in part.sentences}
-        new = [one for one in _whole(source, self._sentences) if one.verbatim not in given]
-        if source.text.endswith("?") or all(self.has_said(one.stems) for one in new):
+        shown = {s.text for part in self._parts for s in part.sentences}
+        new = [s for s in _with_context(source, self._sentences) if s.verbatim not in shown]
+        if source.text.endswith("?") or all(self.has_said(s.stems) for s in new):
             return None
-        new = [
-            one for one in new if one.procedure is not None or one.lead_in.endswith(":") or not self.has_said(one.stems)
-        ]
-        known = set(self._query).union(*self._said, *(one.stems for one in new))
-        plain = all(one.prose and not (one.lead_in or one.speaker or one.procedure is not None) for one in new)
-        named = self._goes_on(new) or known.issuperset(stems(source.heading))
-        if plain and named and self._judge(new)(" ".join(one.text for one in new)).supported:
+        new = [s for s in new if s.procedure is not None or s.lead_in.endswith(":") or not self.has_said(s.stems)]
+        known = set(self._query).union(*self._said, *(s.stems for s in new))
+        plain = all(s.prose and not (s.lead_in or s.speaker or s.procedure is not None) for s in new)
+        heading_known = self._in_current_section(new) or known.issuperset(stems(source.heading))
+        if plain and heading_known and self._judge(new)(" ".join(s.text for s in new)).supported:
             first = self.written(new[0].quoted, new)
-            return first._replace(sentences=[*first.sentences, *(one.quoted for one in new[1:])])
-        after = self._parts[-1].sources[-1] if self._parts and self._parts[-1].quoted else None
-        return SummaryPart(list(quotes(new, after)), new, quoted=True)
+            return first._replace(sentences=[*first.sentences, *(s.quoted for s in new[1:])])
+        previous = self._parts[-1].sources[-1] if self._parts and self._parts[-1].quoted else None
+        return SummaryPart(list(quotes(new, previous)), new, quoted=True)
 
-    def _goes_on(self, sources: Sequence[Sentence]) -> bool:
-        """Whether these are all from the section that the summary has come to."""
+    def _in_current_section(self, sources: Sequence[Sentence]) -> bool:
+        """Whether these sentences are all from the section that the summary's last part came from."""
         before = self._parts[-1].sources[-1:] if self._parts else []
-        return bool(before and sources) and all(one.heading == before[0].heading for one in sources)
+        return bool(before and sources) and all(source.heading == before[0].heading for source in sources)
 
 
-def _whole(source: Sentence, sentences: Sequence[Sentence]) -> list[Sentence]:
-    """A source with the rest of its procedure or short list, or with its antecedent.
+def _with_context(source: Sentence, sentences: Sequence[Sentence]) -> list[Sentence]:
+    """A source sentence with the rest of its procedure or short list, or with its antecedent.
 
-    A fragment gives nothing, and nor does a lead-in without its items.
+    The result is empty for a fragment, and for a lead-in whose items cannot be quoted with it.
     """
-    steps = (one for one in (source, *sentences) if one is source or source.quoted in one.context[-1:])
-    if step := next((one for one in steps if one.procedure is not None), None):
-        return [
-            one for one in sentences if (one.citation.index, one.procedure) == (step.citation.index, step.procedure)
-        ]
-    announces = source.text.endswith(":") and not source.speaker
-    lead = source.quoted if announces else source.context[-1] if source.lead_in.endswith(":") else None
-    items = [one for one in sentences if lead in one.context]
-    if items and sum(len(one.text.split()) for one in items) <= _SHORT_LIST:
+    steps = (s for s in (source, *sentences) if s is source or source.quoted in s.context[-1:])
+    if step := next((s for s in steps if s.procedure is not None), None):
+        return [s for s in sentences if (s.citation.index, s.procedure) == (step.citation.index, step.procedure)]
+    is_lead_in = source.text.endswith(":") and not source.speaker
+    lead = source.quoted if is_lead_in else source.context[-1] if source.lead_in.endswith(":") else None
+    items = [s for s in sentences if lead in s.context]
+    if items and sum(len(s.text.split()) for s in items) <= _MAX_WHOLE_LIST_WORDS:
         return items
-    return [] if announces or source.fragment else with_antecedent(source, sentences)
+    return [] if is_lead_in or source.fragment else with_antecedent(source, sentences)

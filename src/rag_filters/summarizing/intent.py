@@ -20,22 +20,22 @@ GENERAL = {"aspect": 60, "general": 120, "story": 300}
 KINDS = QUESTIONS | TOPICAL | GENERAL
 
 _END_WORDS = 20
-# A summary in place of an answer is the worse mistake, so a question's odds count this many times.
-_CAUTION = 2
+# Mistaking a question for a summary request is the worse error, so a question's odds are multiplied by this.
+_QUESTION_WEIGHT = 2
 
 
 def terms(text: str) -> list[str]:
     """The words at both ends of a query, which is where people say what they want."""
-    found = words(text)
-    del found[_END_WORDS:-_END_WORDS]
-    return [stem(word) or word.lower() for word in found]
+    query_words = words(text)
+    del query_words[_END_WORDS:-_END_WORDS]
+    return [stem(word) or word.lower() for word in query_words]
 
 
 def features(text: str, known: Container[str]) -> set[str]:
-    """Terms and pairs of terms. Those that the model does not know name a subject, and all look alike."""
-    shaped = [term if term in known else "_" for term in terms(text)]
-    runs = ["^", *(term for term, _ in groupby(shaped)), "$"]
-    return {*runs, *map(" ".join, pairwise(runs)), f"{min(shaped.count('_'), 3)} unknown"}
+    """Terms and pairs of terms. A term that the model does not know names a subject, and is replaced by "_"."""
+    masked = [term if term in known else "_" for term in terms(text)]
+    runs = ["^", *(term for term, _ in groupby(masked)), "$"]
+    return {*runs, *map(" ".join, pairwise(runs)), f"{min(masked.count('_'), 3)} unknown"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Intents:
 
     Attributes:
         weights: For each feature, what it adds to the logit of each of `KINDS`.
-        framing: The stems with which requests for a summary say anything but their topic.
+        framing: The stems that only phrase a request for a summary, and so are not part of its topic.
     """
 
     weights: Mapping[str, Sequence[float]]
@@ -64,7 +64,7 @@ class Intents:
             QUESTIONS,
             TOPICAL,
             GENERAL,
-            key=lambda kinds: sum(map(odds.__getitem__, kinds)) * (_CAUTION if kinds is QUESTIONS else 1),
+            key=lambda kinds: sum(map(odds.__getitem__, kinds)) * (_QUESTION_WEIGHT if kinds is QUESTIONS else 1),
         )
         kind, question = max(group, key=odds.__getitem__), group is QUESTIONS
         topic = tuple(word for word in stems(text) if question or word not in self.framing)

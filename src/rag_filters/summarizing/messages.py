@@ -17,17 +17,17 @@ If the sources do not answer, reply only: {refusal}
 
 Request: {query}
 Answer:"""
-# Ours, and then LangChain's and LlamaIndex's names for the same.
-_SOURCES, _QUERY = ("sources", "context", "context_str"), ("query", "input", "question", "query_str")
+# Placeholder names: ours first, then LangChain's and LlamaIndex's.
+_SOURCE_NAMES, _QUERY_NAMES = ("sources", "context", "context_str"), ("query", "input", "question", "query_str")
 _PLACEHOLDER = re.compile(r"\{\{|\}\}|\{(\w+)\}")
 
-# In backticks, a tag is the answer's subject.
+# A tag in backticks is something that the answer talks about, so it does not count.
 _TAG = re.compile(r"(?<!`)<(?P<closing>/?)(?:think|thinking|thought|reasoning)>", re.IGNORECASE)
 _UNFINISHED_TAG = re.compile(r"`?</?[A-Za-z]{0,9}$|`$")
-# What OpenAI, Anthropic, Google, Ollama, Bedrock and their like call a reply's end, and running out of tokens.
+# The stop-reason keys of OpenAI, Anthropic, Google, Ollama, Bedrock and others, and their values for the token limit.
 _STOP_KEYS = ("finish_reason", "finishreason", "stop_reason", "stopreason", "done_reason", "reason")
 _OUT_OF_TOKENS = ("length", "max_tokens", "max_output_tokens", "model_length")
-_DEEPEST = 4
+_MAX_DEPTH = 4
 
 
 def check_prompt(template: object) -> None:
@@ -37,11 +37,11 @@ def check_prompt(template: object) -> None:
     if not isinstance(template, str):
         raise TypeError(f"prompt must be a string with {{sources}} and {{query}}, got {type(template).__name__}.")
     names = set(filter(None, _PLACEHOLDER.findall(template)))
-    if unknown := sorted(names.difference(_SOURCES, _QUERY, ("length", "refusal"))):
+    if unknown := sorted(names.difference(_SOURCE_NAMES, _QUERY_NAMES, ("length", "refusal"))):
         raise ValueError(
             f"prompt has {{{unknown[0]}}}. It may have {{sources}}, {{query}}, {{length}} and {{refusal}}."
         )
-    if names.isdisjoint(_SOURCES):
+    if names.isdisjoint(_SOURCE_NAMES):
         raise ValueError("prompt needs {sources}, where the evidence goes.")
 
 
@@ -52,20 +52,20 @@ def fill_prompt(
     passages: Sequence[Passage],
     length: Length,
 ) -> str:
-    """In one pass, so that braces in the sources or the query stay text."""
+    """Fill in the template in one pass, so that braces in the sources or the query are not read as placeholders."""
     values = {
-        **dict.fromkeys(_SOURCES, "\n\n".join(_tagged(evidence, passages))),
-        **dict.fromkeys(_QUERY, (query or "").strip() or "Summarize the sources."),
+        **dict.fromkeys(_SOURCE_NAMES, "\n\n".join(_tagged_sources(evidence, passages))),
+        **dict.fromkeys(_QUERY_NAMES, (query or "").strip() or "Summarize the sources."),
         "length": "" if length == "auto" else f" Write about {max(3 * int(length) // 4, 1)} words.",
         "refusal": NOT_ANSWERED,
     }
-    return _PLACEHOLDER.sub(lambda found: values[found[1]] if found[1] else found[0][0], template or _PROMPT)
+    return _PLACEHOLDER.sub(lambda match: values[match[1]] if match[1] else match[0][0], template or _PROMPT)
 
 
-def _tagged(evidence: Sequence[SummarySentence], passages: Sequence[Passage]) -> Iterator[str]:
-    """A source cannot close its own tag, and its code is otherwise left as it is."""
-    for index, own in groupby(evidence, lambda one: one.citations[0].index):
-        text = "\n".join(one.text for one in own)
+def _tagged_sources(evidence: Sequence[SummarySentence], passages: Sequence[Passage]) -> Iterator[str]:
+    """Wrap each source's evidence in a tag that its text cannot close. The text is not escaped, so code is intact."""
+    for index, sentences in groupby(evidence, lambda sentence: sentence.citations[0].index):
+        text = "\n".join(sentence.text for sentence in sentences)
         tag = "source"
         while f"/{tag}" in text.lower():
             tag += f"-{len(tag)}"
@@ -86,18 +86,18 @@ def read_chunk(chunk: object) -> ReplyChunk:
     if not hasattr(chunk, "response_metadata"):
         raise TypeError(f"The writer must return a string or an iterator of strings, got {type(chunk).__name__}.")
     content = getattr(chunk, "content", "")
-    blocks = (one if isinstance(one, str) else one.get("text", "") * (one.get("type") == "text") for one in content)
-    return ReplyChunk("".join(blocks), ran_out_of_tokens(chunk.response_metadata))
+    texts = (part if isinstance(part, str) else part.get("text", "") * (part.get("type") == "text") for part in content)
+    return ReplyChunk("".join(texts), ran_out_of_tokens(chunk.response_metadata))
 
 
-def ran_out_of_tokens(metadata: object, depth: int = _DEEPEST) -> bool:
-    """Whether a provider's response says so.
+def ran_out_of_tokens(metadata: object, depth: int = _MAX_DEPTH) -> bool:
+    """Whether a provider's response says that the reply hit its token limit.
 
     >>> ran_out_of_tokens({"choices": [{"finish_reason": "length"}]}), ran_out_of_tokens({"stop_reason": "end_turn"})
     (True, False)
     """
     if isinstance(metadata, list | tuple):
-        return depth > 0 and any(ran_out_of_tokens(one, depth - 1) for one in metadata)
+        return depth > 0 and any(ran_out_of_tokens(item, depth - 1) for item in metadata)
     fields = metadata if isinstance(metadata, Mapping) else getattr(metadata, "__dict__", {})
     return depth > 0 and any(
         str(getattr(value, "name", value)).lower() in _OUT_OF_TOKENS
@@ -108,7 +108,7 @@ def ran_out_of_tokens(metadata: object, depth: int = _DEEPEST) -> bool:
 
 
 class Reasoning:
-    """Takes `<think>` blocks out of a reply, however its chunks cut their tags.
+    """Takes `<think>` blocks out of a reply, even where a tag is split between chunks.
 
     Attributes:
         ended: Whether a block has closed, so that what follows is the answer.
@@ -131,18 +131,18 @@ class Reasoning:
             if not last and (unfinished := _UNFINISHED_TAG.search(text, len(text) - 12))
             else len(text)
         )
-        visible, done, was_reasoning = "", 0, False
+        visible, position, was_reasoning = "", 0, False
         for tag in _TAG.finditer(text, 0, end):
             if tag["closing"] and not self._inside:
                 visible, was_reasoning = "", True
             elif not self._inside:
-                visible += text[done : tag.start()]
-            self._inside, done = not tag["closing"], tag.end()
+                visible += text[position : tag.start()]
+            self._inside, position = not tag["closing"], tag.end()
             self.ended |= not self._inside
         self._unfinished = text[end:]
-        return visible + ("" if self._inside else text[done:end]), was_reasoning
+        return visible + ("" if self._inside else text[position:end]), was_reasoning
 
 
 def without_reasoning(reply: str) -> str:
-    """A whole reply's answer."""
+    """A complete reply with its reasoning removed."""
     return Reasoning().feed(reply, last=True)[0].strip()

@@ -16,8 +16,8 @@ from rag_filters.text.segments import split
 if TYPE_CHECKING:
     from rag_filters.summarizing.runtime import SummarizerRuntime
 
-# A retriever's chunk stays whole, so that a filter's reading of it is used again. A section fits one window.
-_LONGEST_WHOLE, _LONGEST_SECTION, _SHORTEST_SECTION = 6000, 1400, 300
+# A retriever's chunk stays whole, so that the filter's cached result for it is reused. A section fits one window.
+_MAX_UNSPLIT, _MAX_SECTION, _MIN_SECTION = 6000, 1400, 300
 
 # Where a part of a source lies, and that part as the filter reads it.
 Section = tuple[Citation, Passage]
@@ -25,18 +25,18 @@ Section = tuple[Citation, Passage]
 
 @dataclass(frozen=True)
 class SummaryRequest:
-    """A call that has been checked.
+    """A validated call to the summarizer.
 
     Attributes:
-        query: With what it asks for.
+        query: The query, with what it asks for.
         options: How to answer.
         pages: The caller's texts without their markup.
-        passages: Those as the filter reads them. One that cannot be read has no text.
+        passages: The pages as the filter reads them. One that cannot be read has no text.
         sources: The same with only the names that an answer may show.
         multilingual: Whether the multilingual filter must read them.
         declined: The reason, should there be no answer.
-        notes: What the caller should be warned of. The work may add to them.
-        dropped: The work adds our generator's sentences that `unsupported="drop"` takes out.
+        notes: Warnings for the caller. More may be added while answering.
+        dropped: Our generator's sentences that `unsupported="drop"` takes out. They are added while answering.
     """
 
     query: Query
@@ -50,8 +50,8 @@ class SummaryRequest:
     dropped: list[SummarySentence] = field(default_factory=list)
 
     def cite(self, places: Iterable[Citation]) -> tuple[Citation, ...]:
-        """Places in `sources` as citations of the caller's texts."""
-        return tuple(one for at in places for one in self.pages[at.index].cite(at.index, at.start, at.end))
+        """Convert spans of `sources` to citations of the caller's texts."""
+        return tuple(cited for p in places for cited in self.pages[p.index].cite(p.index, p.start, p.end))
 
 
 def read_request(
@@ -62,42 +62,42 @@ def read_request(
     pages = list(map(read_page, passages))
     visible = [page.passage for page in pages]
     legible = ReadableText.of(query or "", visible, lambda _: True)
-    asked, english = runtime.stored.intents.read(legible.query or ""), legible.query is not None
-    foreign = legible.without_footers().texts != [one.text for one in visible]
+    intent, english = runtime.stored.intents.read(legible.query or ""), legible.query is not None
+    foreign = legible.without_footers().texts != [passage.text for passage in visible]
     multilingual = bool(runtime.stored.multilingual and options.mode == "auto" and foreign)
-    if multilingual := multilingual and (asked.question or not english):
+    if multilingual := multilingual and (intent.question or not english):
         legible = runtime.filter(multilingual=True).tokenizer.legible(query or "", visible)
-        # The model of intents is English too, so any other query is taken for a question that may need much.
-        asked = asked if english else Query(legible.query or "", (), PARAGRAPH_TOKENS, True)
+        # The intent model only reads English, so treat any other query as a question that may need a paragraph.
+        intent = intent if english else Query(legible.query or "", (), PARAGRAPH_TOKENS, True)
     read = [
-        replace(one, text=text if text and has_words else "")
-        for one, text, has_words in zip(visible, legible.texts, legible.has_words, strict=True)
+        replace(passage, text=text if text and has_words else "")
+        for passage, text, has_words in zip(visible, legible.texts, legible.has_words, strict=True)
     ]
     judged = legible.without_footers()
     problem = judged.problem("summarizer")
     notes = [problem + " Unreadable text is left out." * (legible.query is not None)] if problem else []
     declined: Reason = "unreadable" if problem and not any(judged.has_words) else "no_answer"
-    return SummaryRequest(asked, options, pages, read, [one.public() for one in read], multilingual, declined, notes)
+    return SummaryRequest(intent, options, pages, read, [p.public() for p in read], multilingual, declined, notes)
 
 
 def cut_sections(passages: Sequence[Passage]) -> Iterator[Section]:
-    """Cover every passage. A section starts at a heading where it can, and carries those above it.
+    """Cut long passages into sections. Each starts at a heading where it can, and carries the headings above it.
 
     Read as one document, a long text loses its headings after the first window, and its score is marked down for having
     many windows. A question on it would be declined where the same question on its chunks is answered.
     """
     for index, passage in enumerate(passages):
-        if len(passage.text) <= _LONGEST_WHOLE:
+        if len(passage.text) <= _MAX_UNSPLIT:
             yield Citation(index, 0, len(passage.text)), passage
             continue
         segments, first = split(passage.text), 0
         for last, following in enumerate([*segments[1:], None]):
             start, end = segments[first].start, segments[last].end
-            headed = following and following.kind == "heading" and end - start >= _SHORTEST_SECTION
+            at_heading = following and following.kind == "heading" and end - start >= _MIN_SECTION
             if (
                 not following
-                or headed
-                or (following.end - start > _LONGEST_SECTION and segments[last].kind != "heading")
+                or at_heading
+                or (following.end - start > _MAX_SECTION and segments[last].kind != "heading")
             ):
                 above = segments[first].headings[: -1 if segments[first].kind == "heading" else None]
                 yield (
@@ -107,9 +107,11 @@ def cut_sections(passages: Sequence[Passage]) -> Iterator[Section]:
                 first = last + 1
 
 
-def in_source(found: Evidence, sections: Sequence[Section]) -> Evidence:
-    """What the filter made of a section, by its source's index and offsets."""
-    place, attention = sections[found.source][0], found.attention
+def in_source(evidence: Evidence, sections: Sequence[Section]) -> Evidence:
+    """Map the filter's result for a section back to its source's index and offsets."""
+    span, attention = sections[evidence.source][0], evidence.attention
     return Evidence(
-        place.index, found.raw_score, Attention(tuple(at + place.start for at in attention.starts), attention.weights)
+        span.index,
+        evidence.raw_score,
+        Attention(tuple(start + span.start for start in attention.starts), attention.weights),
     )

@@ -41,7 +41,7 @@ class Options:
             check_count("length, unless it is 'auto',", self.length, 1)
 
     def check_writer(self, name: str, evidence_tokens: int) -> None:
-        """Refuse what makes no sense once an LLM writes."""
+        """Refuse options that make no sense when an LLM writes the answer."""
         check_choice(f"With {name}, mode", self.mode, "auto", "abstractive")
         check_count("evidence_tokens", evidence_tokens, 1)
 
@@ -56,14 +56,14 @@ def check_answer(answer: object, passages: list[Passage], query: str | None = No
 
 
 def check_no_answer_text(text: object) -> None:
-    """Refuse a statement that would show nothing."""
+    """Refuse a `no_answer_text` that is blank or not a string."""
     if text is not None and not (isinstance(text, str) and text.strip()):
         raise ValueError(f"no_answer_text must be a string that is not blank, or None, got {text!r}.")
 
 
-def declined_text(reason: Reason, own: str | None) -> str:
-    """What stands in place of an answer."""
-    return own or (_UNREADABLE if reason == "unreadable" else NOT_ANSWERED)
+def declined_text(reason: Reason, custom_text: str | None) -> str:
+    """The text that is shown when there is no answer: the caller's own, or else a default."""
+    return custom_text or (_UNREADABLE if reason == "unreadable" else NOT_ANSWERED)
 
 
 @dataclass(frozen=True)
@@ -74,11 +74,11 @@ class SummarySentence:
         text: Written by a model, or a source's own. It never holds a mark.
         supported: Whether the sources bear it out, or it claims nothing.
         citations: Where it comes from. If it is not supported, the closest text there is, which may be none.
-        gap: What stands between it and the sentence before. With None, their shapes decide.
+        gap: What stands between it and the sentence before. With None, `gap_after` chooses from their texts.
         score: The chance that it is supported. A quotation has 1.
         doubted: If it is not supported, the (start, end) of the words in `text` that count against it.
         refusal: Whether it says that the sources do not answer.
-        marked: Whether the answer's text shows a mark behind it.
+        marked: Whether the answer's text shows a mark after it.
     """
 
     text: str
@@ -103,12 +103,14 @@ class SummarySentence:
         return "\n" if _OWN_LINE.search(previous.text) or _OWN_LINE.search(self.text) else " "
 
     def after(self, previous: "SummarySentence | None") -> str:
-        """Its text as it follows another's, with its mark."""
+        """Its text as it is shown after `previous`, with the gap and any mark."""
         return self.gap_after(previous) + (_marked(self.text) if self.marked else self.text)
 
 
 def _marked(text: str) -> str:
-    r"""Markdown shows nothing behind a row's last bar, and a mark behind a fence or an underline would break it.
+    r"""Add the mark where Markdown will show it.
+
+    Nothing is shown after a row's last bar, and a mark on the same line would break a fence or an underline.
 
     >>> _marked("It is."), _marked("| a | b |\n|---|---|"), _marked("```\nls\n```")
     ('It is. [unsupported]', '| a | b [unsupported] |\n|---|---|', '```\nls\n```\n[unsupported]')
@@ -135,7 +137,7 @@ class Stream:
     truncated: bool = False
 
     def summary(self, passages: Sequence[Passage], no_answer_text: str | None = None) -> "Summary":
-        """Do the work."""
+        """Read all the sentences, and return the finished answer."""
         sentences = tuple(self.sentences)
         return Summary(sentences, passages, self.declined, tuple(self.dropped), self.truncated, no_answer_text)
 
@@ -170,8 +172,8 @@ class Summary:
 
     @property
     def supported(self) -> bool:
-        """Whether every sentence is."""
-        return all(one.supported for one in self.sentences)
+        """Whether every sentence is supported."""
+        return all(sentence.supported for sentence in self.sentences)
 
     @property
     def text(self) -> str:
@@ -180,10 +182,10 @@ class Summary:
         return (text or declined_text(self._declined, self._no_answer_text)) + CUT_OFF * self.truncated
 
     def _repr_html_(self) -> str:
-        """A notebook shows this."""
+        """The HTML that a notebook shows."""
         lines = [
-            AnswerLine(one.gap_after(last), one.text, one.supported, list(map(astuple, one.citations)), one.doubted)
-            for one, last in zip(self.sentences, (None, *self.sentences), strict=False)
+            AnswerLine(s.gap_after(previous), s.text, s.supported, list(map(astuple, s.citations)), s.doubted)
+            for s, previous in zip(self.sentences, (None, *self.sentences), strict=False)
         ]
         if not lines or self.truncated:
             lines.append(AnswerLine("", CUT_OFF if lines else self.text))
@@ -192,4 +194,4 @@ class Summary:
 
 def is_refusal(sentences: Sequence[SummarySentence]) -> bool:
     """Whether a text declines, and claims nothing besides."""
-    return any(one.refusal for one in sentences) and all(one.supported and not one.citations for one in sentences)
+    return any(s.refusal for s in sentences) and all(s.supported and not s.citations for s in sentences)

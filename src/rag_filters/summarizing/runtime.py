@@ -30,22 +30,22 @@ class SummarizerRuntime:
     def __init__(
         self, stored: StoredSummarizer, hub: Hub, device: str | torch.device | None, dtype: str | torch.dtype | None
     ) -> None:
-        """Settle the device, and refuse a number format that no model could have there."""
+        """Choose the device, and refuse a dtype that no model could use on it."""
         self.stored, self._hub, self._dtype = stored, hub, dtype
         self._device = choose_device(device)
         choose_dtype(dtype, self._device, "bert")
         self._loaded: dict[str, object] = {}
 
     def filter(self, multilingual: bool = False) -> CrossAttentionFilter:
-        """One of the filters, which the summarizer must have."""
+        """The English or the multilingual filter. The summarizer must have the one that is asked for."""
 
         def load() -> CrossAttentionFilter:
-            own = cast(StoredFilter, self.stored.multilingual if multilingual else self.stored.filter)
-            scorers = FilterRuntime(located := self.stored.located(own, self._hub), self._device, self._dtype)
+            stored = cast(StoredFilter, self.stored.multilingual if multilingual else self.stored.filter)
+            scorers = FilterRuntime(located := self.stored.located(stored, self._hub), self._device, self._dtype)
             scorers.scorer("query")
             return CrossAttentionFilter(located, scorers)
 
-        return self._once("multilingual" if multilingual else "filter", load)
+        return self._load_once("multilingual" if multilingual else "filter", load)
 
     def ranker(self) -> Ranker:
         """The ranker."""
@@ -54,7 +54,7 @@ class SummarizerRuntime:
             model, tokenizer = self._load(self.stored.ranker, load_classifier)
             return Ranker(partial(model_logits, model), tokenizer, self.stored.ranker_settings, self.stored.blend)
 
-        return self._once("ranker", load)
+        return self._load_once("ranker", load)
 
     def generator(self) -> Generator:
         """The generator."""
@@ -67,15 +67,15 @@ class SummarizerRuntime:
             lengths = safetensors.torch.load(self.stored.lengths)["lengths"] if self.stored.lengths else None
             return Generator(*self._load(weights, load_writer), self.stored.generator_settings, lengths)
 
-        return self._once("generator", load)
+        return self._load_once("generator", load)
 
     def checker(self) -> Checker:
         """The checker."""
-        return self._once(
+        return self._load_once(
             "checker", lambda: Checker.load(self.stored.located_checker, self._hub, self._device, self._dtype)
         )
 
-    def _once(self, name: str, load: Callable[[], T]) -> T:
+    def _load_once(self, name: str, load: Callable[[], T]) -> T:
         if name not in self._loaded:
             with loading():
                 if name not in self._loaded:
@@ -84,6 +84,6 @@ class SummarizerRuntime:
 
     def _load(self, weights: Weights, load: Loader[Any]) -> tuple[Any, Tokenizer]:
         folder = weights.locate(self._hub)
-        kind = read_json(folder / "config.json")["model_type"]
-        dtype = choose_dtype(self._dtype, self._device, kind, generator=load is load_writer)
+        model_type = read_json(folder / "config.json")["model_type"]
+        dtype = choose_dtype(self._dtype, self._device, model_type, generator=load is load_writer)
         return shared_weights(load, folder, self._device, dtype, weights.adapter), Tokenizer.load(folder)

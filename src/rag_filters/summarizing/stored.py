@@ -96,7 +96,7 @@ class StoredSummarizer:
             raise ValueError(f"{path} is not a valid settings file ({type(error).__name__}: {error}).") from error
 
     def with_layout(self, layout: str | None) -> "StoredSummarizer":
-        """The same with another layout of the generator's input, if one is given."""
+        """A copy with another layout of the generator's input, if one is given."""
         settings = self.generator_settings
         return self if layout is None else replace(self, generator_settings=replace(settings, layout=layout))
 
@@ -107,30 +107,32 @@ class StoredSummarizer:
 
     @property
     def located_checker(self) -> StoredChecker:
-        """Its checker, on the generator's copy of their base model if there is one."""
-        own = self.checker.encoder
-        return replace(self.checker, encoder=replace(own, folder=own.folder or self._copy_of(own.model, own.revision)))
+        """Its checker, using the generator's copy of the base model if they share one."""
+        base = self.checker.encoder
+        return replace(
+            self.checker, encoder=replace(base, folder=base.folder or self._copy_of(base.model, base.revision))
+        )
 
     def bundled(self, hub: Hub) -> "StoredSummarizer":
-        """The same summarizer with its base models fetched, which saving then copies, each of them once."""
+        """The same summarizer with its base models fetched, so that saving copies each of them once."""
 
         def fetched(weights: Weights) -> Weights:
             return replace(weights, folder=weights.locate(hub))
 
-        def whole(stored: StoredFilter | None) -> StoredFilter | None:
-            shares = not stored or found._copy_of(stored.base_model, stored.base_revision)
-            return stored if shares or not stored else replace(stored.fetched(hub), bundled=True)
+        def bundle_filter(stored: StoredFilter | None) -> StoredFilter | None:
+            shared = not stored or bundle._copy_of(stored.base_model, stored.base_revision)
+            return stored if shared or not stored else replace(stored.fetched(hub), bundled=True)
 
-        found = replace(self, ranker=fetched(self.ranker), generator=self.generator and fetched(self.generator))
-        if not found.located_checker.encoder.folder:
-            found = replace(found, checker=replace(self.checker, encoder=fetched(self.checker.encoder)))
-        return replace(found, filter=whole(self.filter), multilingual=whole(self.multilingual))
+        bundle = replace(self, ranker=fetched(self.ranker), generator=self.generator and fetched(self.generator))
+        if not bundle.located_checker.encoder.folder:
+            bundle = replace(bundle, checker=replace(self.checker, encoder=fetched(self.checker.encoder)))
+        return replace(bundle, filter=bundle_filter(self.filter), multilingual=bundle_filter(self.multilingual))
 
     def save(self, folder: Path) -> None:
-        """Write a folder. A kill leaves each of its models either old or new."""
+        """Write a folder. If the process is killed, each model in it is left either wholly old or wholly new."""
         check_target(folder)
         ranker, files = self.ranker.saved("ranker")
-        generator, more = self.generator.saved("generator") if self.generator else (None, {})
+        generator, extra = self.generator.saved("generator") if self.generator else (None, {})
         lengths = LENGTH_FILES.replace("*", hashlib.sha256(self.lengths).hexdigest()[:12])
         table: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
@@ -147,15 +149,15 @@ class StoredSummarizer:
             table[name] = model and name
             if model:
                 model.save(folder / name)
-        files |= more | {INTENT_FILE.name: self.intents.to_bytes(), CARD_FILE: self.card, lengths: self.lengths}
-        own = (*SUMMARIZER_PARTS, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SUMMARIZER_FILE).exists() else ()
-        write_folder(folder, files | {SUMMARIZER_FILE: settings_json(table)}, own)
+        files |= extra | {INTENT_FILE.name: self.intents.to_bytes(), CARD_FILE: self.card, lengths: self.lengths}
+        stale = (*SUMMARIZER_PARTS, f"{ADAPTER_FOLDERS}/adapter_*") if (folder / SUMMARIZER_FILE).exists() else ()
+        write_folder(folder, files | {SUMMARIZER_FILE: settings_json(table)}, stale)
 
     def _copy_of(self, model: str | None, revision: str | None) -> Path | None:
         """The folder in which the generator or the checker holds a hub model."""
         holders = filter(None, (self.generator, self.checker.encoder))
         return next(
-            (one.folder for one in holders if one.folder and model and (one.model, one.revision) == (model, revision)),
+            (w.folder for w in holders if w.folder and model and (w.model, w.revision) == (model, revision)),
             None,
         )
 

@@ -159,7 +159,7 @@ class HQFSSummarizer:
         passages = as_passages(texts)
         check_choice("unsupported", unsupported, "flag", "mark")
         sentences = self.verdicts(answer, passages, query).sentences
-        return Summary(tuple(one.with_mark() if unsupported == "mark" else one for one in sentences), passages)
+        return Summary(tuple(s.with_mark() if unsupported == "mark" else s for s in sentences), passages)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Write a folder that `from_pretrained` opens. Base models from the hub are named there, not copied."""
@@ -173,7 +173,7 @@ class HQFSSummarizer:
         warn: Warn = _warn,
         on_progress: Progress | None = None,
     ) -> Stream:
-        """Check a request now, and work out each sentence when it is asked for. Not part of the public API."""
+        """Validate a request at once, and work out each sentence when it is asked for. Not part of the public API."""
         from rag_filters.summarizing.answering import answer
 
         request = read_request(query, passages, options, self._runtime)
@@ -187,19 +187,19 @@ class HQFSSummarizer:
 
         check_answer(answer, passages, query)
         # The checker reads English sources whatever the question's language, and no mode but "auto" reads others.
-        asked = query if is_readable(clean(query or ""), lambda _: True) else None
-        request = read_request(asked, passages, Options("extractive"), self._runtime)
+        readable_query = query if is_readable(clean(query or ""), lambda _: True) else None
+        request = read_request(readable_query, passages, Options("extractive"), self._runtime)
         return _with_notes(check(request, self._runtime, answer, start), request, warn)
 
 
 def _with_notes(sentences: Iterator[SummarySentence], request: SummaryRequest, warn: Warn) -> Stream:
-    def tell() -> None:
+    def emit_notes() -> None:
         while request.notes:
             warn(request.notes.pop(0))
 
-    def then_tell() -> Iterator[SummarySentence]:
+    def sentences_then_notes() -> Iterator[SummarySentence]:
         yield from sentences
-        tell()
+        emit_notes()
 
-    tell()
-    return Stream(then_tell(), request.declined, request.dropped)
+    emit_notes()
+    return Stream(sentences_then_notes(), request.declined, request.dropped)

@@ -17,43 +17,43 @@ from rag_filters.summarizing.hqfs.sentences import Sentence, is_speech
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.words import stems
 
-_LONGEST_SUMMARY = 400
+_MAX_SUMMARY_TOKENS = 400
 # A summary asks for at most this share of its evidence's tokens, so that it is never padded. Evidence of up to
-# `_BRIEF` tokens has little to spare, and that of up to `_TOO_BRIEF` words is quoted.
-_LARGEST_SHARE, _BRIEF, _TOO_BRIEF = 0.6, 80, 24
-# The generator may not stop before this share of the length. Left alone, it falls short of a long one.
-_LEAST_SHARE = 0.75
-# Sentences are whole, so a summary may run over its length, by up to `_OVERRUN`. At `_FULL`, no more would fit.
+# `_BRIEF` tokens has little to cut, so it is exempt. Evidence of up to `_TOO_BRIEF` words is quoted instead.
+_MAX_EVIDENCE_SHARE, _BRIEF, _TOO_BRIEF = 0.6, 80, 24
+# The generator may not stop before this share of the length. Otherwise it ends long summaries too early.
+_MIN_LENGTH_SHARE = 0.75
+# Sentences stay whole, so a summary may reach `_OVERRUN` times its length. At `_FULL` times, no more would fit.
 _OVERRUN, _FULL = 1.35, 1.15
-# Once a group of evidence has used so much of its share of the length, the next one gets its turn.
+# Once a group of evidence has used this fraction of its share of the length, move on to the next group.
 _FULL_SHARE = 0.8
 # A summary this long is written in parts of about `_PART_TOKENS`, each from at least `_PART_CHARACTERS` of evidence.
-_LONG, _PART_TOKENS, _PART_CHARACTERS = 160, 80, 1000
+_LONG_TOKENS, _PART_TOKENS, _PART_CHARACTERS = 160, 80, 1000
 
 
 class OwnCheck:
-    """Judges our own sentences, at the stricter cut-off. They must cite what the generator read."""
+    """Checks our generator's sentences, at the stricter threshold. They must cite what the generator read."""
 
     def __init__(self, checker: Checker, sources: Sequence[Sentence]) -> None:
         """Take the source sentences in their order."""
-        self._groups = [list(own) for _, own in groupby(sources, lambda one: (one.citation.index, one.heading))]
-        lines = [[f"{one.speaker}: {one.led}" if one.speaker else one.led for one in own] for own in self._groups]
-        passages = [Passage("\n\n".join(texts), own[0].heading) for texts, own in zip(lines, self._groups, strict=True)]
+        self._groups = [list(run) for _, run in groupby(sources, lambda s: (s.citation.index, s.heading))]
+        lines = [[f"{s.speaker}: {s.led}" if s.speaker else s.led for s in run] for run in self._groups]
+        passages = [Passage("\n\n".join(texts), run[0].heading) for texts, run in zip(lines, self._groups, strict=True)]
         self._ends = [list(accumulate(len(text) + 2 for text in texts)) for texts in lines]
         self._check = Check(checker, passages, "", own=True)
 
     def __call__(self, text: str) -> SummarySentence:
         """One sentence with its verdict."""
         verdicts = list(self._check.verdicts(text))
-        places = (place for verdict in verdicts for place in verdict.citations)
-        cited = {self._groups[at.index][bisect_right(self._ends[at.index], at.start)].citation for at in places}
+        spans = (span for verdict in verdicts for span in verdict.citations)
+        cited = {self._groups[span.index][bisect_right(self._ends[span.index], span.start)].citation for span in spans}
         doubted = tuple(span for verdict in verdicts for span in verdict.doubted)
         supported = bool(cited) and all(verdict.supported for verdict in verdicts)
         score = min((verdict.score for verdict in verdicts), default=0.0)
         return SummarySentence(text, supported, tuple(sorted(cited)), score=score, doubted=doubted)
 
     def scores(self, texts: Sequence[str]) -> list[float]:
-        """The score of each sentence of a whole summary, from one reading."""
+        """The score of each sentence of a whole summary, from one pass of the checker."""
         verdicts, ends = list(self._check.verdicts(" ".join(texts))), accumulate(len(text) + 1 for text in texts)
         spans = ((end - len(text) - 1, end - 1) for text, end in zip(texts, ends, strict=True))
         return [
@@ -62,12 +62,12 @@ class OwnCheck:
 
 
 class SummaryWriter:
-    """Writes one summary. A sentence that fails the check is yielded too, and its source follows unless `flag`."""
+    """Writes one summary. A sentence that fails the check is yielded too, followed by its source unless `flag`."""
 
     def __init__(
         self, query: Query, sentences: Sequence[Sentence], generator: Generator, judge: Judge, flag: bool
     ) -> None:
-        """`sentences` are all of the sources', in order."""
+        """`sentences` holds every sentence of the sources, in order."""
         self._query, self._sentences, self._generator, self._judge = query, sentences, generator, judge
         self._flag, self._summary = flag, SummaryBuilder(query, sentences, judge)
 
@@ -75,9 +75,9 @@ class SummaryWriter:
         """About `length` tokens, shared among the groups of evidence. `best` is the top sentence of them all."""
         tokenizer, settings, used = self._generator.tokenizer, self._generator.settings, 0
         for done, group in enumerate(groups):
-            left = len(groups) - done
-            share = max((length - used) // left, min(length, FACT_TOKENS))
-            enough = min(used + share * (_FULL if left == 1 else _FULL_SHARE), _FULL * length)
+            groups_left = len(groups) - done
+            share = max((length - used) // groups_left, min(length, FACT_TOKENS))
+            enough = min(used + share * (_FULL if groups_left == 1 else _FULL_SHARE), _FULL * length)
             guidance = self._query.guidance(settings.masked)
             for part in self._parts(
                 generator_input(guidance, share, self._sentences, group, tokenizer, settings), share
@@ -92,7 +92,7 @@ class SummaryWriter:
                     break
             if used >= length:
                 break
-        # Among many stray sentences, the generator may miss the only one on the subject.
+        # Among many off-topic sentences, the generator may miss the only one on the topic, so quote it.
         if not self._flag and self._summary.lacks(self._query.topic) and set(self._query.topic) <= set(best.stems):
             quotation = self._summary.quotation(best)
             yield from quotation.sentences if quotation else ()
@@ -100,19 +100,19 @@ class SummaryWriter:
     def _parts(self, prompt: Prompt, length: int) -> Iterator[SummaryPart]:
         """Each new sentence that the generator writes for a prompt, or the quotation that replaces it.
 
-        One that the generator was unsure of is replaced unchecked. It has usually joined two sources, and the checker
-        misses what that changes.
+        A low-confidence sentence is replaced without being checked. It has usually merged two sources, and the checker
+        misses the change in meaning.
         """
         headings = {name for source in prompt.sentences for name in (source.heading, source.title, *source.headings)}
         generator = _with_speech_settings(self._generator, prompt)
         min_confidence = None if self._flag else generator.settings.least_log_probability
-        for draft, confidence in _drafts(generator, prompt, _aim(prompt, length)):
+        for draft, confidence in _drafts(generator, prompt, _target(prompt, length)):
             # The prompt names each heading, and the model may copy that.
             label, _, body = draft.partition(": ")
             text = body if body and label in headings else draft
             if text.endswith("?") or self._summary.has_said(stems(text)):
                 continue
-            sources = _closest(text, prompt.sentences)
+            sources = _closest_sources(text, prompt.sentences)
             if min_confidence is None or confidence >= min_confidence:
                 checked, cited = self._check(text, sources, prompt)
                 if not _must_be_quoted(text, cited, generator) if checked.supported else self._flag:
@@ -123,15 +123,15 @@ class SummaryWriter:
             yield from islice(filter(None, map(self._summary.quotation, sources)), 1)
 
     def _check(self, text: str, sources: Sequence[Sentence], prompt: Prompt) -> tuple[SummarySentence, list[Sentence]]:
-        """A sentence with its verdict, and what it cites.
+        """Check a sentence, and return it with its verdict and the source sentences that it cites.
 
-        With only its own sources in view, the checker is stricter and quicker. Speech needs all of its context.
+        The checker is stricter and quicker if it sees only the sentence's own sources. A transcript needs full context.
         """
         needed = {part for source in sources for part in with_antecedent(source, self._sentences)}
-        whole = not needed or is_speech(prompt.sentences)
-        shown = {source.citation: source for source in _in_order(prompt) if whole or source in needed}
+        show_all = not needed or is_speech(prompt.sentences)
+        shown = {source.citation: source for source in _in_source_order(prompt) if show_all or source in needed}
         checked = self._judge(list(shown.values()))(text)
-        return checked, [shown[place] for place in checked.citations]
+        return checked, [shown[citation] for citation in checked.citations]
 
 
 def evidence_groups(
@@ -144,7 +144,7 @@ def evidence_groups(
     sections: dict[object, list[Sentence]] = {}
     for sentence in evidence:
         sections.setdefault((sentence.title, sentence.headings), []).append(sentence)
-    if length >= _LONG:
+    if length >= _LONG_TOKENS:
         units = [[sentence] for sentence in evidence]
         count = min(length // _PART_TOKENS, sum(len(sentence.text) for sentence in evidence) // _PART_CHARACTERS)
     else:
@@ -161,8 +161,8 @@ def evidence_groups(
 
 
 def is_too_brief(evidence: Sequence[Sentence], length: int) -> bool:
-    """Whether evidence has nothing to spare, and so is better quoted."""
-    return sum(len(one.labelled.split()) for one in evidence) <= min(_TOO_BRIEF, 3 * length // 4)
+    """Whether the evidence is too short to summarize, and so is better quoted."""
+    return sum(len(sentence.labelled.split()) for sentence in evidence) <= min(_TOO_BRIEF, 3 * length // 4)
 
 
 def write_plainly(
@@ -173,48 +173,51 @@ def write_plainly(
     judge: Judge,
     length: int,
 ) -> Iterator[SummarySentence]:
-    """As in the paper: from the UMR and the length token. Each sentence gets its verdict, and none is changed."""
+    """Write as in the paper, from the UMR and the length token. Each sentence gets a verdict, and none is changed."""
     tokenizer, settings = generator.tokenizer, generator.settings
     prompt = generator_input(query.guidance(masked=True), length, sentences, evidence, tokenizer, settings)
     return map(
-        judge(_in_order(prompt)),
-        (draft.text for draft in _drafts(_with_speech_settings(generator, prompt), prompt, _aim(prompt, length))),
+        judge(_in_source_order(prompt)),
+        (draft.text for draft in _drafts(_with_speech_settings(generator, prompt), prompt, _target(prompt, length))),
     )
 
 
 def _with_speech_settings(generator: Generator, prompt: Prompt) -> Generator:
-    """The generator with its settings for this kind of source."""
+    """The generator with its `in_speech` settings applied, if the prompt holds a transcript."""
     changes = generator.settings.in_speech if is_speech(prompt.sentences) else {}
     return replace(generator, settings=replace(generator.settings, **changes))
 
 
-def _aim(prompt: Prompt, length: int) -> int:
-    room = max(int(_LARGEST_SHARE * prompt.source_tokens), min(prompt.source_tokens, _BRIEF))
-    return min(length, _LONGEST_SUMMARY, room)
+def _target(prompt: Prompt, length: int) -> int:
+    limit = max(int(_MAX_EVIDENCE_SHARE * prompt.source_tokens), min(prompt.source_tokens, _BRIEF))
+    return min(length, _MAX_SUMMARY_TOKENS, limit)
 
 
 def _drafts(generator: Generator, prompt: Prompt, length: int) -> Iterator[Draft]:
-    return generator.sentences(prompt.ids, length, 2 * length + 40, int(_LEAST_SHARE * length))
+    return generator.sentences(prompt.ids, length, 2 * length + 40, int(_MIN_LENGTH_SHARE * length))
 
 
-def _in_order(prompt: Prompt) -> list[Sentence]:
-    return sorted(prompt.sentences, key=lambda one: one.citation)
+def _in_source_order(prompt: Prompt) -> list[Sentence]:
+    return sorted(prompt.sentences, key=lambda sentence: sentence.citation)
 
 
 def _must_be_quoted(text: str, sources: Sequence[Sentence], generator: Generator) -> bool:
-    """Steps, rows and code are never paraphrased. Nor is an item without its lead-in, which may reverse it."""
-    texts, own = [one.text for one in sources], set(stems(text))
-    exact = any(not one.prose or one.procedure is not None for one in sources)
-    unled = any(
-        one.lead_in[-1:] not in ("", "?") and not one.speaker and own.isdisjoint(stems(one.lead_in)) for one in sources
+    """Whether a written sentence must be replaced by a quotation of its source.
+
+    Steps, rows and code are never paraphrased. Nor is a list item without its lead-in, which may reverse its meaning.
+    """
+    texts, words = [s.text for s in sources], set(stems(text))
+    exact = any(not s.prose or s.procedure is not None for s in sources)
+    lacks_lead_in = any(
+        s.lead_in[-1:] not in ("", "?") and not s.speaker and words.isdisjoint(stems(s.lead_in)) for s in sources
     )
-    return exact or unled or not generator.spells(texts) or (text not in texts and has_identifiers(text))
+    return exact or lacks_lead_in or not generator.spells(texts) or (text not in texts and has_identifiers(text))
 
 
-def _closest(text: str, read: Sequence[Sentence]) -> list[Sentence]:
-    """The few sentences that a draft took its words from, that of its opening first. An invention may have none."""
+def _closest_sources(text: str, sources: Sequence[Sentence]) -> list[Sentence]:
+    """The few sources of a draft's words, that of its opening first. An invented sentence may have none."""
     words = stems(text)
     claim, opening = set(words), words[: len(words) // 2]
-    shared = {at: claim.intersection(one.stems) for at, one in enumerate(read)}
-    places = sorted(choose_citations(claim, shared, {}), key=lambda at: -len(shared[at].intersection(opening)))
-    return [read[at] for at in places if len(shared[at]) >= min(2, len(claim))]
+    shared = {i: claim.intersection(source.stems) for i, source in enumerate(sources)}
+    cited = sorted(choose_citations(claim, shared, {}), key=lambda i: -len(shared[i].intersection(opening)))
+    return [sources[i] for i in cited if len(shared[i]) >= min(2, len(claim))]

@@ -37,8 +37,8 @@ class Network:
         >>> Network([2.0], 1.0, [], [], [])(np.array([[3.0]]))
         array([7.])
         """
-        found: Array = rows @ self.linear + self.bias
-        return found + np.tanh(rows @ np.array(self.hidden) + self.hidden_bias) @ self.output if self.output else found
+        out: Array = rows @ self.linear + self.bias
+        return out + np.tanh(rows @ np.array(self.hidden) + self.hidden_bias) @ self.output if self.output else out
 
 
 @dataclass(frozen=True)
@@ -73,14 +73,14 @@ class Cues:
     def __init__(self, query: Query, sentences: Sequence[Sentence]) -> None:
         """Count the words. Rarity is measured within these sentences."""
         self._query = query
-        self._bags = [set(one.stems) for one in sentences]
-        self._passages = np.array([one.citation.index for one in sentences])
+        self._bags = [set(sentence.stems) for sentence in sentences]
+        self._passages = np.array([sentence.citation.index for sentence in sentences])
         self._edges = [0, *(np.flatnonzero(np.diff(self._passages)) + 1), len(sentences)]
-        self._holders = Counter(word for bag in self._bags for word in bag)
-        self._rarity = {word: math.log((len(sentences) + 1) / (n + 0.5)) + 0.3 for word, n in self._holders.items()}
-        labels = {label: set(stems(label)) for label in {one.label for one in sentences}}
-        self._labels = [labels[one.label] for one in sentences]
-        self.table: Array = np.column_stack([*self._matches(sentences), *self._forms(sentences)])
+        self._frequency = Counter(word for bag in self._bags for word in bag)
+        self._rarity = {word: math.log((len(sentences) + 1) / (n + 0.5)) + 0.3 for word, n in self._frequency.items()}
+        labels = {label: set(stems(label)) for label in {sentence.label for sentence in sentences}}
+        self._labels = [labels[sentence.label] for sentence in sentences]
+        self.table: Array = np.column_stack([*self._match_cues(sentences), *self._form_cues(sentences)])
 
     @property
     def matches(self) -> Array:
@@ -90,89 +90,89 @@ class Cues:
     def with_logits(self, read: Sequence[int], logits: Array) -> Array:
         """The cues of the sentences that the model read, with its logits for them and for their neighbours."""
         best = logits.max()
-        below = np.full(len(self._bags), logits.min() - best)
-        below[read] = logits - best
-        near = [self._shifted(below, by, below.min()) for by in (1, -1)]
-        spread = [self._smoothed(np.exp(below / 2), reach) * _LOGIT_SCALE for reach in (3, 15)]
-        in_passage = np.repeat(np.maximum.reduceat(below, self._edges[:-1]), np.diff(self._edges))
-        columns = np.column_stack([below + best, below, *near, *spread, in_passage]) / _LOGIT_SCALE
+        relative = np.full(len(self._bags), logits.min() - best)
+        relative[read] = logits - best
+        near = [self._shifted(relative, by, relative.min()) for by in (1, -1)]
+        spread = [self._smoothed(np.exp(relative / 2), radius) * _LOGIT_SCALE for radius in (3, 15)]
+        in_passage = np.repeat(np.maximum.reduceat(relative, self._edges[:-1]), np.diff(self._edges))
+        columns = np.column_stack([relative + best, relative, *near, *spread, in_passage]) / _LOGIT_SCALE
         return np.hstack([self.table, columns])[read]
 
     def for_gate(self, best: int, best_logit: float, logits: Array) -> Array:
         """How well the best sentence, and the sources as a whole, match the query. Shape (1, features)."""
         topic = set(self._query.topic)
-        own = self._bags[best] | self._labels[best]
-        passage = own.union(*(self._bags[i] for i in np.flatnonzero(self._passages == self._passages[best])))
-        anywhere = set(self._holders).union(*self._labels)
-        shares = [len(topic & found) / max(len(topic), 1) for found in (own, passage, anywhere)]
+        sentence = self._bags[best] | self._labels[best]
+        passage = sentence.union(*(self._bags[i] for i in np.flatnonzero(self._passages == self._passages[best])))
+        anywhere = set(self._frequency).union(*self._labels)
+        shares = [len(topic & words) / max(len(topic), 1) for words in (sentence, passage, anywhere)]
         top = np.sort(logits)[::-1]
         heights = np.array([best_logit, top[0]]) / _LOGIT_SCALE
-        return np.array([[*heights, *shares, math.log1p(len(topic - passage)), math.log1p(len(topic & own))]])
+        return np.array([[*heights, *shares, math.log1p(len(topic - passage)), math.log1p(len(topic & sentence))]])
 
-    def _matches(self, sentences: Sequence[Sentence]) -> list[Array]:
+    def _match_cues(self, sentences: Sequence[Sentence]) -> list[Array]:
         topic = {word: self._rarity.get(word, 1.0) for word in self._query.topic}
         total, pairs = sum(topic.values()) or 1.0, set(pairwise(self._query.topic))
 
         def shares(bags: Sequence[set[str]]) -> Array:
             return np.array([sum(weight for word, weight in topic.items() if word in bag) / total for bag in bags])
 
-        own = shares(self._bags)
-        spread = [_peaked(self._smoothed(own**2, reach)) for reach in (2, 8, 30)]
+        overlap = shares(self._bags)
+        spread = [_scale_to_max(self._smoothed(overlap**2, radius)) for radius in (2, 8, 30)]
         passages = shares([set().union(*self._bags[start:end]) for start, end in pairwise(self._edges)])
-        likely = np.argsort(-(own + spread[1]), kind="stable")[: _FEEDBACK_SENTENCES if own.any() else 0]
+        likely = np.argsort(-(overlap + spread[1]), kind="stable")[: _FEEDBACK_SENTENCES if overlap.any() else 0]
         return [
-            own,
-            _peaked(own),
-            self._shifted(own, 1, 0),
+            overlap,
+            _scale_to_max(overlap),
+            self._shifted(overlap, 1, 0),
             *spread,
             shares(self._labels),
             np.repeat(passages, np.diff(self._edges)),
-            np.array([not pairs.isdisjoint(pairwise(one.stems)) for one in sentences]),
-            np.array([bool(one.speaker) and one.speaker.lower() in self._query.text.lower() for one in sentences]),
-            self._likeness(Counter(word for i in likely for word in self._bags[i])),
-            self._likeness(self._holders),
+            np.array([not pairs.isdisjoint(pairwise(s.stems)) for s in sentences]),
+            np.array([bool(s.speaker) and s.speaker.lower() in self._query.text.lower() for s in sentences]),
+            self._similarity(Counter(word for i in likely for word in self._bags[i])),
+            self._similarity(self._frequency),
         ]
 
-    def _forms(self, sentences: Sequence[Sentence]) -> list[Array]:
+    def _form_cues(self, sentences: Sequence[Sentence]) -> list[Array]:
         sizes = np.diff(self._edges)
-        place = np.arange(len(sentences)) - np.repeat(self._edges[:-1], sizes)
+        position = np.arange(len(sentences)) - np.repeat(self._edges[:-1], sizes)
         rows = [
             (
-                math.log1p(len(one.stems)) / 3,
-                min(len(one.stems) / len(one.text.split()), 1),
-                one.text.endswith("?"),
-                one.text[0] in '"“',
-                refers_back(one.text),
-                bool(one.speaker),
-                self._query.figure and any(word.isdigit() for word in one.stems),
+                math.log1p(len(sentence.stems)) / 3,
+                min(len(sentence.stems) / len(sentence.text.split()), 1),
+                sentence.text.endswith("?"),
+                sentence.text[0] in '"“',
+                refers_back(sentence.text),
+                bool(sentence.speaker),
+                self._query.figure and any(word.isdigit() for word in sentence.stems),
                 not self._query.topic,
                 self._query.fact,
             )
-            for one in sentences
+            for sentence in sentences
         ]
-        return [1 / (1 + place), place / np.repeat(sizes, sizes), *np.array(rows, dtype=float).T]
+        return [1 / (1 + position), position / np.repeat(sizes, sizes), *np.array(rows, dtype=float).T]
 
-    def _likeness(self, counts: Counter[str]) -> Array:
-        """How much of each sentence is words that recur among those counted."""
+    def _similarity(self, counts: Counter[str]) -> Array:
+        """For each sentence, how much of it consists of words that recur in `counts`."""
         weights = {word: math.log(count) * self._rarity[word] for word, count in counts.items()}
         sums = [math.fsum(weights.get(word, 0.0) for word in bag) / math.sqrt(len(bag) + 4) for bag in self._bags]
-        return _peaked(np.array(sums))
+        return _scale_to_max(np.array(sums))
 
-    def _shifted(self, values: Array, by: int, filler: float) -> Array:
+    def _shifted(self, values: Array, by: int, fill: float) -> Array:
         same = np.roll(self._passages, by) == self._passages
         same[0 if by > 0 else -1] = False
-        return np.where(same, np.roll(values, by), filler)
+        return np.where(same, np.roll(values, by), fill)
 
-    def _smoothed(self, values: Array, reach: int) -> Array:
+    def _smoothed(self, values: Array, radius: int) -> Array:
         """A weighted mean over the neighbours within a passage."""
-        window = np.bartlett(2 * reach + 3)[1:-1]
+        window = np.bartlett(2 * radius + 3)[1:-1]
 
-        def around(some: Array) -> Array:
-            return np.convolve(some, window)[reach:-reach]
+        def weighted_sum(part: Array) -> Array:
+            return np.convolve(part, window)[radius:-radius]
 
         parts = np.split(values, self._edges[1:-1])
-        return np.concatenate([around(part) / around(np.ones(len(part))) for part in parts])
+        return np.concatenate([weighted_sum(part) / weighted_sum(np.ones(len(part))) for part in parts])
 
 
-def _peaked(values: Array) -> Array:
+def _scale_to_max(values: Array) -> Array:
     return values / (values.max() or 1.0)

@@ -27,8 +27,8 @@ class Generator:
     """A BART or T5 with its settings. Threads may share it, and it holds no lock between tokens.
 
     Attributes:
-        lengths: The embeddings of the length tokens, shape (bins, width), if the decoder reads them. That of the
-            length still to be written is added to each of its inputs.
+        lengths: The embeddings of the length tokens, shape (bins, width), if the decoder reads them. The embedding
+            of the length still to be written is added to each decoder input.
     """
 
     model: Any
@@ -37,69 +37,69 @@ class Generator:
     lengths: Tensor | None = None
 
     def __post_init__(self) -> None:
-        """Refuse what would ignore the length."""
+        """Refuse beam search if it would ignore the length tokens."""
         if self.lengths is not None and self.settings.beams > 1:
             raise ValueError("A generator whose decoder reads the length tokens writes greedily, so beams must be 1.")
 
     def spells(self, texts: Iterable[str]) -> bool:
-        """Whether it has tokens for these. T5 has none for "<" or "ñ", and would leave them out without a trace."""
+        """Whether it has tokens for every character. T5 has none for "<" or "ñ", and would silently drop them."""
         return all(map(self.tokenizer.knows, {character for text in texts for character in text}))
 
     def sentences(self, ids: list[int], length: int, most: int, fewest: int = 1) -> Iterator[Draft]:
         """Ask for `length` tokens, and write from `fewest` to `most`. A sentence that is cut short is left out."""
         greedy = self._greedy(ids, length, most, fewest)
         written: list[int] = []
-        text, done, logs = "", 0, list[float]()
-        for token, log in greedy if self.settings.beams == 1 else self._searched(ids, most, fewest):
+        text, offset, log_probs = "", 0, list[float]()
+        for token, log_prob in greedy if self.settings.beams == 1 else self._beam_search(ids, most, fewest):
             written.append(token)
-            text = self.tokenizer.decode(written)[done:]
+            text = self.tokenizer.decode(written)[offset:]
             if len(parts := split(text)) > 1:
-                yield Draft(text[parts[0].start : parts[0].end], fmean(logs or [log]))
-                text, done, logs = text[parts[0].end :], done + parts[0].end, []
-            logs.append(log)
+                yield Draft(text[parts[0].start : parts[0].end], fmean(log_probs or [log_prob]))
+                text, offset, log_probs = text[parts[0].end :], offset + parts[0].end, []
+            log_probs.append(log_prob)
         if text.strip() and (len(written) < most or text.endswith(".")):
-            yield Draft(text.strip(), fmean(logs))
+            yield Draft(text.strip(), fmean(log_probs))
 
     def decoder_inputs(self, tokens: list[int], place: int, length: int) -> Tensor:
         """Some tokens that follow `place` others in the decoder, as embeddings of shape (1, tokens, width)."""
         embedded: Tensor = self.model.get_decoder().embed_tokens(torch.tensor([tokens], device=self.model.device))
         if self.lengths is None:
             return embedded
-        return embedded + self.lengths[[countdown(length, place + at) for at in range(len(tokens))]].to(embedded)
+        return embedded + self.lengths[[countdown(length, place + i) for i in range(len(tokens))]].to(embedded)
 
     @property
-    def _forbidden(self) -> list[int]:
+    def _forbidden_ids(self) -> list[int]:
         config = self.model.config
         return sorted(
             token for token in self.tokenizer.control_ids - {config.eos_token_id} if token < config.vocab_size
         )
 
-    def _greedy(self, ids: list[int], length: int, most: int, fewest: int) -> Iterator[tuple[int, float]]:
-        model, end, size = self.model, self.model.config.eos_token_id, self.settings.no_repeat - 1
-        device, forbidden = model.device, self._forbidden
+    def _greedy(self, ids: list[int], length: int, max_tokens: int, min_tokens: int) -> Iterator[tuple[int, float]]:
+        model, eos, prefix_size = self.model, self.model.config.eos_token_id, self.settings.no_repeat - 1
+        device, forbidden = model.device, self._forbidden_ids
         with forward_pass(device.type):
             encoded = model.get_encoder()(input_ids=torch.tensor([ids], device=device))
         written: list[int] = []
         followers: dict[tuple[int, ...], list[int]] = {}
-        cache, place, fed = None, 0, decoder_start(model)
-        while len(written) < most:
-            repeats = followers.setdefault(tuple(written[-size:]), [])
-            banned = forbidden + repeats + [end] * (len(written) < max(fewest, 1))
+        cache, position, inputs = None, 0, decoder_start(model)
+        while len(written) < max_tokens:
+            repeats = followers.setdefault(tuple(written[-prefix_size:]), [])
+            banned = forbidden + repeats + [eos] * (len(written) < max(min_tokens, 1))
             with forward_pass(device.type):
-                given = self.decoder_inputs(fed, place, length)
-                output = model(encoder_outputs=encoded, decoder_inputs_embeds=given, cache=cache, use_cache=True)
+                embeds = self.decoder_inputs(inputs, position, length)
+                output = model(encoder_outputs=encoded, decoder_inputs_embeds=embeds, cache=cache, use_cache=True)
                 logits = output.logits[0, -1].float().cpu()
                 token = int(logits.index_fill(0, torch.tensor(banned), -torch.inf).argmax())
-            if token == end:
+            if token == eos:
                 return
             yield token, float(logits[token] - logits.logsumexp(dim=0))
             # Banning a later piece of a word would misspell it.
             if self.tokenizer.starts_word(token):
                 repeats.append(token)
             written.append(token)
-            cache, place, fed = output.cache, place + len(fed), [token]
+            cache, position, inputs = output.cache, position + len(inputs), [token]
 
-    def _searched(self, ids: list[int], most: int, fewest: int) -> list[tuple[int, float]]:
+    def _beam_search(self, ids: list[int], max_tokens: int, min_tokens: int) -> list[tuple[int, float]]:
         model, start = self.model, decoder_start(self.model)
         with forward_pass(model.device.type):
             written = model.generate(
@@ -110,8 +110,8 @@ class Generator:
                 length_penalty=2.0,
                 early_stopping=True,
                 no_repeat_ngram_size=self.settings.no_repeat,
-                min_length=len(start) + fewest,
-                max_length=len(start) + most,
-                suppress_tokens=self._forbidden,
+                min_length=len(start) + min_tokens,
+                max_length=len(start) + max_tokens,
+                suppress_tokens=self._forbidden_ids,
             )
-            return [(one, 0.0) for one in written[0, len(start) :].tolist() if one != model.config.eos_token_id]
+            return [(token, 0.0) for token in written[0, len(start) :].tolist() if token != model.config.eos_token_id]

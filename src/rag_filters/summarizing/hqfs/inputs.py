@@ -34,7 +34,7 @@ _FIRST_LENGTH_SENTINEL = 89
 
 
 def length_bin(tokens: int) -> int:
-    """The paper's bin for a summary of so many tokens.
+    """The paper's bin for a summary of this many tokens.
 
     >>> [length_bin(tokens) for tokens in (1, 30, 91, 120, 271, 900)]
     [1, 1, 4, 4, 10, 10]
@@ -43,7 +43,7 @@ def length_bin(tokens: int) -> int:
 
 
 def countdown(length: int, written: int) -> int:
-    """The bin of what is left to write, from 0, once some tokens of a summary are written.
+    """The zero-based bin of the length that is left to write, after `written` tokens of a summary.
 
     >>> [countdown(80, written) for written in (0, 29, 30, 60, 200)]
     [2, 2, 1, 0, 0]
@@ -89,9 +89,9 @@ class GeneratorSettings:
         top_k: How many sentences the "top" layouts take, room permitting.
         input_tokens: The longest input.
         beams: With 1, sentences stream as they are written.
-        no_repeat: No run of so many tokens is written twice.
+        no_repeat: No run of this many tokens is written twice.
         mask: The token that stands for a mask, if not the tokenizer's own. bart-large-cnn has no embedding for that.
-        least_log_probability: A sentence whose tokens have a lower mean log probability gives way to its source.
+        least_log_probability: A sentence whose tokens have a lower mean log probability is replaced by its source.
         in_speech: Other values of `no_repeat` and `least_log_probability` for a transcript, of which little is copied.
     """
 
@@ -114,8 +114,8 @@ class GeneratorSettings:
         for name in self.in_speech:
             check_choice("A key of in_speech", name, "no_repeat", "least_log_probability")
         check_choice("layout", self.layout, *LAYOUTS)
-        for name, least in {"top_k": 1, "input_tokens": 128, "beams": 1, "no_repeat": 2}.items():
-            check_count(name, getattr(self, name), least)
+        for name, minimum in {"top_k": 1, "input_tokens": 128, "beams": 1, "no_repeat": 2}.items():
+            check_count(name, getattr(self, name), minimum)
 
 
 def mask_query(query: str) -> Guidance:
@@ -163,16 +163,16 @@ class Query:
 
 
 def length_token(number: int) -> str:
-    """The name of a bin's token in a model that has been given some."""
+    """The name of a bin's token in a model that has had length tokens added."""
     return f"<len{number:02}>"
 
 
-def _guidance_ids(guidance: Guidance, tokenizer: Tokenizer, most: int, mask: str | None = None) -> list[int]:
-    """An overlong query keeps both its ends, since that is where people put the question."""
+def _guidance_ids(guidance: Guidance, tokenizer: Tokenizer, limit: int, mask: str | None = None) -> list[int]:
+    """Encode the guidance. An overlong query keeps both its ends, since that is where people put the question."""
     ids = tokenizer.encode(guidance[0])
     for part in guidance[1:]:
         ids += [tokenizer.control(*([mask] if mask else _MASKS)), *tokenizer.encode(part)]
-    return ids if len(ids) <= most else ids[: most - most // 2] + ids[len(ids) - most // 2 :]
+    return ids if len(ids) <= limit else ids[: limit - limit // 2] + ids[len(ids) - limit // 2 :]
 
 
 @dataclass(frozen=True)
@@ -217,37 +217,37 @@ def generator_input(
     Args:
         guidance: The query, or a UMR.
         length: The tokens wanted.
-        sentences: All there are, in source order.
+        sentences: Every sentence of the sources, in source order.
         ranked: Those worth reading, best first.
         tokenizer: The generator's.
         settings: The prompt and the layout.
     """
-    template, most = settings.prompt, settings.input_tokens
-    number = length_bin(length)
+    template, cap = settings.prompt, settings.input_tokens
+    bin_number = length_bin(length)
 
     def field(name: str) -> list[int]:
         if name == "length":
-            return [tokenizer.control(length_token(number), f"<extra_id_{_FIRST_LENGTH_SENTINEL + number}>")]
-        return _guidance_ids(guidance, tokenizer, most // 3, settings.mask) if name == "guidance" else tokenizer.closing
+            return [tokenizer.control(length_token(bin_number), f"<extra_id_{_FIRST_LENGTH_SENTINEL + bin_number}>")]
+        return _guidance_ids(guidance, tokenizer, cap // 3, settings.mask) if name == "guidance" else tokenizer.closing
 
     before, after = (
         [token for i, part in enumerate(FIELD.split(half)) for token in (field if i % 2 else tokenizer.encode)(part)]
         for half in template.split("{source}")
     )
     before, after = tokenizer.opening + before, after + tokenizer.closing
-    room = max(most - len(before) - len(after), 1)
+    room = max(cap - len(before) - len(after), 1)
     front, _, order = settings.layout.partition("-")
-    # The leading sections leave a quarter of the room to what was ranked.
+    # The leading sections leave a quarter of the room for the ranked sentences.
     leading = _fitting([], _leading(front, sentences), 3 * room // 4, tokenizer)
-    rest = [one for one in ranked if one not in leading][: settings.top_k if order == "top" else None]
-    chosen = _fitting(leading, rest, room, tokenizer, in_order=order == "top") or [ranked[0]]
-    source = tokenizer.encode(_joined(chosen))[:room]
-    return Prompt(before + source + after, chosen, len(source))
+    rest = [sentence for sentence in ranked if sentence not in leading][: settings.top_k if order == "top" else None]
+    selected = _fitting(leading, rest, room, tokenizer, in_order=order == "top") or [ranked[0]]
+    source = tokenizer.encode(_joined(selected))[:room]
+    return Prompt(before + source + after, selected, len(source))
 
 
 def _leading(front: str, sentences: Sequence[Sentence]) -> list[Sentence]:
     def section(name: str) -> list[Sentence]:
-        return [one for one in sentences if any(name in heading.lower() for heading in one.headings)]
+        return [s for s in sentences if any(name in heading.lower() for heading in s.headings)]
 
     if front == "R":
         return []
@@ -258,11 +258,11 @@ def _leading(front: str, sentences: Sequence[Sentence]) -> list[Sentence]:
 def _fitting(
     leading: list[Sentence], candidates: Sequence[Sentence], room: int, tokenizer: Tokenizer, in_order: bool = False
 ) -> list[Sentence]:
-    """The leading sentences, and as many of the first candidates as fit behind them."""
+    """The leading sentences, and as many of the first candidates as fit after them."""
 
     def arranged(count: int) -> list[Sentence]:
-        some = candidates[:count]
-        return leading + (sorted(some, key=lambda one: one.citation) if in_order else list(some))
+        first = candidates[:count]
+        return leading + (sorted(first, key=lambda sentence: sentence.citation) if in_order else list(first))
 
     low, high = 0, min(len(candidates), room)
     while low < high:
@@ -273,11 +273,11 @@ def _fitting(
 
 
 def _joined(sentences: Sequence[Sentence]) -> str:
-    """A heading, a speaker or a lead-in is given where it changes, unless the lead-in is there in its own right."""
-    parts, heading, speaker, led = [], "", "", ""
-    for one in sentences:
-        names = (one.heading if one.heading != heading else "", one.speaker if one.speaker != speaker else "")
+    """Join sentences, giving a heading, speaker or lead-in where it changes. A lead-in just given is not repeated."""
+    parts, heading, speaker, previous = [], "", "", ""
+    for s in sentences:
+        names = (s.heading if s.heading != heading else "", s.speaker if s.speaker != speaker else "")
         parts += [f"{name}:" for name in names if name]
-        parts.append(one.text if one.speaker or one.lead_in in led else one.led)
-        heading, speaker, led = one.heading, one.speaker, one.led
+        parts.append(s.text if s.speaker or s.lead_in in previous else s.led)
+        heading, speaker, previous = s.heading, s.speaker, s.led
     return " ".join(parts)

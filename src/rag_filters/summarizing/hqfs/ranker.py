@@ -18,11 +18,11 @@ from rag_filters.summarizing.hqfs.inputs import PARAGRAPH_TOKENS, Guidance, Pair
 from rag_filters.summarizing.hqfs.sentences import Sentence
 from rag_filters.text.words import stems
 
-_BATCH = {"cpu": 12, "mps": 64, "cuda": 256}
-# A section enters an answer only if one of its sentences is within this share of the spread.
+_BATCH_SIZES = {"cpu": 12, "mps": 64, "cuda": 256}
+# A section enters an answer only if one of its sentences scores within this share of the spread of the best.
 _SECTION_SPREAD = 0.4
-# A section's nth sentence loses this many times log n, as evidence.
-_CROWDING = 2.0
+# When evidence is ordered, a section's nth sentence loses this many times log n from its score.
+_CROWDING_PENALTY = 2.0
 _BEST_MATCHES = 4
 # A paragraph's evidence is scattered, so its best sentence says less about whether there is any.
 _PARAGRAPH_ALLOWANCE = 0.5
@@ -33,11 +33,11 @@ Logits = Callable[[Sequence[Pair]], list[float]]
 
 @dataclass(frozen=True)
 class Ranking:
-    """The ranker's view of a list.
+    """The ranker's result for a list of sentences.
 
     Attributes:
         sentences: Those that the model read, best first.
-        scores: Theirs.
+        scores: Their scores, in the same order.
         worthy: Those that score close enough to the best to enter an answer.
         confidence: Below 0 if the sources do not seem to answer.
     """
@@ -51,23 +51,23 @@ class Ranking:
 def as_batch(pairs: Sequence[Pair]) -> dict[str, Tensor]:
     """A BERT's arguments, each of shape (pairs, longest)."""
     ids = pad_sequence([torch.tensor(pair.ids) for pair in pairs], batch_first=True)
-    places = torch.arange(ids.shape[1])
-    real = places < torch.tensor([[len(pair.ids)] for pair in pairs])
-    second = places >= torch.tensor([[pair.second] for pair in pairs])
+    positions = torch.arange(ids.shape[1])
+    real = positions < torch.tensor([[len(pair.ids)] for pair in pairs])
+    second = positions >= torch.tensor([[pair.second] for pair in pairs])
     return {"input_ids": ids, "attention_mask": real.long(), "token_type_ids": (real & second).long()}
 
 
 def model_logits(model: Any, pairs: Sequence[Pair]) -> list[float]:
-    """Run a model on batches of like length."""
-    order, size = sorted(range(len(pairs)), key=lambda i: len(pairs[i].ids)), _BATCH[model.device.type]
-    found: list[float] = []
+    """Run a model on batches of similar length."""
+    order, size = sorted(range(len(pairs)), key=lambda i: len(pairs[i].ids)), _BATCH_SIZES[model.device.type]
+    logits: list[float] = []
     for start in range(0, len(order), size):
         with forward_pass(model.device.type):
             batch = as_batch([pairs[i] for i in order[start : start + size]])
-            found += model(**{name: value.to(model.device) for name, value in batch.items()}).logits[:, 0].tolist()
-    if not all(map(math.isfinite, found)):
+            logits += model(**{name: value.to(model.device) for name, value in batch.items()}).logits[:, 0].tolist()
+    if not all(map(math.isfinite, logits)):
         raise FloatingPointError("The ranker gave a score that is not finite. Check its weights, or use float32.")
-    return [logit for _, logit in sorted(zip(order, found, strict=True))]
+    return [logit for _, logit in sorted(zip(order, logits, strict=True))]
 
 
 @dataclass(frozen=True)
@@ -96,40 +96,40 @@ class Ranker:
         gate = self.blend.fact_gate if query.fact else self.blend.topic_gate
         confidence = gate(cues.for_gate(read[order[0]], logits[order[0]], logits)).item()
         confidence += _PARAGRAPH_ALLOWANCE * (query.length >= PARAGRAPH_TOKENS)
-        return Ranking(ranked, scores[order].tolist(), self._worthy(query, ranked, scores), confidence)
+        return Ranking(ranked, scores[order].tolist(), self._near_best(query, ranked, scores), confidence)
 
     def reweighed(self, query: Query, ranking: Ranking, gains: Sequence[float]) -> Ranking:
-        """With a log probability added to each sentence's score. Without a blend the scores have another scale."""
+        """Rank again with a log probability added to each score. Skipped without a blend, as the scale differs."""
         if self.blend is None:
             return ranking
         scores = np.add(ranking.scores, gains)
         order = np.argsort(-scores, kind="stable")
         ranked = [ranking.sentences[i] for i in order]
-        return Ranking(ranked, scores[order].tolist(), self._worthy(query, ranked, scores), ranking.confidence)
+        return Ranking(ranked, scores[order].tolist(), self._near_best(query, ranked, scores), ranking.confidence)
 
     def evidence(self, ranking: Ranking) -> list[Sentence]:
-        """What a generator should read, best first. Each section on the subject gets in before any gets in often."""
+        """What a generator should read, best first. Later sentences of a section are marked down, for variety."""
         if self.blend is None:
             return ranking.sentences
-        taken: Counter[object] = Counter()
+        counts: Counter[object] = Counter()
         priorities = {}
-        for one, score in zip(ranking.sentences, ranking.scores, strict=True):
-            section = one.citation.index, one.headings
-            if taken[section] or score >= ranking.scores[0] - self.settings.spread:
-                taken[section] += 1
-                priorities[one] = score - _CROWDING * math.log(taken[section])
-        return sorted(priorities, key=lambda one: -priorities[one])
+        for sentence, score in zip(ranking.sentences, ranking.scores, strict=True):
+            section = sentence.citation.index, sentence.headings
+            if counts[section] or score >= ranking.scores[0] - self.settings.spread:
+                counts[section] += 1
+                priorities[sentence] = score - _CROWDING_PENALTY * math.log(counts[section])
+        return sorted(priorities, key=lambda sentence: -priorities[sentence])
 
-    def _worthy(self, query: Query, ranked: list[Sentence], scores: Array) -> list[Sentence]:
+    def _near_best(self, query: Query, ranked: list[Sentence], scores: Array) -> list[Sentence]:
         close, closest = (
             ranked[: int((scores >= scores.max() - share * self.settings.spread).sum())]
             for share in (1, _SECTION_SPREAD)
         )
         # Once the best sentence has all of the query's words, a section with none of them is off the subject.
         if (topic := set(query.topic)) and topic <= set(ranked[0].stems):
-            closest = [one for one in closest if topic.intersection([*one.stems, *stems(one.label)])]
-        sections = {(one.citation.index, one.headings) for one in closest}
-        return [one for one in close if (one.citation.index, one.headings) in sections]
+            closest = [s for s in closest if topic.intersection([*s.stems, *stems(s.label)])]
+        sections = {(s.citation.index, s.headings) for s in closest}
+        return [s for s in close if (s.citation.index, s.headings) in sections]
 
     def shortlist(
         self, query: Query, sentences: Sequence[Sentence], cues: Cues, screen: Network
@@ -137,7 +137,7 @@ class Ranker:
         """The sentences that the cues favour, and the model's logits for them."""
         scores, matches = screen(cues.table), cues.matches
         # The screen favours what is typical of a text, and may pass over the few sentences that name a rare subject.
-        scores[[at for at in np.argsort(-matches, kind="stable")[:_BEST_MATCHES] if matches[at]]] = np.inf
+        scores[[i for i in np.argsort(-matches, kind="stable")[:_BEST_MATCHES] if matches[i]]] = np.inf
         read = sorted(np.argsort(-scores, kind="stable")[: self.settings.shortlist].tolist())
         # A model that was not trained on masks has nothing to say without a topic.
         if not query.topic and not self.settings.masked:
@@ -145,4 +145,4 @@ class Ranker:
         return read, self._read(query.guidance(self.settings.masked), [sentences[i] for i in read])
 
     def _read(self, guidance: Guidance, sentences: Sequence[Sentence]) -> Array:
-        return np.array(self.logits([ranker_input(guidance, one, self.tokenizer, self.settings) for one in sentences]))
+        return np.array(self.logits([ranker_input(guidance, s, self.tokenizer, self.settings) for s in sentences]))

@@ -20,10 +20,10 @@ from rag_filters.text.words import stems
 FILLER = re.compile(
     r"\{(?:disfmarker|vocalsound|nonvocalsound|gap|pause|comment)\}|(?<!\d )\b(?:[Uu][hm]|Mm-hmm)\b(?!-)(?: ?,)?"
 )
-_LOOSE = re.compile(r" (?=[,.?!;](?: |$)|'(?:s|t|m|d|re|ve|ll)\b)")
+_STRAY_SPACE = re.compile(r" (?=[,.?!;](?: |$)|'(?:s|t|m|d|re|ve|ll)\b)")
 _OPENING, _ENDING = re.compile(r"""["'`\u201c]?[^\Wa-z]"""), re.compile(r"[.!?]\W*$")
 _WORD = re.compile(r"[^\W_]")
-_LONGEST_MEAN_STEP = 200
+_MAX_MEAN_STEP = 200
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Sentence:
         headings: The names of the sections that it is in, outermost first.
         speaker: Who says it, in a transcript.
         context: The headings, the lead-in, the outer items and the table's header that govern it in its text.
-        lead_in: Those of them that are sentences, as the models read them.
+        lead_in: The parts of `context` that are sentences, as the models read them.
         outer: The names that govern it and are not in its text: its document's, among several, and its sections'.
         section: Its section's number, from 1, among those with the same title.
         prose: Whether it is running text, whose line breaks mean nothing.
@@ -72,12 +72,12 @@ class Sentence:
 
     @property
     def labelled(self) -> str:
-        """The text behind its label, for a model that reads one sentence at a time."""
+        """The text with its label in front, for a model that reads one sentence at a time."""
         return f"{self.label}: {self.text}" if self.label else self.text
 
     @property
     def led(self) -> str:
-        """The text behind its lead-in, as the checker reads it."""
+        """The text with its lead-in in front, as the checker reads it."""
         return f"{self.lead_in} {self.text}".lstrip()
 
     @cached_property
@@ -97,17 +97,17 @@ def read_sentences(passages: Sequence[Passage]) -> list[Sentence]:
     several = len({passage.name for passage in passages if passage.text}) > 1
     turns = Counter(
         segment.speaker
-        for passage, own in zip(passages, outlines, strict=True)
-        for segment in own.segments
+        for passage, outline in zip(passages, outlines, strict=True)
+        for segment in outline.segments
         if segment.speaker and passage.text.startswith(f"{segment.speaker}", segment.start)
     )
-    # "Note: ..." opens one line, and a speaker several.
+    # A speaker's name opens several lines, while a label such as "Note:" opens only one.
     speakers = {name for name, count in turns.items() if count > 1}
-    by_passage = [list(_sentences(i, passages[i], own, speakers, several)) for i, own in enumerate(outlines)]
+    by_passage = [list(_sentences(i, passages[i], outline, speakers, several)) for i, outline in enumerate(outlines)]
     numbers: dict[str, dict[tuple[str, ...], int]] = defaultdict(dict)
     return [
-        replace(one, section=numbers[one.title].setdefault(one.headings, len(numbers[one.title]) + 1))
-        for one in _distinct(_without_fragments(by_passage))
+        replace(s, section=numbers[s.title].setdefault(s.headings, len(numbers[s.title]) + 1))
+        for s in _distinct(_without_fragments(by_passage))
     ]
 
 
@@ -115,15 +115,15 @@ def _sentences(index: int, passage: Passage, outline: Outline, speakers: set[str
     segments, title, outer = outline.segments, clean(passage.name), label([passage.name * named, *passage.section])
     only_headings = all(segment.kind == "heading" for segment in segments)
     quoted = cache(
-        lambda at: SummarySentence(outline.part(at), True, (Citation(index, segments[at].start, segments[at].end),))
+        lambda i: SummarySentence(outline.part(i), True, (Citation(index, segments[i].start, segments[i].end),))
     )
-    plain = cache(lambda at: without_markup(clean(outline.part(at))))
-    procedures = {at: segments[unit.parts.start].start for unit in _procedures(outline) for at in unit.parts}
-    for at, segment in enumerate(segments):
-        heads_rows = segment.kind == "header" and any(one.kind == "row" for one in segments[at + 1 : at + 2])
-        if heads_rows or is_mark(outline, at) or (segment.kind == "heading" and not only_headings):
+    plain = cache(lambda i: without_markup(clean(outline.part(i))))
+    procedures = {i: segments[unit.parts.start].start for unit in _procedures(outline) for i in unit.parts}
+    for i, segment in enumerate(segments):
+        heads_rows = segment.kind == "header" and any(other.kind == "row" for other in segments[i + 1 : i + 2])
+        if heads_rows or is_mark(outline, i) or (segment.kind == "heading" and not only_headings):
             continue
-        governing = outline.context(at)
+        governing = outline.context(i)
         header = next((outline.part(other) for other in governing if segments[other].kind == "header"), "")
         context = tuple(map(quoted, governing))
         lead_in = " ".join(plain(other) for other in governing[-3:] if segments[other].kind == "sentence")
@@ -131,38 +131,38 @@ def _sentences(index: int, passage: Passage, outline: Outline, speakers: set[str
         headings = tuple(map(clean, (*passage.section, *segment.headings)))
         for start, end in pieces(passage.text, segment.start, segment.end):
             verbatim = passage.text[start:end]
-            text = _row(header, verbatim) if header else verbatim
+            text = _row_text(header, verbatim) if header else verbatim
             text = without_fillers(without_markup(clean(without_speaker(text, speaker))))
             if _WORD.search(text):
-                cut = (start, end) != (segment.start, segment.end) or _is_cut(outline, at, text)
-                cited, form = Citation(index, start, end), (segment.kind == "sentence", procedures.get(at), cut)
+                cut = (start, end) != (segment.start, segment.end) or _is_cut(outline, i, text)
+                cited, form = Citation(index, start, end), (segment.kind == "sentence", procedures.get(i), cut)
                 yield Sentence(cited, verbatim, text, title, headings, speaker, context, lead_in, outer, 1, *form)
 
 
-def _is_cut(outline: Outline, at: int, text: str) -> bool:
+def _is_cut(outline: Outline, i: int, text: str) -> bool:
     """Whether a sentence lacks its start or its end. A short item or a turn of speech needs no capital or stop."""
-    loose = ("turn", "entry") if len(text) <= _LONGEST_MEAN_STEP else ("turn",)
-    if outline.segments[at].kind != "sentence" or any(one.kind in loose for one in outline.around[at]):
+    exempt = ("turn", "entry") if len(text) <= _MAX_MEAN_STEP else ("turn",)
+    if outline.segments[i].kind != "sentence" or any(unit.kind in exempt for unit in outline.around[i]):
         return False
-    after_end = at > 0 and (outline.segments[at - 1].kind != "sentence" or _ENDING.search(outline.part(at - 1)))
+    after_end = i > 0 and (outline.segments[i - 1].kind != "sentence" or _ENDING.search(outline.part(i - 1)))
     return not (_ENDING.search(text) and (after_end or _OPENING.match(text)))
 
 
 def _procedures(outline: Outline) -> Iterator[Unit]:
-    """A contract's clauses are numbered too, but they are longer than steps."""
+    """The numbered lists that are procedures. A contract's clauses are numbered too, but are longer than steps."""
     for unit in (unit for unit in outline.units if unit.kind == "steps"):
         size = outline.segments[unit.parts[-1]].end - outline.segments[unit.parts.start].start
-        if size <= _LONGEST_MEAN_STEP * len(outline.items(unit)):
+        if size <= _MAX_MEAN_STEP * len(outline.items(unit)):
             yield unit
 
 
-def _row(header: str, row: str) -> str:
+def _row_text(header: str, row: str) -> str:
     cells = [f"{name}: {cell}" if name else cell for name, cell in named_cells(header, row)]
     return "; ".join(cells) + "." if cells else row
 
 
 def is_speech(sentences: Sequence[Sentence]) -> bool:
-    """Whether most of some sentences have a speaker."""
+    """Whether most of the sentences have a speaker."""
     return 2 * sum(bool(sentence.speaker) for sentence in sentences) > len(sentences)
 
 
@@ -173,30 +173,30 @@ def without_speaker(text: str, speaker: str) -> str:
 
 def without_fillers(text: str) -> str:
     """One line with no transcriber's marks, and no space in front of its punctuation."""
-    return _LOOSE.sub("", " ".join(FILLER.sub("", text).split()))
+    return _STRAY_SPACE.sub("", " ".join(FILLER.sub("", text).split()))
 
 
 def _without_fragments(by_passage: list[list[Sentence]]) -> Iterator[Sentence]:
-    """A chunk may start or end in the middle of a sentence that its neighbour holds whole."""
-    forwards = sorted((one.title, one.text) for own in by_passage for one in own)
+    """Drop a chunk's first or last sentence if it is a cut-off part of one that another chunk holds whole."""
+    forwards = sorted((s.title, s.text) for sentences in by_passage for s in sentences)
     backwards = sorted((title, text[::-1]) for title, text in forwards)
 
     def is_part(title: str, text: str, known: list[tuple[str, str]]) -> bool:
-        at = bisect_right(known, (title, text))
-        return at < len(known) and known[at][0] == title and known[at][1].startswith(text)
+        index = bisect_right(known, (title, text))
+        return index < len(known) and known[index][0] == title and known[index][1].startswith(text)
 
-    for own in by_passage:
-        for one in own:
-            cut_off = one is own[-1] and one.text[-1] not in ".!?" and is_part(one.title, f"{one.text} ", forwards)
-            if not cut_off and not (one is own[0] and is_part(one.title, f" {one.text}"[::-1], backwards)):
-                yield one
+    for sentences in by_passage:
+        for s in sentences:
+            cut_off = s is sentences[-1] and s.text[-1] not in ".!?" and is_part(s.title, f"{s.text} ", forwards)
+            if not cut_off and not (s is sentences[0] and is_part(s.title, f" {s.text}"[::-1], backwards)):
+                yield s
 
 
 def _distinct(sentences: Iterator[Sentence]) -> Iterator[Sentence]:
-    """The same words under another heading, or from another speaker, say something else."""
+    """Drop repeated sentences. The same words under another heading, or from another speaker, are not a repeat."""
     seen: dict[tuple[str, str], set[tuple[tuple[str, ...], str]]] = defaultdict(set)
-    for one in sentences:
-        places, place = seen[one.title, one.text], (one.headings[-1:], one.speaker)
+    for sentence in sentences:
+        places, place = seen[sentence.title, sentence.text], (sentence.headings[-1:], sentence.speaker)
         if not places or (any(place) and places.isdisjoint({place, ((), "")})):
             places.add(place)
-            yield one
+            yield sentence
