@@ -175,3 +175,11 @@ def test_chunks_fit_and_lose_no_word(text):
     parts = [part.text.split() for part in chunk([Passage(text)], 20)]
     assert max(map(len, parts)) <= 20
     assert [word for part in parts for word in part] == text.split()
+
+
+@pytest.mark.parametrize("command", [["label", "."], ["corpus", "a.jsonl"], ["queries", "--data=a.jsonl"]])
+def test_no_command_writes_over_its_input(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (path := tmp_path / "a.jsonl").write_text(content := json.dumps({"text": HIT}))
+    assert train([*command, "--out=./a.jsonl"]) == 1
+    assert ("would overwrite an input" in capsys.readouterr().err, path.read_text()) == (True, content)

@@ -16,7 +16,7 @@ from rag_filters.text.units import Excerpt, Outline
 # Below this document score, the pruning threshold rises by the cube of (this / score), so that less is kept.
 _CONFIDENT_SCORE = 0.7
 # A segment gets at least these shares of the previous and the next one's density. A rule's exception follows the rule.
-_PREVIOUS_SHARE, _NEXT_SHARE = 0.5, 0.3
+_PREVIOUS_SHARE, _NEXT_SHARE = 0.1, 0.05
 # Added to each segment's length, so that a fragment of a word or two does not get the highest attention density.
 _PADDING = 20
 # Under a budget, each cut of a document is this much longer than the one before, which bounds their number.
