@@ -23,58 +23,32 @@ def ours(model: str, dtype: str | None = None) -> Score:
     return lambda query, texts: loaded.filter(query, texts).scores
 
 
-def windows_of(model: str) -> tuple[Any, Callable[[str, list[str]], list[list[int]]]]:
-    """A filter's scorer, and the token ids that it would encode for a request."""
-    from rag_filters import CrossAttentionFilter
-
-    scorer: Any = CrossAttentionFilter.from_pretrained(model, device="cpu", dtype="int8")._runtime.scorer("query")
-    cut, encode = scorer._cutter.cut, scorer.tokenizer.encode
-    return scorer, lambda query, texts: [one.ids for text in texts for one in cut(encode(query), "", text)]
-
-
-def products_alone(model: str) -> Score:
-    """The encoder's int8 matrix products on as many tokens, and nothing else. It gives no scores."""
-    import torch
-
-    scorer, windows = windows_of(model)
-    shapes = [scorer._encoder.config[name] for name in ("d_model", "num_heads", "d_kv", "d_ff")]
-    widths = shapes[0], shapes[1] * shapes[2], shapes[0], shapes[3]
-
-    def score(query: str, texts: list[str]) -> list[float]:
-        tokens = sum(map(len, windows(query, texts)))
-        inputs = [torch.ones(tokens, width, dtype=torch.int8).split(scorer.batch_tokens) for width in widths]
-        for batch in zip(*inputs, strict=True):
-            for block in scorer._encoder.blocks:
-                for layer, integers in zip(block, batch, strict=True):
-                    layer.sums(integers)
-        return []
-
-    return score
-
-
 def transformers_encoder() -> Score:
     """`base`'s windows through transformers' own encoder, in the fastest float format, with no head."""
     import torch
     from transformers import T5EncoderModel
 
+    from rag_filters import CrossAttentionFilter
     from rag_filters.models.devices import choose_device, fastest_float
 
-    (_, windows), device = windows_of("base"), choose_device(None)
+    scorer: Any = CrossAttentionFilter.from_pretrained("base")._runtime.scorer("query")
+    device = choose_device(None)
     model = T5EncoderModel.from_pretrained("google/flan-t5-base", dtype=fastest_float(device)).to(device)
 
     @torch.inference_mode()
     def score(query: str, texts: list[str]) -> list[float]:
-        ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, windows(query, texts))), True).to(device)
+        windows = (window for text in texts for window in scorer._cutter.cut(scorer.tokenizer.encode(query), "", text))
+        ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(window.ids) for window in windows], True).to(device)
         return model(ids, ids > 0).last_hidden_state[:, 0, 0].tolist()
 
     return score
 
 
-def on_torch(name: str = CROSS_ENCODER) -> Score:
+def on_torch() -> Score:
     """With sentence-transformers' defaults."""
     from sentence_transformers import CrossEncoder
 
-    model = CrossEncoder(name)
+    model = CrossEncoder(CROSS_ENCODER)
     return lambda query, texts: model.predict([(query, text) for text in texts]).tolist()
 
 
@@ -142,12 +116,8 @@ CONTENDERS: dict[str, Callable[[], Score]] = {
     PEER: on_torch,
     "cross-encoder, onnxruntime": on_onnxruntime,
     "`multilingual`": partial(ours, "multilingual"),
-    "`multilingual`'s base model, torch": partial(on_torch, "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"),
-    "`small`, its matrix products alone": partial(products_alone, "small"),
-    "`base`, its matrix products alone": partial(products_alone, "base"),
     "`base`'s encoder as `T5EncoderModel`": transformers_encoder,
     "`base`, bfloat16": partial(ours, "base", "bfloat16"),
-    "`small`, float32": partial(ours, "small", "float32"),
     "`base`, float32": partial(ours, "base", "float32"),
     "`large`": partial(ours, "large"),
     PAPER: papers_method,

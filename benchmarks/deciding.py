@@ -12,7 +12,7 @@ from pathlib import Path
 from random import Random
 from statistics import fmean
 
-from peers import logits
+from peers import at_recall, logits
 from reporting import cell, mean_cell, table
 from short_answers import Question, read_questions
 
@@ -40,12 +40,7 @@ def run_peer(examples: Sequence[Example], recall: float, cache: Path) -> ScoredS
     """With half of the list's best logit taken off, and the threshold that gives it this recall on these very lists."""
     raw = [logits(CROSS_ENCODER, one, cache) for one in examples]
     scores = [[score - max(row) / 2 for score in row] for row in raw]
-    relevant = (score for one, row in zip(examples, scores, strict=True) for score in compress(row, one.relevant))
-    for threshold in sorted(relevant, reverse=True):
-        scored = ScoredSet(scores, raw, [[score >= threshold for score in row] for row in scores])
-        if figures(examples, scored)["recall"] >= recall:
-            break
-    return scored
+    return at_recall({"": ScoredSet(scores, raw)}, {"": examples}, recall)[""]
 
 
 def off_topic(sets: Mapping[str, Sequence[Example]]) -> list[Example]:

@@ -28,10 +28,9 @@ from rag_filters.models.hub import Hub
 from rag_filters.models.tokenizer import Tokenizer
 
 # Runs for each (documents, tokens). The slower contenders are timed on the first shape only.
-SHAPES = {(10, 160): 10, (10, 900): 3, (100, 160): 2, (1000, 160): 1}
+SHAPES = {(10, 160): 10, (10, 900): 3, (100, 160): 1}
 FIRST, *_, LARGEST = SHAPES
 ON_EVERY_SHAPE = list(CONTENDERS)[:4]
-NOT_QUICK = ("cross-encoder, onnxruntime", "`small`, float32", "`base`, float32", "`large`", PAPER)
 
 _CHILD = """
 import json, re, sys, time
@@ -90,9 +89,8 @@ def in_new_process(name: str, requests: Sequence[Request]) -> list[list[float]]:
 def qualities(data: Path, queries: int, cache: Path) -> dict[str, float]:
     """Each setting's mean AUROC on the unseen domains."""
     sets = {name: read_examples(data / f"relevance/test/{name}.jsonl.gz")[:queries] for name in UNSEEN}
-    runs = {f"`{model}`": run_filter(model, sets, cache) for model in ("small", "base", "large")}
-    runs |= {f"`{model}`, float32": run_filter(model, sets, cache, "float32") for model in ("small", "base")}
-    runs |= dict.fromkeys(ON_EVERY_SHAPE[2:], run_peer(sets, cache))
+    runs = {f"`{model}`": run_filter(model, sets, cache) for model in ("small", "base", "large", "multilingual")}
+    runs[PEER] = run_peer(sets, cache)
     return {label: fmean(figures(sets[s], run[True][s])["auroc"] for s in sets) for label, run in runs.items()}
 
 
@@ -101,7 +99,7 @@ def plot(times: Mapping[str, list[float]], quality: Mapping[str, float], path: P
     figure = Figure((7, 4), layout="constrained")
     axes = figure.add_subplot(xscale="log", xlabel="Median for 10 x 160 tokens (ms)", ylabel="AUROC, unseen domains")
     for name, auroc in quality.items():
-        marker = "s" if "cross" in name else "^" if "float32" in name else "o"
+        marker = "s" if "cross" in name else "o"
         axes.plot(1000 * median(times[name]), 100 * auroc, marker, markersize=9, label=name.replace("`", ""))
     axes.xaxis.set_major_formatter("{x:.0f}")
     axes.grid(alpha=0.3, which="both")
@@ -132,15 +130,8 @@ def main() -> None:
     """Run the benchmark."""
     parser = data_parser(__doc__)
     parser.add_argument("--plot", type=Path, help="where to draw quality against latency")
-    parser.add_argument("--calls", type=int, default=1000, help="for the test of resident memory")
-    parser.add_argument("--quick", action="store_true", help="only the first shape, the defaults and their peers")
+    parser.add_argument("--calls", type=int, default=300, help="for the test of resident memory")
     arguments = parser.parse_args()
-    if arguments.quick:
-        request = Requests(arguments.data)
-        calls = {name: load() for name, load in CONTENDERS.items() if name not in NOT_QUICK}
-        interleaved(calls, [request(*FIRST)])
-        print_first(interleaved(calls, [request(*FIRST) for _ in range(SHAPES[FIRST] // 2)]), {})
-        return
     arguments.cache.mkdir(parents=True, exist_ok=True)
     quality, request = qualities(arguments.data, arguments.queries, arguments.cache), Requests(arguments.data)
     export_onnx()

@@ -1,7 +1,10 @@
 """The public models that the benchmarks compare with, or judge by."""
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import accumulate, compress
 from pathlib import Path
 
 import torch
@@ -9,6 +12,7 @@ from sentence_transformers import CrossEncoder
 
 from rag_filters.data.examples import Example
 from rag_filters.evaluation.baselines import BM25, CROSS_ENCODER, titled_texts
+from rag_filters.evaluation.report import ScoredSet
 from rag_filters_training.common.cache import remembered
 
 PEERS = [CROSS_ENCODER, "mixedbread-ai/mxbai-rerank-xsmall-v1"]
@@ -46,3 +50,21 @@ def best_within(scores: Sequence[float], cost: Callable[[int], int], budget: int
         chosen.append(place)
         budget -= cost(place)
     return sorted(chosen)
+
+
+def at_recall(
+    peer: Mapping[str, ScoredSet], sets: Mapping[str, Sequence[Example]], recall: float
+) -> dict[str, ScoredSet]:
+    """A peer's verdicts at the highest threshold that gives it this mean recall on `sets`."""
+    shares = []
+    for name, examples in sets.items():
+        answerable = [pair for pair in zip(examples, peer[name].scores, strict=True) if any(pair[0].relevant)]
+        for example, scores in answerable:
+            weight = 1 / (sum(example.relevant) * len(answerable) * len(sets))
+            shares += [(score, weight) for score in compress(scores, example.relevant)]
+    ranked, weights = zip(*sorted(shares, reverse=True), strict=True)
+    threshold = ranked[bisect_left(list(accumulate(weights)), recall - 1e-9)]
+    return {
+        name: replace(scored, kept=[[score >= threshold for score in row] for row in scored.scores])
+        for name, scored in peer.items()
+    }

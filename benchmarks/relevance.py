@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from peers import logits
+from peers import at_recall, logits
 from reporting import cell, table
 
 from rag_filters.data.examples import Example, read_examples
@@ -61,23 +61,6 @@ def run_peer(sets: Sets, cache: Path, model: str = CROSS_ENCODER) -> dict[bool, 
     }
 
 
-def at_recall(peer: Run, sets: Sets, recall: float) -> Run:
-    """The peer at the highest threshold that gives it this mean recall on the unseen sets themselves."""
-    shares = []
-    for name in UNSEEN:
-        useful = [(e, row) for e, row in zip(sets[name], peer[name].scores, strict=True) if any(e.relevant)]
-        for example, row in useful:
-            weight = 1 / (sum(example.relevant) * len(useful) * len(UNSEEN))
-            shares += [(score, weight) for score, label in zip(row, example.relevant, strict=True) if label]
-    for threshold, weight in sorted(shares, reverse=True):  # noqa: B007
-        if (recall := recall - weight) < 1e-9:
-            break
-    return {
-        name: ScoredSet(one.scores, one.raw_scores, [[s >= threshold for s in row] for row in one.scores])
-        for name, one in peer.items()
-    }
-
-
 def print_ranking(runs: Mapping[str, Run], sets: Sets) -> None:
     """The headline means, and AUROC by set."""
     found = {scorer: {name: figures(sets[name], run[name]) for name in run} for scorer, run in runs.items()}
@@ -112,7 +95,10 @@ def print_thresholds(title: str, runs: Mapping[str, Run], sets: Sets) -> None:
     rows = []
     for model in (scorer for scorer in runs if scorer != PEER):
         recall = fmean(figures(sets[name], runs[model][name])["recall"] for name in UNSEEN)
-        for scorer, run in ((model, runs[model]), (f"{PEER}, as {model}", at_recall(runs[PEER], sets, recall))):
+        for scorer, run in (
+            (model, runs[model]),
+            (f"{PEER}, as {model}", at_recall(runs[PEER], {name: sets[name] for name in UNSEEN}, recall)),
+        ):
             found = {name: figures(sets[name], run[name]) for name in SETS}
             shown = [mean_figures([found[name] for name in UNSEEN]), *(found[name] for name in SETS[:-1])]
             pairs = (f"{cell(one['recall'])} / {cell(one['irrelevant_dropped'])}" for one in shown)

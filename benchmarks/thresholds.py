@@ -1,4 +1,4 @@
-"""Measure how well thresholds hold: under other list shapes, over repeated splits, and from model-made labels.
+"""Measure how well thresholds hold: over repeated splits, from model-made labels, and in each number format.
 
 `formats` compares the number formats, on the validation lists that `rag-filters-train lists` writes to DATA/manuals.
 """
@@ -6,8 +6,7 @@
 import argparse
 import json
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -15,57 +14,11 @@ from statistics import fmean
 import numpy as np
 from relevance import UNSEEN, add_shared_options, cell, run_filter, table
 
-from rag_filters import CrossAttentionFilter, Passage
+from rag_filters import CrossAttentionFilter
 from rag_filters.data.examples import Example, read_examples
 from rag_filters.evaluation.report import FILTER, ScoredSet, figures, score_set
 from rag_filters.filtering.calibration import Calibration, ScoredList
-from rag_filters.filtering.stored import StoredFilter
-from rag_filters.models.hub import Hub
-from rag_filters.models.tokenizer import Tokenizer
 from rag_filters_training.cli import main as train
-
-# The recipe draws each file's first lists in this order, so the last ones were never trained on.
-VALIDATION = ("nq", "squad", "selqa_sentences", "medquad", "fm2_claims")
-CHUNK_TOKENS = 1024
-
-
-def validation_lists(data: Path) -> Iterator[Example]:
-    """Ten queries from each of five files, each with one relevant document, which comes first, and 19 others."""
-    for name in VALIDATION:
-        path = f"relevance/train/{name}.jsonl.gz"
-        examples = read_examples(data / path)
-        Random(f"0 {path}").shuffle(examples)
-        spare = [passage for example in examples[-200:-100] for passage in example.passages]
-        for number, example in enumerate([one for one in examples if sum(one.relevant) == 1][-10:]):
-            own = sorted(example.passages, key=lambda p: not example.relevant[example.passages.index(p)])
-            others = [replace(p, text=" ".join(p.text.split()[:40])) for p in Random(number).sample(spare, 20)]
-            yield Example(example.query, tuple([*own, *others][:20]), (True, *[False] * 19))
-
-
-def in_a_chunk(example: Example, tokenizer: Tokenizer) -> Example:
-    """Five documents, with the relevant one at a random place in 1,024 tokens of the list's other text."""
-    evidence, random = example.passages[0], Random(example.query)
-    parts = [evidence.text]
-    for other in example.passages[1:] * 3:
-        if len(tokenizer.encode(" ".join([*parts, other.text]))) <= CHUNK_TOKENS:
-            parts.insert(random.randint(0, len(parts)), other.text)
-    return Example(
-        example.query, (replace(evidence, text=" ".join(parts)), *example.passages[1:5]), example.relevant[:5]
-    )
-
-
-def shapes(arguments: argparse.Namespace) -> None:
-    """Recall at the default threshold as the same queries' lists change shape."""
-    lists = list(validation_lists(arguments.data))
-    tokenizer = Tokenizer.load(StoredFilter.open(arguments.models[0], Hub()).base_folder)
-    sets = {f"{n} documents": [Example(e.query, e.passages[:n], e.relevant[:n]) for e in lists] for n in (1, 5, 20)}
-    sets["5, no titles"] = [
-        replace(e, passages=tuple(Passage(p.text) for p in e.passages)) for e in sets["5 documents"]
-    ]
-    sets["5, in a chunk"] = [in_a_chunk(example, tokenizer) for example in lists]
-    runs = {model: run_filter(model, sets, arguments.cache)[True] for model in arguments.models}
-    rows = ([model, *(cell(figures(sets[name], run[name])["recall"]) for name in sets)] for model, run in runs.items())
-    table("Recall on 50 validation queries", ["Model", *sets], rows)
 
 
 def at(threshold: float, examples: Sequence[Example], scores: Sequence[list[float]]) -> tuple[float, float]:
@@ -138,7 +91,7 @@ def formats(arguments: argparse.Namespace) -> None:
 
 def main() -> None:
     """Run one part."""
-    parts = {part.__name__: part for part in (shapes, splits, transfer, formats)}
+    parts = {part.__name__: part for part in (splits, transfer, formats)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--sets", nargs="+", default=["covidqa", "policyqa"], help="for transfer")
