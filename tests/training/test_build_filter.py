@@ -216,16 +216,6 @@ def test_attention_in_bfloat16_keeps_sequences_apart():
     )
 
 
-def test_a_share_of_the_update_is_kept(start, data):
-    model, found = start("modernbert"), []
-    for name, share in (("whole", 1), ("half", 0.5)):
-        assert build(model, data, name, recipe=f"kept_share = {share}\n{RECIPE}") == 0
-        factors = StoredFilter.open(data / name, Hub()).adapters["query"].factors()
-        found.append(torch.cat([(b @ a).flatten() for _, (a, b) in sorted(factors.items())]))
-    assert found[0].abs().max() > 1e-4
-    torch.testing.assert_close(found[1], found[0] / 2, atol=1e-6, rtol=1e-2)
-
-
 @pytest.mark.parametrize("name", RERANKERS)
 def test_a_head_gets_a_rerankers_own_logits(name, monkeypatch):
     monkeypatch.setattr("rag_filters_training.filter.train.choose_dtype", lambda *_, **__: torch.float32)

@@ -6,7 +6,9 @@ from rag_filters.summarizing.hqfs.sentences import read_sentences
 from rag_filters.summarizing.writing import evidence_groups
 
 KINDS = ("Sick", "Jury", "Study", "Parental", "Unpaid", "Parking")
-POLICY = "\n\n".join(f"## {kind}\n\n{kind} days are counted. {kind} days need a form." for kind in KINDS)
+POLICY = "\n\n".join(
+    f"## {kind}\n\n{kind} days are counted. {kind} days need {'a form and ' * 14}a stamp." for kind in KINDS
+)
 TOPIC, GENERAL = Query("Summarize leave", ("leav",)), Query("", general=True)
 
 

@@ -27,8 +27,10 @@ _MIN_LENGTH_SHARE = 0.75
 _OVERRUN, _FULL = 1.35, 1.15
 # Once a group of evidence has used this fraction of its share of the length, move on to the next group.
 _FULL_SHARE = 0.8
-# A summary this long is written in parts of about `_PART_TOKENS`, each from at least `_PART_CHARACTERS` of evidence.
-_LONG_TOKENS, _PART_TOKENS, _PART_CHARACTERS = 160, 80, 1000
+# A summary this long is written in parts of about `_PART_TOKENS`.
+_LONG_TOKENS, _PART_TOKENS = 160, 80
+# Each such part needs this much evidence. With less in all, one pass covers everything.
+_PART_CHARACTERS = 1000
 
 
 class OwnCheck:
@@ -144,14 +146,15 @@ def evidence_groups(
     sections: dict[object, list[Sentence]] = {}
     for sentence in evidence:
         sections.setdefault((sentence.title, sentence.headings), []).append(sentence)
+    characters = sum(len(sentence.text) for sentence in evidence)
     if length >= _LONG_TOKENS:
         units = [[sentence] for sentence in evidence]
-        count = min(length // _PART_TOKENS, sum(len(sentence.text) for sentence in evidence) // _PART_CHARACTERS)
+        count = min(length // _PART_TOKENS, characters // _PART_CHARACTERS)
     else:
         units = [section for section in sections.values() if any(sentence in on_subject for sentence in section)]
         count = 1 if is_speech(evidence) else min(length // FACT_TOKENS, len(units))
         units = units if query.general else units[:count]
-    if count < 2:
+    if count < 2 or characters < _PART_CHARACTERS:
         return [list(evidence)]
     units.sort(key=lambda unit: min(sentence.citation for sentence in unit))
     group_of = {sentence: number * count // len(units) for number, unit in enumerate(units) for sentence in unit}

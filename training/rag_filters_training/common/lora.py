@@ -130,7 +130,7 @@ def _attach_modules(model: nn.Module, frozen: int, rank: int, int8: bool) -> dic
     return attached
 
 
-def as_adapter(layers: dict[str, LowRankLinear], stored: StoredFilter, share: float = 1.0) -> Adapter:
-    """An adapter for a filter's encoder, with the updates multiplied by `share`."""
-    factors = {name: (layer.a, share * layer.scale * layer.b) for name, layer in layers.items()}
+def as_adapter(layers: dict[str, LowRankLinear], stored: StoredFilter) -> Adapter:
+    """An adapter for a filter's encoder, from the updates as they stand."""
+    factors = {name: (layer.a, layer.scale * layer.b) for name, layer in layers.items()}
     return Adapter.from_factors(factors, stored.base_model, "SEQ_CLS" if stored.cross_encoder else "SEQ_2_SEQ_LM")

@@ -49,7 +49,7 @@ def build_filter(
     random = Random(recipe.seed)
     order = [drawn for _ in range(recipe.passes) for drawn in random.sample(lists, len(lists))]
     learner = FilterLearner(stock, reader, recipe, order)
-    training = replace(recipe, validation={"": ()}, kept_share=1, recall=0.5, needed_kept=1, query_free=None)
+    training = replace(recipe, validation={"": ()}, recall=0.5, needed_kept=1, query_free=None)
     checkpoint = cache / f"filter-{short_digest(weights_identity(stock, 'query'), training, order)}.pt"
     steps = schedule(order, (1, 0), recipe.batch_size, recipe.warm_up_steps)
     tokens = train(learner, steps, checkpoint, progress, learner.rates)

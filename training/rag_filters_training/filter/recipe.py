@@ -73,7 +73,6 @@ class FilterRecipe:
         seed: Decides the lists, their order and the first weights.
         rank: The LoRA rank. With 0, only the head trains.
         frozen_layers: How many layers lie below the adapter.
-        kept_share: The finished update is multiplied by this. Less than 1 keeps more of what the encoder knew.
         probes: How many learned vectors attend over the document, and how many over the query.
         prompt: For a T5 or BART, one with {query} and then {text}, in place of the usual one.
         batch_size: Lists in a step.
@@ -102,7 +101,6 @@ class FilterRecipe:
     seed: int = 0
     rank: int = 16
     frozen_layers: int = 4
-    kept_share: float = 1.0
     probes: int = 16
     prompt: str = ""
     batch_size: int = 12
@@ -129,7 +127,7 @@ class FilterRecipe:
         check_count("The number of validation domains", len(self.validation), 1)
         for name in ("learning_rate", "head_learning_rate", "answer_learning_rate", "recall"):
             check_number(name, getattr(self, name), 0, 1, ends=False)
-        for name in ("share", "kept_share", "needed_kept"):
+        for name in ("share", "needed_kept"):
             check_number(name, getattr(self, name), 0.001, 1)
         check_number("dropout", self.dropout, 0, 0.9)
         check_number("sure_gradient", self.sure_gradient, 0, 100, ends=False)
