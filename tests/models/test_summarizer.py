@@ -210,6 +210,15 @@ def test_a_lead_in_comes_with_its_items_and_a_cut_sentence_replaces_nothing(summ
     assert summary_from(summarizer, monkeypatch, written, -1.0, source) == listed.replace("\n\n", "\n")
 
 
+def test_an_exception_is_quoted_with_its_rule_and_a_lead_in_not_without_its_items(summarizer, monkeypatch):
+    rule = "Members pay for all of the clay that they use. However, members do not pay for glaze."
+    source = f"{rule}\n\n{filler(30)}"
+    assert summary_from(summarizer, monkeypatch, ["Members do not pay for glaze."], -1.0, source) == rule
+    steps = "1. Load the shelves.\n2. Close the lid."
+    source = f"{filler(30)}\n\n# Firing\n\n{steps}\n3. Stop the kiln at once:"
+    assert summary_from(summarizer, monkeypatch, ["Close the lid."], -1.0, source).endswith(steps)
+
+
 def test_brief_evidence_never_loads_the_generator(monkeypatch):
     monkeypatch.setattr(SummarizerRuntime, "generator", None)
     assert HQFSSummarizer.from_pretrained().summarize([HIT]).text == HIT

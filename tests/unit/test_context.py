@@ -167,16 +167,16 @@ def test_a_long_source_is_covered_by_sections_that_carry_their_headings():
 @pytest.mark.parametrize(
     ("text", "visible"),
     [
-        ("{% list icon='x' size=2 %}\nFire it.\n{% endlist %}", "\nFire it.\n"),
-        ("{% item %} Fire it.{% enditem %}\r\n{%- include a.html -%}\r\n{: .wide}", "Fire it.\r\n\r\n"),
+        ("{% list icon='x' size=2 %}\nFire it.\n{% endlist %}", "Fire it."),
+        ("{% item %} Fire it{% enditem %}\r\nCool it\r\n{%- include a.html -%}\r\n{: .wide}", "Fire it\n\nCool it"),
         ("<b>Fire</b>\n{% endif %}\n<b>it</b>", "Fire\n\nit"),
-        ("{% details When is it fired? %}", None),
+        ("{% details Fire it when? %} On Tuesdays.", "Fire it when?\n\nOn Tuesdays."),
         ("Ask in {% channel 'kilns' %}\nor add {% token %} to it.", None),
         ("```\n{% endif %}\n```\n\n    {% endif %}\n\n`{% endif %}`", None),
     ],
 )
 def test_template_tags_are_hidden_unless_they_say_something(text, visible):
     page = read_page(Passage(text))
-    assert page.passage.text == (visible or text)
+    assert re.sub(r"\s*\n\n\s*", "\n\n", page.passage.text).strip() == visible if visible else not page.has_markup
     start = page.passage.text.find("Fire")
     assert start < 0 or text[slice(*page.origin(start, start + 4))] == "Fire"

@@ -46,6 +46,7 @@ def quoted(texts, *places, words=100):
         (".. note:: :func:`fire` is final.", "final", ".. note:: fire is final."),
         ("Get https://example.org/glaze[the glaze] first.", "Get", "Get the glaze first."),
         ("Get https://example.org/?sort[name] or `https://example.org/a[name]`.", "Get", None),
+        ("See [Glazes][help-glazes] or [clay]( {{'/clay' | url}}).", "See", "See Glazes or clay."),
         ("See [Glazes][] and the [`--hot` flag][].", "See", "See Glazes and the `--hot` flag."),
         ("See <<kilns#heat,`:doc heat`>> or <<rota,the rota>>.", "See", "See `:doc heat` or the rota."),
         ("Call `__enter__` and `__exit__`, or `a  b` and `_x`_y.", "Call", None),

@@ -110,7 +110,7 @@ def _write(call: _Call) -> Iterator[SummarySentence]:
         generator, query = call.runtime.generator(), request.query
         # Only a generator whose decoder reads the length can divide it among groups of evidence.
         divides = generator.lengths is not None and generator.settings.layout.startswith("R-")
-        groups = evidence_groups(query, evidence, set(ranking.worthy), call.length) if divides else [evidence]
+        groups = evidence_groups(evidence, call.length) if divides else [evidence]
         written = SummaryWriter(query, sentences, generator, _judge(call), flag).write(groups, evidence[0], call.length)
         for sentence in tidied(written, sentences):
             if sentence.supported or flag:

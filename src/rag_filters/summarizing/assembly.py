@@ -100,7 +100,9 @@ def _with_context(source: Sentence, sentences: Sequence[Sentence]) -> list[Sente
     """
     steps = (s for s in (source, *sentences) if s is source or source.quoted in s.context[-1:])
     if step := next((s for s in steps if s.procedure is not None), None):
-        return [s for s in sentences if (s.citation.index, s.procedure) == (step.citation.index, step.procedure)]
+        procedure = [s for s in sentences if (s.citation.index, s.procedure) == (step.citation.index, step.procedure)]
+        # A chunk may end on a lead-in whose items it lacks.
+        return procedure[:-1] if procedure[-1].text.endswith(":") else procedure
     is_lead_in = source.text.endswith(":") and not source.speaker
     lead = source.quoted if is_lead_in else source.context[-1] if source.lead_in.endswith(":") else None
     items = [s for s in sentences if lead in s.context]

@@ -11,6 +11,7 @@ from rag_filters.summarizing.hqfs.sentences import FILLER, Sentence, without_fil
 from rag_filters.summarizing.results import SummarySentence
 from rag_filters.text.quotations import as_prose, label
 from rag_filters.text.segments import refers_back, split
+from rag_filters.text.units import CONNECTIVE
 
 _FACT_SPREAD = 0.3
 _REPEAT_THRESHOLD = 0.8
@@ -58,8 +59,9 @@ def repeats(new: Iterable[str], old: Iterable[str]) -> bool:
 
 
 def with_antecedent(sentence: Sentence, sentences: Sequence[Sentence]) -> list[Sentence]:
-    """A sentence, preceded by the previous one if its pronoun refers to that."""
-    index = sentences.index(sentence) if refers_back(sentence.text) and not sentence.speaker else 0
+    """A sentence, preceded by the previous one if its pronoun or its "However," refers to that."""
+    depends = refers_back(sentence.text) or CONNECTIVE.match(sentence.text)
+    index = sentences.index(sentence) if depends and not sentence.speaker else 0
     before = sentences[index - 1]
     joined = index and (before.citation.index, before.headings) == (sentence.citation.index, sentence.headings)
     return [before, sentence] if joined else [sentence]

@@ -1,7 +1,7 @@
 """Answering in the generator's words, with every sentence checked against its sources."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby, islice
 
@@ -27,10 +27,8 @@ _MIN_LENGTH_SHARE = 0.75
 _OVERRUN, _FULL = 1.35, 1.15
 # Once a group of evidence has used this fraction of its share of the length, move on to the next group.
 _FULL_SHARE = 0.8
-# A summary this long is written in parts of about `_PART_TOKENS`.
-_LONG_TOKENS, _PART_TOKENS = 160, 80
-# Each such part needs this much evidence. With less in all, one pass covers everything.
-_PART_CHARACTERS = 1000
+# Each pass of the generator writes at least so many tokens, from at least so many characters of evidence.
+_PASS_TOKENS, _PASS_CHARACTERS = 80, 1000
 
 
 class OwnCheck:
@@ -81,9 +79,8 @@ class SummaryWriter:
             share = max((length - used) // groups_left, min(length, FACT_TOKENS))
             enough = min(used + share * (_FULL if groups_left == 1 else _FULL_SHARE), _FULL * length)
             guidance = self._query.guidance(settings.masked)
-            for part in self._parts(
-                generator_input(guidance, share, self._sentences, group, tokenizer, settings), share
-            ):
+            prompt = generator_input(guidance, share, self._sentences, group, tokenizer, settings)
+            for part in self._parts(prompt, share):
                 cost = sum(len(tokenizer.encode(sentence.text)) for sentence in part.sentences)
                 if part.rejected:
                     yield from part.sentences
@@ -136,30 +133,16 @@ class SummaryWriter:
         return checked, [shown[citation] for citation in checked.citations]
 
 
-def evidence_groups(
-    query: Query, evidence: Sequence[Sentence], on_subject: Collection[Sentence], length: int
-) -> list[list[Sentence]]:
-    """Divide ranked evidence into groups to write from, in source order. Within a group, the best stays first.
+def evidence_groups(evidence: Sequence[Sentence], length: int) -> list[list[Sentence]]:
+    """Divide ranked evidence into consecutive stretches of the sources. Within each, the best stays first.
 
-    Given everything at once, the generator spends a short summary on the first sections, and ends a long one early.
+    The generator ends a long summary early, so one is written in several passes.
     """
-    sections: dict[object, list[Sentence]] = {}
-    for sentence in evidence:
-        sections.setdefault((sentence.title, sentence.headings), []).append(sentence)
-    characters = sum(len(sentence.text) for sentence in evidence)
-    if length >= _LONG_TOKENS:
-        units = [[sentence] for sentence in evidence]
-        count = min(length // _PART_TOKENS, characters // _PART_CHARACTERS)
-    else:
-        units = [section for section in sections.values() if any(sentence in on_subject for sentence in section)]
-        count = 1 if is_speech(evidence) else min(length // FACT_TOKENS, len(units))
-        units = units if query.general else units[:count]
-    if count < 2 or characters < _PART_CHARACTERS:
-        return [list(evidence)]
-    units.sort(key=lambda unit: min(sentence.citation for sentence in unit))
-    group_of = {sentence: number * count // len(units) for number, unit in enumerate(units) for sentence in unit}
+    count = min(length // _PASS_TOKENS, sum(len(sentence.text) for sentence in evidence) // _PASS_CHARACTERS) or 1
+    in_order = sorted(evidence, key=lambda sentence: sentence.citation)
+    group_of = {sentence: place * count // len(in_order) for place, sentence in enumerate(in_order)}
     return [
-        [sentence for sentence in evidence if group_of.get(sentence) == group] for group in sorted({*group_of.values()})
+        [sentence for sentence in evidence if group_of[sentence] == group] for group in sorted({*group_of.values()})
     ]
 
 

@@ -35,8 +35,11 @@ _MARKUP = re.compile(rf"{_CODE_SPAN}|(?P<tag>{open_tag}|{close_tag}|<!--|<!(?i:d
 # Liquid's and kramdown's layout tags: one with no prose on a line of its own, or a bare one at either end of a line.
 _BARE_TAG = r"\{%-? *+\w++ *+-?%\}"
 _LONE_TAG = r"""\{%-? *+\w++(?: ++[^\s%]++)?(?: ++[\w-]++ ?[=:] ?(?:"[^"\n]*+"|[^\s%]++))*+ *+-?%\}|\{:[^{}\n]*+\}"""
+# A tag that opens a line with a title, as in "{% details When is it fired? %}". The title is shown.
+_TITLE_TAG = r"\{%-? *+\w++ ++(?P<title>[A-Z][^%\n]*?) *+-?%\} *+"
 _TEMPLATE_TAG = re.compile(
-    rf"{_CODE_SPAN}|(?P<tag>^ *+(?:{_LONE_TAG})(?=[ \r]*+$)|^ *+{_BARE_TAG} *+|{_BARE_TAG}(?=[ \r]*+$))", re.MULTILINE
+    rf"{_CODE_SPAN}|(?P<tag>^ *+(?:{_TITLE_TAG}|(?:{_LONE_TAG})(?=[ \r]*+$)|{_BARE_TAG} *+)|{_BARE_TAG}(?=[ \r]*+$))",
+    re.MULTILINE,
 )
 _TAG_REST = re.compile(r"""(?:[\w-]+=(?:"[^"<>]*"|'[^'<>]*')\s*)+/?>""")
 _CUT_TAG = re.compile(r"<(?P<name>[a-z][a-z0-9]*)(?:\s+[\w-]+=[^<>]*)?\s*\Z")
@@ -127,13 +130,14 @@ def read_page(passage: Passage) -> Page:
 
 
 def _template_edits(text: str, taken: Sequence[Span]) -> Iterator[_Edit]:
-    """Hide the layout tags that lie outside the `taken` spans, which are code or are already edited."""
+    """Turn layout tags into paragraph breaks, outside the `taken` spans, which are code or are already edited."""
     position = 0
     for start, end in [*sorted(taken), (len(text), len(text))]:
         # A match must be judged by its whole line, which a span may cut short.
         for match in _TEMPLATE_TAG.finditer(text, position, start + 1):
             if match["tag"] and match.end() <= start:
-                yield _Edit(*match.span())
+                edges = (match.start(), *(match.span("title") if match["title"] else ()), match.end())
+                yield from (_Edit(*span, "\n\n") for span in zip(edges[::2], edges[1::2], strict=True))
         position = max(position, end)
 
 

@@ -27,14 +27,14 @@ _ANCHOR = re.compile(r"(?:\s#+)?(?:\s\{:? ?#[\w-]+ ?\})?\s*$")
 _MARKED_UP = re.compile(
     r"\bhttps?://[^\s\[?\0]{1,300}+\[(?P<asciidoc_link>[^\W\d][^\]\0]{2,200}+)\]"
     r"|<<[\w-]{1,100}+(?:#[\w-]{0,100}+)?,(?P<cross_reference>[^<>]{1,200}+)>>"
-    r"|(?<!\S)\[(?P<reference_link>(?:[^\W\d]|\0)[^\[\]]{0,200}+)\]\[\]"
+    r"|(?<!\S)\[(?P<reference_link>(?:[^\W\d]|\0)[^\[\]]{0,200}+)\]\[(?:[A-Za-z][\w -]{2,100}+)?\]"
     r"|(?<!\S)(?P<mark>\*|__?)(?P<emphasis>[^\W\d_]{1,40}+ [^*_]{1,500}+)(?<! )(?P=mark)(?![^\s.,:;)])"
 )
 # What is left of bold text that spans several sentences. "**kwargs" and "2**10" stay.
 _STRAY_BOLD = re.compile(r"(?<!\S)\*\*(?=[A-Z][a-z ])|(?<=[\w)][.!?:,])\*\*(?!\S)")
 _DIRECTIVE = re.compile(r"\.\. (?:_.*|[\w-]+::(?: +\S+)?(?:\s++:[a-z-]{1,30}:(?: .*+)?)*+)")
 _OPTION = re.compile(r":[a-z-]{1,30}:(?:\s|$)")
-_MARK_ALONE = re.compile(r"\.\.|::|\[source\b[^\]]*\]|\{%[^%]*%\}|\{:[^{}]*\}|([-*_])\1{2,}")
+_MARK_ALONE = re.compile(r"\.\.|::|\[source\b[^\]]*\]|\{%[^%]*%\}|\{:[^{}]*\}|([-*_])\1+")
 
 
 class Quotation(NamedTuple):

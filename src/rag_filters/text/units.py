@@ -15,7 +15,7 @@ _MAX_QUESTION, _MAX_ANSWER, _MAX_LABEL, _MAX_STEP = 250, 1500, 60, 2500
 _MAX_DEPTH, _MAX_INDENT = 8, 80
 # A directive, a quoted block, or a word that is set off in front, as in "Warning:" and "However,".
 _REMARK = re.compile(r"\.\. [\w-]+::|!!! |> |\[[A-Z]+\]|[*_]{0,2}[A-Z][A-Za-z]{2,12}[*_]{0,2}[:,!]")
-_CONNECTIVE = re.compile(r"[A-Z][a-z]{2,12},")
+CONNECTIVE = re.compile(r"[A-Z][a-z]{2,12},")
 _OPTION = re.compile(r"[`*]{0,2}--?[^\W\d]")
 
 Kind = Literal["section", "answer", "entry", "steps", "bullets", "turn", "table", "introduced", "remark", "reference"]
@@ -229,7 +229,7 @@ class Outline:
                 continue
             if refers_back(self.part(i)):
                 yield Unit("reference", range(i, i + 1), range(i - 1, i))
-            if _CONNECTIVE.match(self.part(i)) and self.segments[i - 1].kind == "sentence":
+            if CONNECTIVE.match(self.part(i)) and self.segments[i - 1].kind == "sentence":
                 yield Unit("remark", range(i - 1, i + 1), range(i - 1, i), range(i - 1, i), range(i, i + 1))
 
 

@@ -123,7 +123,7 @@ def _sentences(index: int, passage: Passage, outline: Outline, speakers: set[str
         heads_rows = segment.kind == "header" and any(other.kind == "row" for other in segments[i + 1 : i + 2])
         if heads_rows or is_mark(outline, i) or (segment.kind == "heading" and not only_headings):
             continue
-        governing = outline.context(i)
+        governing = [place for place in outline.context(i) if not is_mark(outline, place)]
         header = next((outline.part(other) for other in governing if segments[other].kind == "header"), "")
         context = tuple(map(quoted, governing))
         lead_in = " ".join(plain(other) for other in governing[-3:] if segments[other].kind == "sentence")
