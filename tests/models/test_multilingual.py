@@ -32,9 +32,7 @@ CASES = {
     ),
     "hi": ("दुकान कब खुलती है?", "दुकान रोज़ सुबह नौ बजे खुलती है।", "ऊदबिलाव उथले पानी में सोते हैं।", "वायलिन में चार तार होते हैं।"),
 }
-PAIRS = [*((one, one) for one in CASES), ("en", "zh"), ("de", "en")]
-DISTANT = ("ja", "ar")
-JUNK_IS_KEPT = pytest.mark.xfail(reason="Between distant languages, junk is often kept")
+PAIRS = [*((one, one) for one in CASES), ("en", "zh"), ("de", "en"), ("ja", "ar")]
 
 
 @pytest.fixture(scope="module")
@@ -47,14 +45,14 @@ def quoting():
     return HQFSSummarizer.from_pretrained("multilingual")
 
 
-@pytest.mark.parametrize(("asked", "written"), [*PAIRS, pytest.param(*DISTANT, marks=JUNK_IS_KEPT)])
+@pytest.mark.parametrize(("asked", "written"), PAIRS)
 def test_only_the_answer_is_kept_and_a_list_without_it_is_emptied(multilingual, asked, written):
     query, (_, hit, *others) = CASES[asked][0], CASES[written]
     assert [one.text for one in multilingual.filter(query, [*others, hit]).kept] == [hit]
     assert [one.reason for one in multilingual.filter(query, others).passages] == ["no_answer"] * 2
 
 
-@pytest.mark.parametrize(("asked", "written"), [*PAIRS, DISTANT])
+@pytest.mark.parametrize(("asked", "written"), PAIRS)
 def test_pruning_and_quoting_find_the_answer_in_a_page(multilingual, quoting, asked, written):
     query, (_, hit, first, second) = CASES[asked][0], CASES[written]
     gap = "" if written in ("zh", "ja") else "\n\n"

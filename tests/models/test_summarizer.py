@@ -181,9 +181,16 @@ def summary_from(summarizer, monkeypatch, texts, confidence, source=RULES):
     return summarizer.summarize([source]).text
 
 
-def test_a_sentence_that_the_generator_was_unsure_of_gives_way_to_its_first_source(summarizer, monkeypatch):
-    joined = "Paid leave is granted for up to three days, and the studio keeps your place."
-    unsure = summary_from(summarizer, monkeypatch, [joined], -1.0)
+@pytest.mark.parametrize("confidence", [-1.0, 0.0])
+def test_a_sentence_that_merges_two_sources_gives_way_to_both_in_their_order(summarizer, monkeypatch, confidence):
+    merged = "The studio keeps your place for six weeks, and paid leave is granted for up to three days."
+    text = summary_from(summarizer, monkeypatch, [merged], confidence)
+    assert merged not in text
+    assert text.index("after the death of a parent or a child.") < text.index("while you serve on a jury.")
+
+
+def test_a_sentence_that_the_generator_was_unsure_of_gives_way_to_its_source(summarizer, monkeypatch):
+    unsure = summary_from(summarizer, monkeypatch, ["Paid leave is granted for up to three days."], -1.0)
     assert (
         unsure
         == "Leave > Bereavement\nPaid leave is granted for up to three days after the death of a parent or a child."

@@ -99,8 +99,8 @@ class SummaryWriter:
     def _parts(self, prompt: Prompt, length: int) -> Iterator[SummaryPart]:
         """Each new sentence that the generator writes for a prompt, or the quotation that replaces it.
 
-        A low-confidence sentence is replaced without being checked. It has usually merged two sources, and the checker
-        misses the change in meaning.
+        A sentence that has low confidence, or that merges two sources, is replaced without being checked. The checker
+        misses the change in meaning. A transcript is exempt from the second rule, since its turns must be merged.
         """
         headings = {name for source in prompt.sentences for name in (source.heading, source.title, *source.headings)}
         generator = _with_speech_settings(self._generator, prompt)
@@ -112,6 +112,9 @@ class SummaryWriter:
             if text.endswith("?") or self._summary.has_said(stems(text)):
                 continue
             sources = _closest_sources(text, prompt.sentences)
+            if len(sources) > 1 and not self._flag and not is_speech(prompt.sentences):
+                yield from filter(None, map(self._summary.quotation, sorted(sources, key=lambda s: s.citation)))
+                continue
             if min_confidence is None or confidence >= min_confidence:
                 checked, cited = self._check(text, sources, prompt)
                 if not _must_be_quoted(text, cited, generator) if checked.supported else self._flag:
