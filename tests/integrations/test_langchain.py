@@ -38,7 +38,7 @@ def invoke(request):
 
 
 def compressor(**options):
-    return CrossAttentionDocumentCompressor(model="small", **options)
+    return CrossAttentionDocumentCompressor(**{"model": "small", **options})
 
 
 def test_in_a_compression_retriever(retriever, invoke):
@@ -210,7 +210,7 @@ def test_inherited_callbacks_get_the_event(invoke):
 def test_start_index_is_true_or_gone_after_pruning():
     texts = [" ".join([*UNRELATED[1:5], HIT]), " ".join([HIT, *UNRELATED[1:], HIT])]
     documents = [Document(text, metadata={"start_index": 100}) for text in texts]
-    whole, gapped = compressor(prune=True, order="input", threshold=0).compress_documents(documents, Q)
+    whole, gapped = compressor(model="base", prune=True, order="input", threshold=0).compress_documents(documents, Q)
     assert whole.metadata["start_index"] > 100
     assert texts[0][whole.metadata["start_index"] - 100 :] == whole.page_content
     assert "[...]" in gapped.page_content

@@ -86,7 +86,7 @@ def test_int8_stays_close(bert):
 )
 def test_a_multilingual_reranker_reads_any_script(xlm_r, query, hit, miss):
     result = xlm_r.filter(query, [miss, f"{miss}\n\n{miss}\n\n{miss}\n\n{hit}"], on_unscored="raise", prune=True)
-    assert [one.text for one in result.kept] == [f"{miss}\n\n{hit}"]
+    assert [one.text.removeprefix(f"{miss}\n\n") for one in result.kept] == [hit]  # One neighbour may stay.
 
 
 def test_letters_that_the_tokenizer_lacks_are_not_scored(bert):

@@ -62,7 +62,7 @@ def test_a_killed_build_resumes_to_the_same_checker(tmp_path, monkeypatch):
         folders = [f"--data={tmp_path}", f"--cache={tmp_path / name}", f"--out={tmp_path / name / 'out'}"]
         return main(["build", str(tmp_path / "recipe.toml"), *folders, "--device=cpu"])
 
-    seen, gradients = [], train.Learner.gradients
+    seen, gradients = [], train.CheckerLearner.gradients
 
     def dying(learner, answer):
         seen.append(answer)
@@ -71,7 +71,7 @@ def test_a_killed_build_resumes_to_the_same_checker(tmp_path, monkeypatch):
         return gradients(learner, answer)
 
     assert build("whole") == 0
-    monkeypatch.setattr(train.Learner, "gradients", dying)
+    monkeypatch.setattr(train.CheckerLearner, "gradients", dying)
     assert build("killed") == 130
     before = len(seen)
     assert build("killed") == 0

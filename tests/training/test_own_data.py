@@ -112,10 +112,11 @@ def test_calibrate_names_what_it_cannot_read(tiny_folder, tmp_path, capsys, row,
 def test_calibrate_reports_what_the_saved_filter_drops(tmp_path, capsys):
     pairs = [(f"{query} ({n})", hit, UNRELATED[n]) for query, hit in PAIRS for n in range(2)]
     path = write(tmp_path / "labels.csv", pairs)
-    assert main(["calibrate", str(path), "--model=small", "--recall=0.8", f"--out={tmp_path / 'out'}", "--json"]) == 0
-    report = json.loads(capsys.readouterr().out)
-    results = [CrossAttentionFilter.from_pretrained(tmp_path / "out").filter(q, texts) for q, *texts in pairs]
-    assert report["threshold"] == results[0].threshold
+    model = "--model=cross-encoder/ms-marco-MiniLM-L6-v2"
+    assert main(["calibrate", str(path), model, "--recall=0.8", f"--out={tmp_path / 'out'}", "--json"]) == 0
+    report, saved = json.loads(capsys.readouterr().out), CrossAttentionFilter.from_pretrained(tmp_path / "out")
+    results = [saved.filter(query, texts) for query, *texts in pairs]
+    assert report["threshold"] == saved.filter("Why?", []).threshold
     assert report["dropped"] == sum(len(result.dropped) for result in results) / 20 == 0.55
     assert (report["queries"], report["recall"], report["irrelevant_dropped"], report["empty_lists"]) == (
         10,
