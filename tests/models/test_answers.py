@@ -111,7 +111,8 @@ def test_a_bundled_folder_quotes_with_an_empty_cache(tmp_path):
     assert main(["download", "--summarizer", f"--to={tmp_path / 'model'}"]) == 0
     alone = HQFSSummarizer.from_pretrained(tmp_path / "model", cache_dir=tmp_path / "cache", local_files_only=True)
     assert (alone.check(HIT, [HIT]).supported, alone.summarize([MISS, HIT], Q).text) == (True, HIT)
-    assert len(list(tmp_path.rglob("model.safetensors"))) == 2
+    # The ranker, the generator, and one copy of the model that the filter and the checker share.
+    assert len(list(tmp_path.rglob("model.safetensors"))) == 3
 
 
 @pytest.mark.parametrize(
