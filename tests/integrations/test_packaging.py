@@ -76,8 +76,8 @@ assert pathlib.Path("plot.png").stat().st_size
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForSequenceClassification
 model = AutoModelForSequenceClassification.from_pretrained("cross-encoder/ms-marco-MiniLM-L6-v2")
-get_peft_model(model, LoraConfig(task_type="SEQ_CLS")).save_pretrained("theirs")
-assert [one.text for one in CrossAttentionFilter.from_pretrained("theirs").filter(Q, [MISS, HIT]).kept] == [HIT]
+get_peft_model(model, LoraConfig(task_type="SEQ_CLS")).save_pretrained("adapter")
+assert [one.text for one in CrossAttentionFilter.from_pretrained("adapter").filter(Q, [MISS, HIT]).kept] == [HIT]
 """,
     "sentence-transformers": """
 from sentence_transformers import CrossEncoder
