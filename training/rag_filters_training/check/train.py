@@ -32,7 +32,7 @@ from rag_filters.text.pages import read_page
 from rag_filters.text.units import Outline
 from rag_filters_training.check.data import Answer, overlaps
 from rag_filters_training.check.recipe import CheckRecipe
-from rag_filters_training.common.lora import Bfloat16Packing, attach
+from rag_filters_training.common.lora import Bfloat16Packing, as_adapter, attach
 
 _REFUSAL_WEIGHT, _FALSE_SPAN_WEIGHT = 0.3, 0.3
 
@@ -54,8 +54,7 @@ class CheckerLearner:
 
     def adapter(self) -> Adapter:
         """The current low-rank updates, as an adapter."""
-        factors = {name: (lora.a, lora.scale * lora.b) for name, lora in self._layers.items()}
-        return Adapter.from_factors(factors, self._recipe.model)
+        return as_adapter(self._layers, self._recipe.model)
 
     def cost(self, answer: Answer) -> int:
         """The length of an answer's sources, in characters."""

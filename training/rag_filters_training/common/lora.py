@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from rag_filters.filtering.stored import StoredFilter
 from rag_filters.models.adapters import Adapter
 from rag_filters.models.cross_encoders import PairEncoder
 from rag_filters.models.encoder import BartEncoder, Encoder, Packing, is_product
@@ -130,7 +129,7 @@ def _attach_modules(model: nn.Module, frozen: int, rank: int, int8: bool) -> dic
     return attached
 
 
-def as_adapter(layers: dict[str, LowRankLinear], stored: StoredFilter) -> Adapter:
-    """An adapter for a filter's encoder, from the updates as they stand."""
+def as_adapter(layers: dict[str, LowRankLinear], base_model: str | None, task: str = "SEQ_2_SEQ_LM") -> Adapter:
+    """An adapter from the low-rank updates as they stand."""
     factors = {name: (layer.a, layer.scale * layer.b) for name, layer in layers.items()}
-    return Adapter.from_factors(factors, stored.base_model, "SEQ_CLS" if stored.cross_encoder else "SEQ_2_SEQ_LM")
+    return Adapter.from_factors(factors, base_model, task)

@@ -169,7 +169,8 @@ class FilterLearner:
         """The filter with its current weights, and no calibration."""
         adapters = dict(self._stock.adapters)
         if self._layers:
-            adapters["query"] = as_adapter(self._layers, self._stock)
+            task = "SEQ_CLS" if self._stock.cross_encoder else "SEQ_2_SEQ_LM"
+            adapters["query"] = as_adapter(self._layers, self._stock.base_model, task)
         head = AttentionHead({name: weight.cpu() for name, weight in self.head.state_dict().items()}).to_bytes()
         return replace(self._stock, method="query", query=self._reader.settings, head=head, adapters=adapters)
 

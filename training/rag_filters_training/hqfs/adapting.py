@@ -22,7 +22,7 @@ from rag_filters.models.tokenizer import Tokenizer
 from rag_filters.summarizing.hqfs.generator import Generator
 from rag_filters.summarizing.hqfs.inputs import LENGTH_BINS, LONE_MASK, Prompt, generator_input
 from rag_filters.summarizing.hqfs.ranker import Ranker
-from rag_filters_training.common.lora import FrozenInt8, LowRankLinear
+from rag_filters_training.common.lora import FrozenInt8, LowRankLinear, as_adapter
 from rag_filters_training.common.tasks import Task
 from rag_filters_training.hqfs.recipe import AdapterRecipe
 
@@ -93,8 +93,7 @@ class GeneratorLearner:
 
     def adapter(self) -> Adapter:
         """The current LoRA updates, as an adapter."""
-        factors = {name: (layer.a, layer.scale * layer.b) for name, layer in self._layers.items()}
-        return Adapter.from_factors(factors, self._recipe.model)
+        return as_adapter(self._layers, self._recipe.model)
 
     def lengths(self) -> bytes:
         """The length tokens' embeddings, as a safetensors file."""
