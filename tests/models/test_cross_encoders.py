@@ -74,19 +74,19 @@ def test_int8_stays_close(bert):
 
 
 @pytest.mark.parametrize(
-    ("query", "hit", "miss"),
+    ("query", "hit", "miss", "neighbours"),
     [
-        ("Wann wird der Ofen gebrannt?", GERMAN, "Otter schlafen im flachen Wasser."),
-        ("窑什么时候烧？", CHINESE, "水獭在浅水里睡觉。"),
-        ("ร้านเปิดกี่โมง", "ร้านเปิดเวลาเก้าโมงเช้าทุกวัน", "นากนอนในน้ำตื้น"),
-        ("متى يفتح المتجر؟", "يفتح المتجر في الساعة التاسعة صباحا.", "تنام ثعالب الماء في المياه الضحلة."),
-        ("When does the shop open?", "दुकान रोज़ सुबह नौ बजे खुलती है।", "ऊदबिलाव उथले पानी में सोते हैं।"),
+        ("Wann wird der Ofen gebrannt?", GERMAN, "Otter schlafen im flachen Wasser.", 1),
+        ("窑什么时候烧？", CHINESE, "水獭在浅水里睡觉。", 1),
+        ("ร้านเปิดกี่โมง", "ร้านเปิดเวลาเก้าโมงเช้าทุกวัน", "นากนอนในน้ำตื้น", 0),
+        ("متى يفتح المتجر؟", "يفتح المتجر في الساعة التاسعة صباحا.", "تنام ثعالب الماء في المياه الضحلة.", 1),
+        ("When does the shop open?", "दुकान रोज़ सुबह नौ बजे खुलती है।", "ऊदबिलाव उथले पानी में सोते हैं।", 1),
     ],
     ids=["de", "zh", "th", "ar", "en-hi"],
 )
-def test_a_multilingual_reranker_reads_any_script(xlm_r, query, hit, miss):
+def test_a_multilingual_reranker_reads_any_script(xlm_r, query, hit, miss, neighbours):
     result = xlm_r.filter(query, [miss, f"{miss}\n\n{miss}\n\n{miss}\n\n{hit}"], on_unscored="raise", prune=True)
-    assert [one.text.removeprefix(f"{miss}\n\n") for one in result.kept] == [hit]  # One neighbour may stay.
+    assert [one.text for one in result.kept] == [f"{miss}\n\n" * neighbours + hit]
 
 
 def test_letters_that_the_tokenizer_lacks_are_not_scored(bert):
