@@ -28,10 +28,12 @@ from rag_filters_training.filter.evaluate import ListScores, read_lists
 OFF_TOPIC_LISTS = 10
 
 
-def run_filter(model: str, examples: Sequence[Example], cache: Path) -> tuple[ScoredSet, list[ListScores]]:
+def run_filter(
+    model: str, examples: Sequence[Example], cache: Path, prune: bool = False
+) -> tuple[ScoredSet, list[ListScores]]:
     """At its default."""
     stored = StoredFilter.open(model, Hub())
-    rows = read_lists(stored, FilterRuntime(stored, None, None), examples, cache)
+    rows = read_lists(stored, FilterRuntime(stored, None, None), examples, cache, prune=prune)
     bar, lists = stored.calibrations["relative"].bar(), [row.scored(stored.query) for row in rows]
     return ScoredSet([one.scores for one in lists], [row.raw for row in rows], list(map(bar.kept, lists))), rows
 
@@ -126,7 +128,11 @@ def main() -> None:
     read = {f"{path.parent.name}/{path.name.partition('.')[0]}": read_questions(path) for path in arguments.files}
     questions = {name: Random(0).sample(own, len(own))[: arguments.queries] for name, own in read.items()}
     sets = {name: [one.example for one in own] for name, own in questions.items()}
-    results = {m: {key: run_filter(m, own, arguments.cache) for key, own in sets.items()} for m in arguments.models}
+    answered = list(sets)[: arguments.answers]
+    results = {
+        model: {key: run_filter(model, own, arguments.cache, prune=key in answered) for key, own in sets.items()}
+        for model in arguments.models
+    }
     runs, ours = (
         {m: {key: scored for key, (scored, _) in own.items()} for m, own in results.items()},
         arguments.models[0],
@@ -137,7 +143,7 @@ def main() -> None:
     }
     print_ranking(sets, runs)
     print_decisions(sets, runs, strays)
-    for key in list(sets)[: arguments.answers]:
+    for key in answered:
         print_passed(questions[key], {model: own[key] for model, own in results.items()}, runs["MiniLM"][key])
 
 

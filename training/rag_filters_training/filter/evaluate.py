@@ -29,7 +29,7 @@ _PRUNING_BARS = (0.005, 0.007, 0.01, 0.014, 0.02, 0.028, 0.04, 0.056, 0.08, 0.11
 
 @dataclass(frozen=True)
 class ListScores:
-    """A list, its raw scores, its answerability, and what pruning would leave of each document."""
+    """A list, its raw scores, its answerability, and, if it was asked for, what pruning leaves of each document."""
 
     example: Example
     raw: list[float]
@@ -43,7 +43,12 @@ class ListScores:
 
 
 def read_lists(
-    stored: StoredFilter, runtime: FilterRuntime, examples: Sequence[Example], cache: Path, track: Track = silently
+    stored: StoredFilter,
+    runtime: FilterRuntime,
+    examples: Sequence[Example],
+    cache: Path,
+    track: Track = silently,
+    prune: bool = False,
 ) -> list[ListScores]:
     """Score each list, cached in `cache`. A document that is empty or unreadable has the raw score -100."""
     loaded = CrossAttentionFilter(stored, runtime)
@@ -51,11 +56,11 @@ def read_lists(
 
     def read(example: Example) -> ListScores:
         def compute() -> tuple[list[float], float | None, list[str]]:
-            result = loaded.filter(example.query, example.passages, threshold=0, prune=True, order="input")
-            return result.raw_scores, result.answerability, [passage.text for passage in result.kept]
+            result = loaded.filter(example.query, example.passages, threshold=0, prune=prune, order="input")
+            return result.raw_scores, result.answerability, [passage.text for passage in result.kept if prune]
 
         plain = Example(example.query, example.passages, example.relevant)
-        return ListScores(example, *remembered(cache, (identity, runtime.dtype, plain), compute))
+        return ListScores(example, *remembered(cache, (identity, runtime.dtype, prune, plain), compute))
 
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         return each(read, examples, runtime.device, track, "Reading")
