@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, compress
 from random import Random
-from typing import Any
+from typing import Any, cast
 from zlib import crc32
 
 import numpy as np
@@ -178,20 +178,24 @@ class FilterLearner:
         """The number of characters in a list's documents."""
         return sum(len(passage.text) for passage in drawn.example.passages)
 
+    def window_states(self, windows: Sequence[Window]) -> list[Tensor]:
+        """A T5's or BART's states. Each window has a graph of its own, so that its backward pass can be left out."""
+        encoder, lower = cast("Encoder", self._encoder), cast("Encoder", self._reader.encoder)
+        (ids, packing), frozen = packed(windows, self.device), self._recipe.frozen_layers
+        with torch.no_grad():
+            (below,) = lower(ids, self._packing(packing.lengths, self.device), [frozen])
+        return [
+            unit_scale(encoder.resume(x, frozen, self._packing([len(x)], self.device), [encoder.depth])[0])
+            for x in below.split(packing.lengths)
+        ]
+
     def read(self, drawn: TrainingList) -> tuple[EncodedList, list[Window]]:
         """A list as the head sees it, with gradients, and its windows."""
         windows, counts = self._reader.cut(drawn.example)
-        encoder, lower, frozen = self._encoder, self._reader.encoder, self._recipe.frozen_layers
-        ids, packing = packed(windows, self.device)
-        if self._layers and isinstance(encoder, Encoder) and isinstance(lower, Encoder):
-            with torch.no_grad():
-                (below,) = lower(ids, self._packing(packing.lengths, self.device), [frozen])
-            # Each window has a graph of its own, so that its backward pass can be left out.
-            parts = below.split(packing.lengths)
-            above = [encoder.resume(x, frozen, self._packing([len(x)], self.device), [encoder.depth])[0] for x in parts]
-            states, logits = _SkipSmallGradients.apply(self._recipe.sure_gradient, *map(unit_scale, above)), None
+        if self._layers and not self._stock.cross_encoder:
+            states, logits = _SkipSmallGradients.apply(self._recipe.sure_gradient, *self.window_states(windows)), None
         else:
-            (last,), logits = encode(encoder, ids, packing, [encoder.depth])
+            (last,), logits = encode(self._encoder, *packed(windows, self.device), [self._encoder.depth])
             states = unit_scale(last)
         return EncodedList(drawn, self.head.read(windows, [states], self._reader.tokenizer, logits), counts), windows
 
