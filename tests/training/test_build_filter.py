@@ -137,6 +137,18 @@ def test_a_pupil_comes_closer_to_its_teacher_and_keeps_its_prompt(start, data):
     assert StoredFilter.open(data / "pupil", Hub()).query.windowing.prompt == "{query} Text: {text}"
 
 
+def test_a_teacher_scores_only_the_sources_that_are_named(start, data, monkeypatch):
+    seen = set()
+
+    def gradients(self, one, real=FilterLearner.gradients):
+        seen.add((one.source.name, len(one.taught) == len(one.example.passages) + 1))
+        return real(self, one)
+
+    monkeypatch.setattr(FilterLearner, "gradients", gradients)
+    assert build(start("t5"), data, "out", recipe=f'teacher = "small"\ntaught = ["papers.jsonl"]\n{RECIPE}') == 0
+    assert seen == {("a.jsonl", False), ("papers.jsonl", True), ("small_talk", False)}
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
@@ -150,6 +162,8 @@ def test_a_pupil_comes_closer_to_its_teacher_and_keeps_its_prompt(start, data):
         ("frozen_layers = 1", "frozen_layers = 3", "3 layers"),
         ("recall = 0.9", 'prompt = "{text} {query}"', "{query} and then {text}"),
         ("recall = 0.9", 'mixture = "french"', "french"),
+        ("recall = 0.9", 'teacher = "small"\ntaught = ["c.jsonl"]', "taught names c.jsonl"),
+        ("recall = 0.9", 'taught = ["a.jsonl"]', "needs a teacher"),
     ],
 )
 def test_a_bad_recipe_is_named(stock_folder, data, capsys, old, new, cause):

@@ -117,13 +117,13 @@ def _labelled(
     if not recipe.teacher:
         return lists
     teacher = StoredFilter.open(recipe.teacher, hub)
-    examples = [item.example for item in lists]
+    chosen = [i for i, item in enumerate(lists) if not recipe.taught or item.source.name in recipe.taught]
+    examples = [lists[i].example for i in chosen]
     rows = evaluate.read_lists(teacher, FilterRuntime(teacher, device, None), examples, cache / "readings", track)
     if any(row.answerability is None for row in rows):
         raise ValueError(f"The teacher {recipe.teacher} has no answerability. Use a filter that `build` made.")
-    return [
-        replace(item, taught=(*row.raw, _logit(row.answerability or 0))) for item, row in zip(lists, rows, strict=True)
-    ]
+    taught = {i: (*row.raw, _logit(row.answerability or 0)) for i, row in zip(chosen, rows, strict=True)}
+    return [replace(item, taught=taught.get(i, ())) for i, item in enumerate(lists)]
 
 
 def _logit(chance: float) -> float:

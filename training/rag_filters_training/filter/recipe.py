@@ -84,6 +84,7 @@ class FilterRecipe:
         sure_gradient: For a T5 or BART, windows with a gradient norm below this are skipped at random, and those kept
             are scaled up, so the sum is unbiased. Most windows are easy, so this saves most of the backward passes.
         teacher: A filter whose raw scores and answerability are learned beside the labels.
+        taught: The names of the sources that the teacher scores, since it may cost more than training. By default, all.
         recall: The default target of the saved filter.
         needed_kept: Of the validation answers that the filter keeps, the share that must also survive pruning.
         query_free: The noise recipe for an optional adapter that runs when there is no query.
@@ -111,6 +112,7 @@ class FilterRecipe:
     dropout: float = 0.1
     sure_gradient: float = 0.14
     teacher: str | None = None
+    taught: Sequence[str] = ()
     recall: float = 0.95
     needed_kept: float = 0.97
     query_free: str | None = None
@@ -138,6 +140,10 @@ class FilterRecipe:
         trained = {source.name for source in self.sources}
         if both := trained.intersection(source.name for group in self.validation.values() for source in group):
             raise ValueError(f"{min(both)} is both trained on and validated on. Hold whole domains out.")
+        if unknown := set(self.taught) - trained:
+            raise ValueError(f"taught names {min(unknown)}, which is not one of the sources.")
+        if self.taught and not self.teacher:
+            raise ValueError("taught needs a teacher.")
         if self.query_free and not self.query_free_data:
             raise ValueError("query_free needs query_free_data.")
 
