@@ -123,6 +123,8 @@ def test_a_query_free_scorer_is_trained_or_taken_from_another_filter(start, data
 
 
 def test_a_pupil_comes_closer_to_its_teacher_and_keeps_its_prompt(start, data):
+    # The labels call every document relevant, so only the teacher can say otherwise.
+    (data / "a.jsonl").write_text((data / "a.jsonl").read_text().replace('"relevant": false', '"relevant": true'))
     examples, teacher = read_examples(data / "a.jsonl"), CrossAttentionFilter.from_pretrained("small")
     distances = []
     for name, extra in (("alone", ""), ("pupil", 'teacher = "small"')):
