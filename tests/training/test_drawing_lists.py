@@ -84,12 +84,22 @@ def test_generated_labels_follow_from_the_text():
         (wanted,) = [word.strip("?") for word in example.query.split() if any(map(str.isdigit, word))]
         assert tuple(wanted in passage.text for passage in example.passages) == example.relevant
         for name, generate in GENERATORS.items():
-            if name not in ("any_size", "several"):
+            if name not in ("any_size", "several", "diluted"):
                 assert sum(generate(pool, Random(seed)).relevant) == (name not in ("small_talk", "strays"))
+        example = GENERATORS["diluted"](pool, Random(seed))
+        long, alone, rest = (passage.text for passage in example.passages)
+        assert (alone, example.relevant, len(long)) == (HIT, (True, True, False), len(f"{HIT} {rest}"))
         example = GENERATORS["several"](pool, Random(seed))
         assert example.query.count("kiln") == sum(example.relevant) > 1
         example = GENERATORS["any_size"](pool, Random(seed))
         assert all(HIT in one.text for one, label in zip(example.passages, example.relevant, strict=True) if label)
+
+
+def test_a_recipe_adds_to_its_mixture_and_leaves_sources_out():
+    table = {"model": "m", "mixture": "english"}
+    whole = FilterRecipe.parse(dict(table)).sources
+    changed = FilterRecipe.parse(table | {"left_out": ["terse"], "added": [{"name": "own.jsonl", "lists": 3}]}).sources
+    assert changed == [*(source for source in whole if source.name != "terse"), ListSource("own.jsonl", 3)]
 
 
 @pytest.mark.parametrize("name", ["base", "small", "large", "multilingual"])

@@ -181,6 +181,15 @@ def buried(pool: Sequence[Example], random: Random) -> Example:
     return MarkedExample.by_phrases(Example(example.query, tuple(map(Passage, texts)), (True, False)), [evidence])
 
 
+def diluted(pool: Sequence[Example], random: Random) -> Example:
+    """The same evidence alone and in a long unrelated text, which are equally relevant, and that text without it."""
+    example, evidence = _short_evidence(pool, random)
+    filler = [_sentence(pool, random) for _ in range(random.randint(4, 20))]
+    index = random.randint(0, len(filler))
+    texts = (" ".join([*filler[:index], evidence, *filler[index:]]), evidence, " ".join(filler))
+    return MarkedExample.by_phrases(Example(example.query, tuple(map(Passage, texts)), (True, True, False)), [evidence])
+
+
 def rambling(pool: Sequence[Example], random: Random) -> Example:
     """A question in the middle of chatty sentences, with its evidence and two of its distractors."""
     example, evidence = _short_evidence(pool, random)
@@ -245,6 +254,7 @@ _ALL = (
     strays,
     terse,
     buried,
+    diluted,
     rambling,
     chunks,
     any_size,

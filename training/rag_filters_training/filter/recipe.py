@@ -61,7 +61,8 @@ class ListSource:
 class FilterRecipe:
     """What to train on, and how.
 
-    A recipe's `mixture` names another TOML file, which gives the keys that it lacks. `left_out` names sources to skip.
+    A recipe's `mixture` names another TOML file, which gives the keys that it lacks. `left_out` names sources to skip,
+    and `added` lists more of them.
 
     Attributes:
         model: The hub id or folder of a T5, a BART or a cross-encoder.
@@ -157,8 +158,8 @@ class FilterRecipe:
         """Read a TOML file's content."""
         check_choice("kind", table.pop("kind", "filter"), "filter")
         table = (read_recipe(table.pop("mixture"), "mixtures", dict) if "mixture" in table else {}) | table
-        left_out = table.pop("left_out", ())
-        sources = [ListSource(**source) for source in table.pop("sources", ()) if source.get("name") not in left_out]
+        left_out, listed = table.pop("left_out", ()), (*table.pop("sources", ()), *table.pop("added", ()))
+        sources = [ListSource(**source) for source in listed if source.get("name") not in left_out]
         validation = {name: [ListSource(**s) for s in group] for name, group in table.pop("validation", {}).items()}
         return cls(sources=sources, validation=validation, **table)
 
