@@ -43,7 +43,7 @@ def blank(part: str) -> Change:
 
 
 HEADS: dict[str, Change] = {
-    "As shipped": matching(slice(0)),
+    "As built": matching(slice(0)),
     "No attention over the document": blank("text"),
     "No attention over the query": blank("query"),
     "With word overlap": matching(slice(OVERLAP)),
@@ -112,10 +112,10 @@ def main() -> None:
 
     found = {name: scored(-1, change) for name, change in HEADS.items()}
     table("Ablation", ["Head", "AUROC"], [[name, cell(mean_auroc(own))] for name, own in found.items()])
-    rows, whole = [], found["As shipped"]
+    rows, whole = [], found["As built"]
     sizes = torch.tensor([n for domain in held for one in domain[-1] for n in one.windows.text_packing.lengths])
     for at, layer in enumerate(settings.layers[:-1]):
-        early, saved = scored(at, HEADS["As shipped"]), 0.0
+        early, saved = scored(at, HEADS["As built"]), 0.0
         flat = torch.cat([row for domain in early for row in domain])
         for bar in flat.quantile(torch.linspace(0.02, 0.9, 45)):
             mixed = [
