@@ -174,20 +174,15 @@ def terse(pool: Sequence[Example], random: Random) -> Example:
 
 def buried(pool: Sequence[Example], random: Random) -> Example:
     """One sentence of evidence in unrelated text, and that text without it."""
-    example, evidence = _short_evidence(pool, random)
-    filler = [_sentence(pool, random) for _ in range(random.randint(4, 10))]
-    index = random.randint(0, len(filler))
-    texts = (" ".join([*filler[:index], evidence, *filler[index:]]), " ".join(filler))
-    return MarkedExample.by_phrases(Example(example.query, tuple(map(Passage, texts)), (True, False)), [evidence])
+    query, evidence, whole, filler = _bury(pool, random, most_sentences=10)
+    return MarkedExample.by_phrases(Example(query, (Passage(whole), Passage(filler)), (True, False)), [evidence])
 
 
 def diluted(pool: Sequence[Example], random: Random) -> Example:
     """The same evidence alone and in a long unrelated text, which are equally relevant, and that text without it."""
-    example, evidence = _short_evidence(pool, random)
-    filler = [_sentence(pool, random) for _ in range(random.randint(4, 20))]
-    index = random.randint(0, len(filler))
-    texts = (" ".join([*filler[:index], evidence, *filler[index:]]), evidence, " ".join(filler))
-    return MarkedExample.by_phrases(Example(example.query, tuple(map(Passage, texts)), (True, True, False)), [evidence])
+    query, evidence, whole, filler = _bury(pool, random, most_sentences=20)
+    passages = (Passage(whole), Passage(evidence), Passage(filler))
+    return MarkedExample.by_phrases(Example(query, passages, (True, True, False)), [evidence])
 
 
 def rambling(pool: Sequence[Example], random: Random) -> Example:
@@ -291,6 +286,14 @@ def _short_evidence(pool: Sequence[Example], random: Random) -> tuple[Example, s
     """Draw a few examples with one relevant document, and return the one where it is shortest, and its text."""
     singles = [(e, e.passages[e.relevant.index(True)].text) for e in pool if sum(e.relevant) == 1]
     return min(random.choices(singles, k=4), key=lambda pair: len(pair[1]))
+
+
+def _bury(pool: Sequence[Example], random: Random, most_sentences: int) -> tuple[str, str, str, str]:
+    """A query, its evidence, unrelated sentences with the evidence among them, and those sentences alone."""
+    example, evidence = _short_evidence(pool, random)
+    filler = [_sentence(pool, random) for _ in range(random.randint(4, most_sentences))]
+    index = random.randint(0, len(filler))
+    return example.query, evidence, " ".join([*filler[:index], evidence, *filler[index:]]), " ".join(filler)
 
 
 def _record(rows: list[str], columns: list[str], random: Random) -> str:
