@@ -139,7 +139,7 @@ def test_a_pupil_comes_closer_to_its_teacher_and_keeps_its_prompt(start, data):
     assert StoredFilter.open(data / "pupil", Hub()).query.windowing.prompt == "{query} Text: {text}"
 
 
-def test_a_teacher_scores_only_the_sources_that_are_named(start, data, monkeypatch):
+def test_a_teacher_passes_over_the_sources_that_are_not_taught(start, data, monkeypatch):
     seen = set()
 
     def gradients(self, one, real=FilterLearner.gradients):
@@ -147,8 +147,9 @@ def test_a_teacher_scores_only_the_sources_that_are_named(start, data, monkeypat
         return real(self, one)
 
     monkeypatch.setattr(FilterLearner, "gradients", gradients)
-    assert build(start("t5"), data, "out", recipe=f'teacher = "small"\ntaught = ["papers.jsonl"]\n{RECIPE}') == 0
-    assert seen == {("a.jsonl", False), ("papers.jsonl", True), ("small_talk", False)}
+    recipe = 'teacher = "small"' + RECIPE.replace("withheld = true", "taught = false")
+    assert build(start("t5"), data, "out", recipe=recipe) == 0
+    assert seen == {("a.jsonl", False), ("papers.jsonl", True), ("small_talk", True)}
 
 
 @pytest.mark.parametrize(
@@ -164,8 +165,7 @@ def test_a_teacher_scores_only_the_sources_that_are_named(start, data, monkeypat
         ("frozen_layers = 1", "frozen_layers = 3", "3 layers"),
         ("recall = 0.9", 'prompt = "{text} {query}"', "{query} and then {text}"),
         ("recall = 0.9", 'mixture = "french"', "french"),
-        ("recall = 0.9", 'teacher = "small"\ntaught = ["c.jsonl"]', "taught names c.jsonl"),
-        ("recall = 0.9", 'taught = ["a.jsonl"]', "needs a teacher"),
+        ("recall = 0.9", "evidence_weight = -1", "evidence_weight must"),
     ],
 )
 def test_a_bad_recipe_is_named(stock_folder, data, capsys, old, new, cause):

@@ -117,7 +117,7 @@ def _labelled(
     if not recipe.teacher:
         return lists
     teacher = StoredFilter.open(recipe.teacher, hub)
-    chosen = [i for i, item in enumerate(lists) if not recipe.taught or item.source.name in recipe.taught]
+    chosen = [i for i, item in enumerate(lists) if item.source.taught]
     examples = [lists[i].example for i in chosen]
     rows = evaluate.read_lists(teacher, FilterRuntime(teacher, device, None), examples, cache / "readings", track)
     if any(row.answerability is None for row in rows):

@@ -30,6 +30,7 @@ class ListSource:
         withheld: Whether a list without its relevant documents has no answer. That holds for questions, and not for
             a search, to which the other hits may still be of use.
         margin: How much lower than usual its irrelevant documents must score.
+        taught: Whether the recipe's teacher, if it has one, scores these lists.
     """
 
     name: str
@@ -44,6 +45,7 @@ class ListSource:
     lends_text: bool = False
     withheld: bool = False
     margin: float = 0.0
+    taught: bool = True
 
     def __post_init__(self) -> None:
         """Refuse bad values before any work is done."""
@@ -82,10 +84,10 @@ class FilterRecipe:
         head_learning_rate: The head's peak rate.
         answer_learning_rate: The peak rate of the head's answerability weights, which see one window of each list.
         dropout: The share of the states' dimensions that the head does not see.
+        evidence_weight: How much the loss on where the evidence lies counts, beside 1 for the loss on scores.
         sure_gradient: For a T5 or BART, windows with a gradient norm below this are skipped at random, and those kept
             are scaled up, so the sum is unbiased. Most windows are easy, so this saves most of the backward passes.
         teacher: A filter whose raw scores and answerability are learned beside the labels.
-        taught: The names of the sources that the teacher scores, since it may cost more than training. By default, all.
         recall: The default target of the saved filter.
         needed_kept: Of the validation answers that the filter keeps, the share that must also survive pruning.
         query_free: The noise recipe for an optional adapter that runs when there is no query.
@@ -111,9 +113,9 @@ class FilterRecipe:
     head_learning_rate: float = 5e-4
     answer_learning_rate: float = 1.5e-4
     dropout: float = 0.1
+    evidence_weight: float = 0.3
     sure_gradient: float = 0.14
     teacher: str | None = None
-    taught: Sequence[str] = ()
     recall: float = 0.95
     needed_kept: float = 0.97
     query_free: str | None = None
@@ -133,6 +135,7 @@ class FilterRecipe:
         for name in ("share", "needed_kept"):
             check_number(name, getattr(self, name), 0.001, 1)
         check_number("dropout", self.dropout, 0, 0.9)
+        check_number("evidence_weight", self.evidence_weight, 0)
         check_number("sure_gradient", self.sure_gradient, 0, 100, ends=False)
         if self.prompt and re.findall(r"\{query\}|\{text\}", self.prompt) != ["{query}", "{text}"]:
             raise ValueError(f"A prompt needs {{query}} and then {{text}}, once each, got {self.prompt!r}.")
@@ -141,10 +144,6 @@ class FilterRecipe:
         trained = {source.name for source in self.sources}
         if both := trained.intersection(source.name for group in self.validation.values() for source in group):
             raise ValueError(f"{min(both)} is both trained on and validated on. Hold whole domains out.")
-        if unknown := set(self.taught) - trained:
-            raise ValueError(f"taught names {min(unknown)}, which is not one of the sources.")
-        if self.taught and not self.teacher:
-            raise ValueError("taught needs a teacher.")
         if self.query_free and not self.query_free_data:
             raise ValueError("query_free needs query_free_data.")
 

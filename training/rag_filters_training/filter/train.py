@@ -32,7 +32,7 @@ from rag_filters_training.common.lora import Bfloat16Packing, as_adapter, attach
 from rag_filters_training.filter.lists import TrainingList, with_documents
 from rag_filters_training.filter.recipe import FilterRecipe
 
-_ANSWER_WEIGHT, _EVIDENCE_WEIGHT = 0.5, 0.3
+_ANSWER_WEIGHT = 0.5
 # A list that was made by withholding its answer is less like a real one, and counts for less.
 _WITHHELD_WEIGHT = 0.3
 # A teacher's scores below this are far under any threshold, so the loss treats them all alike.
@@ -215,7 +215,7 @@ class FilterLearner:
         if marked := [(passage, spans, end - 1) for passage, spans, end, count in places if spans and count == 1]:
             attention = self.head.attention(inputs)
             losses = [self._reader.evidence_loss(p, spans, windows[i], attention[i]) for p, spans, i in marked]
-            loss = loss + _EVIDENCE_WEIGHT * torch.stack(losses).mean()
+            loss = loss + self._recipe.evidence_weight * torch.stack(losses).mean()
         tokens = sum(len(window.ids) for window in windows)
         return loss.item(), tokens, torch.autograd.grad(loss, self.parameters, materialize_grads=True)
 
