@@ -101,10 +101,10 @@ def test_a_file_as_windows_saves_it_gives_the_same_table(run, tmp_path):
 
 
 def test_intervals_hold_their_figure(run):
-    mean = json.loads(run("evaluate", LABELLED, "--intervals", "--json", "--threshold=0.9").out)["mean"]
+    mean = json.loads(run("evaluate", LABELLED, "--intervals", "--json", "--threshold=0.5").out)["mean"]
     low, high = mean["intervals"]["filter"]["dropped"]
     assert low < mean["scorers"]["filter"]["dropped"] < high
-    assert f"({100 * low:.1f}-{100 * high:.1f})" in run("evaluate", LABELLED, "--intervals", "--threshold=0.9").out
+    assert f"({100 * low:.1f}-{100 * high:.1f})" in run("evaluate", LABELLED, "--intervals", "--threshold=0.5").out
 
 
 def test_the_controls_and_their_reasons(run, tmp_path):

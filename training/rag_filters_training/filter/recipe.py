@@ -178,7 +178,7 @@ class AdaptRecipe:
 
     epochs: int = 6
     batch_lists: int = 4
-    learning_rate: float = 3e-4
+    learning_rate: float = 6e-4
     dropout: float = 0.4
     recall: float = 0.95
     seed: int = 0
