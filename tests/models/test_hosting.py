@@ -3,11 +3,13 @@
 import logging
 import subprocess
 import sys
+import threading
 
 import pytest
 import torch
 
 from rag_filters import CrossAttentionFilter
+from rag_filters.models.process import shared
 from samples import HIT, MISS, Q
 
 
@@ -24,6 +26,12 @@ def test_the_library_prints_and_logs_nothing(method, capfd, caplog):
     assert "kiln" not in caplog.text
     assert torch.get_default_dtype() == torch.float32
     assert torch.is_grad_enabled()
+
+
+def test_no_thread_is_still_ending_after_a_load():
+    thread = shared(object(), threading.current_thread)
+    assert thread is not threading.current_thread()
+    assert thread.is_alive()
 
 
 @pytest.mark.slow

@@ -51,6 +51,7 @@ class _State:
 
     def make_locks(self) -> None:
         self.loading = threading.RLock()
+        self.loader = ThreadPoolExecutor(1, "rag-filters-load")
         self.passes = threading.BoundedSemaphore(FORWARD_PASSES_AT_ONCE)
         self.mps = threading.RLock()
         self.capturing = threading.Lock()
@@ -82,9 +83,9 @@ def shared(key: Hashable, load: Callable[[], T]) -> T:
         model = _state.models.get(key)
         if model is None:
             # Converting weights starts OpenMP workers for the calling thread, and a forked child would wait
-            # for them for ever. So load in a temporary thread, whose workers end with it.
-            with ThreadPoolExecutor(1) as thread:
-                model = _state.models[key] = thread.submit(load).result()
+            # for them for ever. So load in another thread. That one stays alive, because an ending thread frees its
+            # native buffers after `join` returns, and a child that is forked just then can hang.
+            model = _state.models[key] = _state.loader.submit(load).result()
         return model
 
 
