@@ -47,9 +47,9 @@ class _State:
         self.cuda_is_lost = False
         self.cuda_passes = 0
         self.cudnn_was_on = False
-        self.make_locks()
+        self.make_locks_and_loader()
 
-    def make_locks(self) -> None:
+    def make_locks_and_loader(self) -> None:
         self.loading = threading.RLock()
         self.loader = ThreadPoolExecutor(1, "rag-filters-load")
         self.passes = threading.BoundedSemaphore(FORWARD_PASSES_AT_ONCE)
@@ -62,7 +62,7 @@ class _State:
 
     def in_child(self) -> None:
         self.cuda_is_lost |= self.cuda_at_fork
-        self.make_locks()
+        self.make_locks_and_loader()
 
 
 _state = _State()
